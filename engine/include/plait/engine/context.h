@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <stop_token>
+#include <string_view>
+
+#include "plait/engine/function_ref.h"
+#include "plait/engine/options.h"
+#include "plait/engine/var.h"
+
+namespace plait {
+
+namespace detail {
+struct Core;
+struct Operation;
+}  // namespace detail
+
+/// What a running body knows of its operation. It ends when the body returns.
+class Context {
+ public:
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() = default;
+
+  [[nodiscard]] std::string_view name() const noexcept;
+  [[nodiscard]] Device device() const noexcept;
+
+  /// The token that the operation was pushed with. To give up, throw `Cancelled`.
+  [[nodiscard]] const std::stop_token& stop_token() const noexcept;
+  [[nodiscard]] bool stop_requested() const noexcept { return stop_token().stop_requested(); }
+
+  /// In an `always` operation, the `OpError` of its earliest failed input; otherwise null.
+  [[nodiscard]] std::exception_ptr failure() const;
+
+  /// Calls `body(begin, end)` on pieces of [0, count), here and on idle workers, and returns when
+  /// all are done. Pieces start at multiples of `grain` and are `grain` long, but for the last, so
+  /// they do not depend on the thread count. This thread runs nothing else meanwhile, so it may
+  /// hold a lock. The first exception stops the loop and is rethrown here.
+  void parallel_for(std::int64_t count, std::int64_t grain,
+                    detail::FunctionRef<void(std::int64_t, std::int64_t)> body) const;
+
+ private:
+  friend struct detail::Internals;
+  Context(detail::Core& core, detail::Operation& op) noexcept : core_(&core), op_(&op) {}
+
+  detail::Core* core_;
+  detail::Operation* op_;
+};
+
+}  // namespace plait

@@ -1,0 +1,47 @@
+#pragma once
+
+// What Plait's upper layers need from the engine. It is not part of the supported interface.
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "plait/engine.h"
+
+namespace plait::detail {
+
+/// Makes a variable that owns `resource`. Throws `Error` if the engine has ended.
+[[nodiscard]] Var make_var(Engine& engine, std::unique_ptr<Resource> resource);
+
+/// The resource that a non-empty `var` was made with.
+[[nodiscard]] Resource* resource_of(const Var& var) noexcept;
+
+/// A view of the engine of a non-empty `var`, valid while the variable is. Once the engine has
+/// ended, pushes throw `Error`, while waits and `acquire` return at once or throw a failure.
+[[nodiscard]] Engine& engine_of(const Var& var) noexcept;
+
+/// How the running operation named the variable that owns `resource`, if it did.
+[[nodiscard]] std::optional<Mode> declared(const Context& context,
+                                           const Resource* resource) noexcept;
+
+/// Destroys `resource` when the operation ends. The pieces of a parallel loop may call it too.
+void keep_until_end(Context& context, std::unique_ptr<Resource> resource);
+
+/// Throws `Error`, starting with `caller`, if this thread could not wait for an operation with
+/// these accesses: it is inside a compute body, or its own lease or operation is in the way.
+void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
+
+/// Runs or sleeps through pending work while `over(stretch)`, as a push does at `max_pending`.
+/// `stretch` is the factor by which the caller is to raise its limit: 1, doubled for each second in
+/// which nothing moved. Returns at once if nothing is pending or this thread's pushes never sleep.
+void hold_back(Engine& engine, FunctionRef<bool(double stretch)> over);
+
+/// Has `mutex`, which must never be destroyed, locked across `fork`, after the engines drain.
+void lock_across_fork(std::mutex& mutex);
+
+/// Tells traces how to read the bytes in use.
+void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
+
+}  // namespace plait::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <source_location>
+#include <utility>
+
+#include "plait/engine/body.h"
+#include "plait/engine/options.h"
+#include "plait/engine/var.h"
+
+namespace plait {
+
+class Engine;
+
+namespace detail {
+class Recording;
+}
+
+/// Operations that are recorded once and run many times, with their dependencies resolved once.
+///
+/// A run takes its place in the push order like one operation that names all the graph's
+/// variables. Inside it, order and failures follow the data as if each operation were pushed. Runs
+/// of one graph never overlap. The graph keeps its variables and closures until it is dropped and
+/// its last run has ended.
+class Graph {
+ public:
+  explicit Graph(Engine& engine);
+  Graph(Graph&&) noexcept = default;
+  Graph& operator=(Graph&&) noexcept = default;
+  ~Graph() = default;
+
+  /// Records an operation, with the arguments of `Engine::push`. Throws once the graph has run.
+  template <detail::SyncBody F>
+  void add(AccessList accesses, F&& body, const PushOptions& options = {},
+           std::source_location site = std::source_location::current()) {
+    detail::with_body<false>(std::forward<F>(body),
+                             [&](detail::Body erased) { record(accesses, erased, options, site); });
+  }
+
+  /// Pushes one run, without waiting for it. Any thread may call it.
+  void run(std::source_location site = std::source_location::current());
+
+ private:
+  void record(AccessList accesses, detail::Body body, const PushOptions& options,
+              std::source_location site);
+  [[nodiscard]] detail::Recording& recording() const;
+
+  Var var_;  // Owns the recording, and orders the runs.
+};
+
+}  // namespace plait

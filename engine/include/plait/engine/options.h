@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace plait {
+
+/// Where an operation runs. Each CPU device has its own queue and oneTBB arena, made on first use.
+class Device {
+ public:
+  static constexpr int max_cpus = 64;
+
+  /// `cpu(0)`.
+  constexpr Device() noexcept = default;
+  /// Pushing to an index outside [0, max_cpus) is an error.
+  [[nodiscard]] static constexpr Device cpu(int index = 0) noexcept { return Device(index); }
+
+  [[nodiscard]] constexpr int index() const noexcept { return index_; }
+  bool operator==(const Device&) const = default;
+
+ private:
+  constexpr explicit Device(int index) noexcept : index_(index) {}
+
+  int index_ = 0;
+};
+
+/// Which threads run a body.
+enum class Lane : std::uint8_t {
+  compute,   ///< The workers, and threads that push or wait. It must not block or wait.
+  copy,      ///< Two threads of its own, so that transfers do not queue behind compute work.
+  blocking,  ///< A plain thread for each running body: the place for sleeps, I/O and waits.
+};
+
+/// The text of a name. It keeps a temporary string and borrows any other, so that a literal costs
+/// no allocation; `push` takes its own copy.
+class Name {
+ public:
+  Name() noexcept = default;
+  Name(const char* text) noexcept : borrowed_(text == nullptr ? "" : text) {}
+  Name(std::string_view text) noexcept : borrowed_(text) {}
+  Name(const std::string& text) noexcept : borrowed_(text) {}
+  Name(std::string&& text) noexcept : kept_(std::move(text)) {}
+
+  [[nodiscard]] std::string_view view() const noexcept { return kept_ ? *kept_ : borrowed_; }
+
+ private:
+  std::string_view borrowed_;
+  std::optional<std::string> kept_;
+};
+
+struct PushOptions {
+  /// Shown in errors, explanations and traces.
+  Name name = {};
+  Device device = {};
+  /// Among ready operations, higher runs first; equals run in push order.
+  int priority = 0;
+  Lane lane = Lane::compute;
+  /// If a stop has been requested when its turn comes, the operation fails with `Cancelled`.
+  std::stop_token stop = {};
+  /// Run even when an input has failed; `Context::failure` shows the failure.
+  bool always = false;
+};
+
+enum class Schedule : std::uint8_t {
+  parallel,
+  /// One body at a time, oldest ready first, inside `push` unless it is blocked or nested.
+  serial,
+  /// One compute body at a time, in a seeded random order that the access lists allow.
+  shuffle,
+};
+
+/// The cores that a CPU device's compute bodies run on. The default is any.
+struct Binding {
+  std::vector<int> cores = {};
+  /// Adds the cores of this NUMA node.
+  std::optional<int> numa_node = {};
+};
+
+struct EngineOptions {
+  /// Compute bodies that run at once, over all devices, at most 1,024. 0 means `PLAIT_THREADS`, or
+  /// else the cores that the affinity mask and the CPU quota allow.
+  int threads = 0;
+  /// With this many operations pending, a push sleeps until work drains. 0 means 65,536.
+  std::size_t max_pending = 0;
+  /// Unset means `PLAIT_SCHEDULE`, or else parallel.
+  std::optional<Schedule> schedule = {};
+  /// Whether a thread that is about a thousand operations ahead runs compute bodies in `push`.
+  bool pusher_helps = true;
+  /// The seed of `Schedule::shuffle`.
+  std::uint64_t seed = 0;
+  /// `bindings[n]` binds `Device::cpu(n)`.
+  std::vector<Binding> bindings = {};
+  /// Bodies that run at once on the blocking lane, not counting those inside a wait.
+  int blocking_threads = 256;
+};
+
+}  // namespace plait

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace plait {
+
+namespace detail {
+struct Variable;
+struct Internals;
+
+/// What a variable stands for. It is destroyed after the last handle and the last operation.
+struct Resource {
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+  /// Called once, just before destruction. What it throws is reported as a failure.
+  virtual void release() {}
+};
+}  // namespace detail
+
+/// A shared handle to a variable: a token that operations name in order to be ordered. Like a
+/// `std::shared_ptr`, its copies may be used and dropped on any thread, and may outlive the engine.
+class Var {
+ public:
+  /// An empty handle. Naming it in an operation is an error.
+  Var() noexcept = default;
+  Var(const Var& other) noexcept;
+  Var(Var&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  Var& operator=(Var other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~Var() {
+    if (state_ != nullptr) drop();
+  }
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+  bool operator==(const Var&) const = default;
+
+  /// The name that it was made with.
+  [[nodiscard]] std::string_view name() const noexcept;
+  /// How many operations, leases and graph runs that may modify it have been pushed. Never waits.
+  [[nodiscard]] std::uint64_t version() const noexcept;
+
+ private:
+  friend struct detail::Internals;
+  friend class Access;
+  void drop() noexcept;
+
+  detail::Variable* state_ = nullptr;
+};
+
+/// How an operation uses a variable.
+enum class Mode : std::uint8_t { read, write, overwrite, commute };
+
+/// One entry of an access list. It borrows its variable until `push` returns.
+class Access {
+ public:
+  Access() noexcept = default;
+  Access(const Var& var, Mode mode) noexcept : var_(var.state_), mode_(mode) {}
+
+  [[nodiscard]] Mode mode() const noexcept { return mode_; }
+
+ private:
+  friend struct detail::Internals;
+
+  detail::Variable* var_ = nullptr;
+  Mode mode_ = Mode::read;
+};
+
+/// Runs after earlier writers. Skipped, and fails too, if the variable has failed.
+[[nodiscard]] inline Access reads(const Var& var) noexcept { return {var, Mode::read}; }
+/// Reads and modifies: runs after earlier readers and writers. Skipped if the variable has failed.
+[[nodiscard]] inline Access writes(const Var& var) noexcept { return {var, Mode::write}; }
+/// As `writes`, but the old value is unused: runs on a failed variable, and success heals it.
+[[nodiscard]] inline Access overwrites(const Var& var) noexcept { return {var, Mode::overwrite}; }
+/// As `writes`, but neighbours that commute run one at a time in any order.
+[[nodiscard]] inline Access commutes(const Var& var) noexcept { return {var, Mode::commute}; }
+
+/// The parameter type of access lists: a braced list, or anything that converts to a span.
+class AccessList : public std::span<const Access> {
+ public:
+  AccessList(std::initializer_list<Access> list) noexcept : span(list.begin(), list.size()) {}
+  template <std::convertible_to<std::span<const Access>> Range>
+  AccessList(const Range& range) : span(range) {}
+};
+
+}  // namespace plait
