@@ -1,14 +1,33 @@
 cmake_minimum_required(VERSION 3.22)
 project(plait VERSION 0.0.1 DESCRIPTION "An embeddable dataflow engine" LANGUAGES CXX)
 
+option(PLAIT_ENGINE_ONLY "Build only plait::engine, which needs nothing but oneTBB" OFF)
+option(PLAIT_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
+option(PLAIT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(PLAIT_BUILD_BENCHMARKS "Add the target `benchmarks`; needs the examples" OFF)
 option(PLAIT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+endif()
 
 include(cmake/targets.cmake)
 
 add_subdirectory(engine)
+if(NOT PLAIT_ENGINE_ONLY)
+endif()
 
+if(PLAIT_INSTALL)
+  include(cmake/package.cmake)
+endif()
+if(PLAIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(PLAIT_BUILD_BENCHMARKS)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()
 if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -7,7 +7,7 @@ function(plait_compile_options target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-                         $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)
+                         -Wno-sign-conversion $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)
   if(PLAIT_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${PLAIT_SANITIZE}
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -19,9 +19,35 @@ endfunction()
 function(plait_add_layer name)
   add_library(plait_${name} ${ARGN})
   add_library(plait::${name} ALIAS plait_${name})
-  set_target_properties(plait_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(plait_${name} PROPERTIES
+                        EXPORT_NAME ${name}
+                        POSITION_INDEPENDENT_CODE ON
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                        INSTALL_RPATH $ORIGIN)
   target_include_directories(plait_${name} PUBLIC
                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   plait_compile_options(plait_${name})
+  if(BUILD_SHARED_LIBS)
+    # oneTBB's workers and foreign deleters may call into the library after a dlclose.
+    target_link_options(plait_${name} PRIVATE LINKER:-z,nodelete)
+  endif()
+
+  if(PLAIT_INSTALL)
+    if(name STREQUAL "engine")
+      install(TARGETS plait_${name} EXPORT plait-engine)
+    else()
+      install(TARGETS plait_${name} EXPORT plait-arrays)
+    endif()
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
 endfunction()
+
+# plait_find_dependency(PACKAGE ARGUMENTS...) finds a package that a layer above the engine links,
+# and has the installed plait-config.cmake find it too. One that only supplies headers to our own
+# sources needs neither: link it as $<BUILD_INTERFACE:...>.
+macro(plait_find_dependency)
+  find_package(${ARGV} REQUIRED)
+  string(JOIN " " plait_arguments ${ARGV})
+  set_property(GLOBAL APPEND PROPERTY PLAIT_DEPENDENCIES "${plait_arguments}")
+endmacro()
