@@ -1,0 +1,21 @@
+# plait_add_example(NAME LIBRARIES...) builds NAME.cpp.
+function(plait_add_example name)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  plait_compile_options(${name})
+endfunction()
+
+# The kernels run where they are built, so they may use all of this processor. The benchmarks link
+# this one build of them into every runtime's program.
+add_library(plait_tiles STATIC tiles.cpp)
+target_include_directories(plait_tiles PUBLIC .)
+plait_compile_options(plait_tiles)
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-march=native PLAIT_HAS_MARCH_NATIVE)
+target_compile_options(plait_tiles PRIVATE -fopenmp-simd
+                       $<$<BOOL:${PLAIT_HAS_MARCH_NATIVE}>:-march=native>)
+
+plait_add_example(cholesky plait::engine plait_tiles)
+if(TARGET plait::plait AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/track.cpp)
+  plait_add_example(track plait::plait)
+endif()
