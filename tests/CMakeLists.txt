@@ -9,5 +9,29 @@ function(plait_add_tests name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   plait_compile_options(${name})
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)  # It builds much sooner.
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
 endfunction()
+
+# plait_add_program_test(NAME COMMAND TARGET ARGUMENTS... [STATUS N] [PRINTS REGEX]) runs a program
+# and checks both its exit status, 0 by default, and what it prints.
+function(plait_add_program_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "STATUS;PRINTS" "COMMAND")
+  list(POP_FRONT arg_COMMAND program)
+  if(NOT DEFINED arg_STATUS)
+    set(arg_STATUS 0)
+  endif()
+  add_test(NAME ${name}
+           COMMAND ${CMAKE_COMMAND} "-DPROGRAM=$<TARGET_FILE:${program}>" "-DARGUMENTS=${arg_COMMAND}"
+                   -DSTATUS=${arg_STATUS} "-DPRINTS=${arg_PRINTS}"
+                   -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/expect_run.cmake)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endfunction()
+
+if(PLAIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(NOT PLAIT_SANITIZE AND NOT PLAIT_ENGINE_ONLY)
+  add_subdirectory(consumer)
+  add_subdirectory(docs)
+endif()

@@ -1,0 +1,22 @@
+# Each test builds project/, a program outside Plait's tree, with one way of getting Plait.
+
+function(plait_add_consumer_test name way)
+  add_test(NAME Consumer.${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/consume.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  set_tests_properties(Consumer.${name} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+endfunction()
+
+if(PLAIT_INSTALL)
+  plait_add_consumer_test(FindsTheEngineAloneInAMovedPrefix engine-package)
+  if(TARGET plait::plait)
+    plait_add_consumer_test(FindsEverythingInAMovedPrefix whole-package)
+  endif()
+endif()
+plait_add_consumer_test(EmbedsASubdirectoryWithoutOurTests subdirectory)
+plait_add_consumer_test(FetchesFromGitAndInstallsASharedEngine fetch)
+
+# Never built: it gives the linter the sources' compile commands.
+add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/uses_engine.cpp)
+target_link_libraries(consumer_sources PRIVATE plait::engine)
+plait_compile_options(consumer_sources)

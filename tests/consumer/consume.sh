@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# consume.sh WAY SOURCE BUILD: builds and runs project/ against Plait's source or build folder.
+set -euxo pipefail
+way=$1 source=$2 build=$3
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+cp -r "$source/tests/consumer/project" .
+
+# consume PROGRAM CMAKE_ARGUMENTS...
+consume() {
+  rm -rf out
+  cmake -S project -B out --no-warn-unused-cli -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON "${@:2}"
+  cmake --build out --target "$1"
+  "out/$1"
+}
+
+install_and_move() {
+  cmake --install "$1" --prefix "$work/first"
+  mv first 'moved prefix'
+  if grep -rIF -e "$source" -e "$1" -e "$work" 'moved prefix'; then
+    echo "the package holds a path of the machine that built it" && exit 1
+  fi
+}
+
+case $way in
+  engine-package)
+    install_and_move "$build"
+    consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCOMPONENTS=engine
+    # As on a machine that has only oneTBB.
+    consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix" \
+      -DCMAKE_DISABLE_FIND_PACKAGE_{hwy,BLAS}=ON
+    ;;
+  whole-package)
+    install_and_move "$build"
+    consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix"
+    ;;
+  subdirectory)
+    consume uses_engine -DPLAIT_FOLDER="$source"
+    ctest --test-dir out --show-only | grep -x 'Total Tests: 0'
+    ;;
+  fetch)
+    # A repository of the files as they are now, committed or not.
+    git init -q -b main repository
+    cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,engine} repository
+    git -C repository add .
+    git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false \
+      commit -qm Snapshot
+    consume uses_engine -DPLAIT_URL="file://$work/repository" -DPLAIT_ENGINE_ONLY=ON \
+      -DPLAIT_INSTALL=ON -DBUILD_SHARED_LIBS=ON
+    install_and_move "$work/out"
+    readelf -d 'moved prefix'/lib*/libplait_engine.so | grep NODELETE
+    consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix"
+    ;;
+  *) echo "there is no way '$way'" && exit 2 ;;
+esac

@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+enable_testing()
+
+if(PLAIT_FOLDER)
+  add_subdirectory(${PLAIT_FOLDER} plait)
+elseif(PLAIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(plait GIT_REPOSITORY ${PLAIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(plait)
+else()
+  find_package(plait REQUIRED ${COMPONENTS})
+endif()
+
+add_executable(uses_engine uses_engine.cpp)
+target_link_libraries(uses_engine PRIVATE plait::engine)
+
+if(TARGET plait::plait)
+  add_executable(uses_arrays uses_arrays.cpp)
+  target_link_libraries(uses_arrays PRIVATE plait::plait)
+endif()
+
+get_target_property(links plait::engine INTERFACE_LINK_LIBRARIES)
+list(FILTER links EXCLUDE REGEX "TBB::tbb|Threads::Threads|NOTFOUND")
+if(links)
+  message(FATAL_ERROR "plait::engine links more than oneTBB: ${links}")
+endif()

@@ -1,0 +1,13 @@
+plait_add_program_test(Examples.CholeskyLeavesASmallResidual
+                       COMMAND cholesky 256 32 PRINTS "speed-up=[0-9]")
+plait_add_program_test(Examples.CholeskyRefusesATileThatDoesNotDivideTheOrder
+                       COMMAND cholesky 256 24 STATUS 1 PRINTS "tile size, 24, must be")
+plait_add_program_test(Examples.CholeskyRefusesASizeThatIsNotANumber
+                       COMMAND cholesky 12x STATUS 1 PRINTS "'12x' is not a size")
+
+if(TARGET track)
+  plait_add_program_test(Examples.TrackFollowsAGeneratedScene COMMAND track
+                         PRINTS "frames=[0-9]+ detections=[0-9]+ matches=[1-9][0-9]* tracks=[0-9]+ longest=[0-9]+")
+  plait_add_program_test(Examples.TrackNamesAMissingFile
+                         COMMAND track absent.npy STATUS 1 PRINTS "absent.npy")
+endif()
