@@ -1,0 +1,70 @@
+# One program a runtime, so that no runtime's idle threads slow another. The target `benchmarks`
+# builds them all. A peer that is not installed gets no program, and the report names it.
+
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  add_custom_target(benchmarks COMMAND ${CMAKE_COMMAND} -E echo "Google Benchmark is not installed"
+                    COMMAND ${CMAKE_COMMAND} -E false)
+  return()
+endif()
+add_custom_target(benchmarks)
+
+add_library(bench_harness STATIC harness.cpp engine/cells.cpp)
+target_include_directories(bench_harness PUBLIC .)
+target_link_libraries(bench_harness PUBLIC benchmark::benchmark plait_tiles)
+plait_compile_options(bench_harness)
+
+# plait_add_benchmark(NAME SOURCE LIBRARIES...) makes the program bench_NAME.
+function(plait_add_benchmark name source)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE bench_harness ${ARGN})
+  plait_compile_options(bench_${name})
+  add_dependencies(benchmarks bench_${name})
+endfunction()
+
+plait_add_benchmark(plait engine/runtimes/plait.cpp plait::engine)
+plait_add_benchmark(serial engine/runtimes/serial.cpp)
+
+find_package(TBB REQUIRED)
+plait_add_benchmark(tbb_flow engine/runtimes/tbb_flow.cpp TBB::tbb)
+
+find_package(Taskflow 4 QUIET CONFIG HINTS ${PROJECT_SOURCE_DIR}/build/deps/taskflow)
+if(Taskflow_FOUND)
+  plait_add_benchmark(taskflow engine/runtimes/taskflow.cpp Taskflow::Taskflow)
+endif()
+
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_search_module(STARPU QUIET IMPORTED_TARGET starpu-1.4 starpu-1.3)
+endif()
+if(STARPU_FOUND)
+  plait_add_benchmark(starpu engine/runtimes/starpu.cpp PkgConfig::STARPU)
+endif()
+
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(OpenMP_FOUND)
+  string(TOLOWER ${CMAKE_CXX_COMPILER_ID} compiler)
+  plait_add_benchmark(openmp_${compiler} engine/runtimes/openmp.cpp OpenMP::OpenMP_CXX)
+endif()
+
+# A CMake project has one C++ compiler, so beside GCC, Clang's object is made by a command.
+find_program(PLAIT_CLANG NAMES clang++-19 clang++)
+if(PLAIT_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  file(REAL_PATH ${PLAIT_CLANG} clang)
+  cmake_path(GET clang PARENT_PATH clang_bin)
+  find_library(PLAIT_LIBOMP omp HINTS ${clang_bin}/../lib)
+endif()
+if(PLAIT_LIBOMP)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/engine/runtimes/openmp.cpp)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/openmp_clang.o)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${PLAIT_CLANG} -std=c++20 -O3 -DNDEBUG -fPIE -fopenmp -MD -MF ${object}.d
+            "-I$<JOIN:$<TARGET_PROPERTY:bench_harness,INCLUDE_DIRECTORIES>,;-I>"
+            -c ${source} -o ${object}
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    COMMAND_EXPAND_LISTS VERBATIM)
+  plait_add_benchmark(openmp_clang ${object} ${PLAIT_LIBOMP})
+  set_target_properties(bench_openmp_clang PROPERTIES LINKER_LANGUAGE CXX)
+endif()

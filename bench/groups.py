@@ -1,0 +1,122 @@
+"""What is compared with what, and the targets: the rows of the report."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from measure import Contender, Probe
+
+
+@dataclass(frozen=True)
+class Row:
+    """Our figure beside its rivals'. The ratio is the best rival's over ours."""
+
+    name: str
+    counter: str
+    ours: Probe
+    rivals: tuple[Probe, ...] = ()
+    target: float | None = None  # The least ratio; in a row without rivals, the greatest figure.
+    references: tuple[Probe, ...] = ()  # Run once, for their results to be compared.
+
+
+@dataclass(frozen=True)
+class Group:
+    rows: tuple[Row, ...]
+    rounds: int = 5
+    mean_target: float | None = None  # For the geometric mean of the ratios.
+
+
+def configurations(runtime: str, program: str, *names: str) -> list[Contender]:
+    return [Contender(runtime, program, name, arguments=(name,)) for name in names]
+
+
+def openmp(runtime: str, program: str) -> list[Contender]:
+    spinning = (("OMP_WAIT_POLICY", "active"), ("OMP_PROC_BIND", "true"))
+    return [Contender(runtime, program), Contender(runtime, program, "spinning", (), spinning)]
+
+
+PLAIT = Contender("Plait", "bench_plait")
+TRACED = Contender("Plait", "bench_plait", "traced", arguments=("traced",))
+SERIAL = Contender("serial", "bench_serial")
+TASKFLOW = configurations("Taskflow", "bench_taskflow", "default", "spare-core", "from-worker")
+DYNAMIC_PEERS = [
+    *TASKFLOW,
+    *openmp("GCC OpenMP", "bench_openmp_gnu"),
+    *openmp("LLVM OpenMP", "bench_openmp_clang"),
+    *configurations("StarPU", "bench_starpu", "default", "spare-core"),
+]
+GRAPH_PEERS = [*TASKFLOW, *configurations("oneTBB", "bench_tbb_flow", "default", "lightweight")]
+STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
+
+
+def probes(contenders: Iterable[Contender], benchmark: str) -> tuple[Probe, ...]:
+    return tuple(Probe(contender, benchmark) for contender in contenders)
+
+
+def against_peers(
+    name: str, counter: str, benchmark: str, peers: Iterable[Contender], target: float | None
+) -> Row:
+    return Row(name, counter, Probe(PLAIT, benchmark), probes(peers, benchmark), target)
+
+
+def against_itself(name: str, counter: str, benchmark: str, baseline: str, target: float) -> Row:
+    return Row(name, counter, Probe(PLAIT, benchmark), probes([PLAIT], baseline), target)
+
+
+def cholesky(tile: int, ending: str) -> Row:
+    ours = f"cholesky/{tile}/{ending}"
+    peers = probes(DYNAMIC_PEERS, f"cholesky/{tile}/wait_all")
+    target = 1 if tile <= 32 else 1 / 1.03
+    return Row(
+        f"tile {tile}, {ending}", "ms", Probe(PLAIT, ours), peers, target, (Probe(SERIAL, ours),)
+    )
+
+
+def scaling(counter: str, target: float) -> list[Row]:
+    return [
+        *(
+            against_itself(f"10x {s}", counter, f"long/{s}", f"streams/{s}", target)
+            for s in STREAMS
+        ),
+        against_itself("100,000 readers", counter, "readers/100000", "readers/1000", target),
+    ]
+
+
+def traced(stream: str) -> Row:
+    benchmark = f"streams/{stream}"
+    return Row(stream, "ns/op", Probe(TRACED, benchmark), probes([PLAIT], benchmark))
+
+
+GROUPS = {
+    "streams": Group(
+        tuple(against_peers(s, "ns/op", f"streams/{s}", DYNAMIC_PEERS, 2) for s in STREAMS),
+        mean_target=4,
+    ),
+    "metg": Group(
+        (
+            against_peers("stencil", "ns at 50%", "metg/stencil", DYNAMIC_PEERS, 5),
+            against_peers("stencil", "ns at 80%", "metg/stencil", DYNAMIC_PEERS, None),
+        )
+    ),
+    "replay": Group(
+        tuple(against_peers(s, "ns/op", f"replay/{s}", GRAPH_PEERS, 1) for s in STREAMS)
+    ),
+    "latency": Group(
+        tuple(
+            against_peers(state, counter, f"latency/{state}", DYNAMIC_PEERS, 1)
+            for state in ("hot", "idle")
+            for counter in ("median ns", "p99 ns")
+        )
+    ),
+    "cholesky": Group(
+        tuple(
+            cholesky(t, ending) for t in (16, 32, 64, 128, 256) for ending in ("wait", "wait_all")
+        ),
+        rounds=7,
+    ),
+    "pushers": Group((against_itself("four threads", "ns/op", "pushers/4", "pushers/1", 0.5),)),
+    "scaling": Group((*scaling("ns/op", 1 / 1.3), *scaling("MB", 1 / 1.1))),
+    "idle": Group(
+        (Row("after work", "% of a core", Probe(PLAIT, "idle/after_work"), target=1),), rounds=3
+    ),
+    "tracing": Group(tuple(traced(s) for s in STREAMS)),
+}
