@@ -38,11 +38,16 @@ PLAIT = Contender("Plait", "bench_plait")
 TRACED = Contender("Plait", "bench_plait", "traced", arguments=("traced",))
 SERIAL = Contender("serial", "bench_serial")
 TASKFLOW = configurations("Taskflow", "bench_taskflow", "default", "spare-core", "from-worker")
+STARPU_WINDOW = (
+    ("STARPU_LIMIT_MIN_SUBMITTED_TASKS", "1000"),
+    ("STARPU_LIMIT_MAX_SUBMITTED_TASKS", "2000"),
+)
 DYNAMIC_PEERS = [
     *TASKFLOW,
     *openmp("GCC OpenMP", "bench_openmp_gnu"),
     *openmp("LLVM OpenMP", "bench_openmp_clang"),
     *configurations("StarPU", "bench_starpu", "default", "spare-core"),
+    Contender("StarPU", "bench_starpu", "throttled", environment=STARPU_WINDOW),
 ]
 GRAPH_PEERS = [*TASKFLOW, *configurations("oneTBB", "bench_tbb_flow", "default", "lightweight")]
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
@@ -111,7 +116,6 @@ GROUPS = {
         tuple(
             cholesky(t, ending) for t in (16, 32, 64, 128, 256) for ending in ("wait", "wait_all")
         ),
-        rounds=7,
     ),
     "pushers": Group((against_itself("four threads", "ns/op", "pushers/4", "pushers/1", 0.5),)),
     "scaling": Group((*scaling("ns/op", 1 / 1.3), *scaling("MB", 1 / 1.1))),

@@ -51,7 +51,7 @@ void check(bool right, const char* what) {
 std::string_view initialize(int argc, char** argv,
                             std::initializer_list<std::string_view> configurations) {
   // A short default, which the command line can override.
-  std::string min_time = "--benchmark_min_time=0.04";
+  std::string min_time = "--benchmark_min_time=0.1";
   std::vector<char*> arguments(argv, argv + argc);
   arguments.insert(arguments.begin() + 1, min_time.data());
   int count = argc + 1;

@@ -24,8 +24,9 @@ class BenchmarkError(Exception):
 class Contender:
     """One configuration of a runtime.
 
-    Its program, a path from the folder of the built benchmarks, takes Google Benchmark's filter
-    and format flags and prints its JSON. Every figure is a counter, and smaller is better.
+    Its program (an absolute path, or one from the folder of the built benchmarks) takes the
+    arguments, then Google Benchmark's filter and format flags, and prints its JSON. Every figure
+    is a counter, and smaller is better.
     """
 
     runtime: str

@@ -5,6 +5,7 @@ import math
 import os
 import statistics
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from groups import GROUPS, Group, Row
@@ -12,6 +13,20 @@ from measure import BenchmarkError, Probe, Samples
 
 # After the first round, only this many of a row's rivals are run again: the best so far.
 LEADERS = 3
+
+
+def select(group: Group, only: str, alone: bool) -> Group:
+    """The group's rows with `only` in their names and, if `alone`, without other runtimes."""
+    rows = [row for row in group.rows if only in row.name]
+    if alone:
+        rows = [without_peers(row) for row in rows]
+    whole = len(rows) == len(group.rows)
+    return replace(group, rows=tuple(rows), mean_target=group.mean_target if whole else None)
+
+
+def without_peers(row: Row) -> Row:
+    rivals = tuple(rival for rival in row.rivals if column(rival, row) == "baseline")
+    return row if rivals == row.rivals else replace(row, rivals=rivals, target=None)
 
 
 def measure(group: Group, rounds: int, samples: Samples) -> None:
@@ -80,8 +95,8 @@ def print_table(lines: list[dict[str, str]]) -> None:
     rivals = sorted({key for line in lines for key in line} - {*first, *last})
     headings = [*first, *rivals, *last]
     rows = [headings, *([line.get(heading, "") for heading in headings] for line in lines)]
-    widths = [max(len(row[i]) for row in rows) for i in range(len(headings))]
-    rows.insert(1, ["-" * max(1, width) for width in widths])
+    widths = [max(1, *(len(row[i]) for row in rows)) for i in range(len(headings))]
+    rows.insert(1, ["-" * width for width in widths])
     for row in rows:
         cells = (
             cell.ljust(width) if i < 2 else cell.rjust(width)
@@ -102,6 +117,10 @@ def print_samples(name: str, group: Group, samples: Samples) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="only rows with this in the name"
+    )
+    parser.add_argument("--alone", action="store_true", help="run no peer")
     parser.add_argument("--rounds", type=int, help="how often to repeat each measurement")
     parser.add_argument("--samples", action="store_true", help="also print every run's figure")
     parser.add_argument(
@@ -124,8 +143,10 @@ def main() -> None:
     lines: list[dict[str, str]] = []
     missing: set[str] = set()
     for name in arguments.groups or GROUPS:
+        group = select(GROUPS[name], arguments.only, arguments.alone)
+        if not group.rows:
+            continue
         print(f"measuring {name}", file=sys.stderr)
-        group = GROUPS[name]
         samples = Samples(arguments.programs.resolve())
         measure(group, arguments.rounds or group.rounds, samples)
         lines += lines_of(name, group, samples)
@@ -134,6 +155,8 @@ def main() -> None:
         if arguments.samples:
             print_samples(name, group, samples)
 
+    if not lines:
+        raise BenchmarkError(f"no row has '{arguments.only}' in its name")
     print_table(lines)
     print(
         f"\nMedians on {len(os.sched_getaffinity(0))} cores; each peer in its best configuration."

@@ -211,7 +211,8 @@ void add_cholesky(auto& runtime) {
               state.SetLabel("result " + std::to_string(matrix.fingerprint()));
             }
             state.counters["ms"] = quantile(times, 0.5) * 1e3;
-          });
+          })
+          ->Iterations(tile_size < 64 ? 1 : 3);
     }
   }
 }
