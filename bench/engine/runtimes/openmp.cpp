@@ -1,8 +1,6 @@
 // OpenMP tasks with `depend`, made by one thread of a team. Built with GCC and with LLVM, and
 // configured by the OMP_* environment variables.
 
-#include <omp.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -68,6 +66,9 @@ int main(int argc, char** argv) {
   bench::initialize(argc, argv);
   Runtime runtime;
   // With OMP_PROC_BIND, this thread's affinity mask is already down to one core.
-  bench::add_workloads(runtime, omp_get_num_procs());
+  int threads = 0;
+#pragma omp parallel reduction(+ : threads)
+  ++threads;
+  bench::add_workloads(runtime, threads);
   return bench::run();
 }
