@@ -1,0 +1,5 @@
+#pragma once
+
+#include "plait/storage/budget.h"
+#include "plait/storage/buffer.h"
+#include "plait/storage/scratch.h"

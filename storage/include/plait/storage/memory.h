@@ -1,0 +1,67 @@
+#pragma once
+
+// What a buffer's variable owns. It is not part of the supported interface.
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "plait/engine/var.h"
+
+namespace plait::detail {
+
+inline constexpr std::size_t memory_alignment = 64;
+
+/// A run of bytes, charged to the budget for as long as it lives.
+class Memory : public Resource {
+ public:
+  /// Plait's own bytes. Never waits; throws `MemoryError` above an explicit limit.
+  [[nodiscard]] static std::unique_ptr<Memory> make(std::size_t size);
+
+  /// Foreign bytes, valid until `owner` is destroyed, of which `charge` count against the budget.
+  [[nodiscard]] static std::unique_ptr<Memory> borrow(std::byte* data, std::size_t size,
+                                                      std::size_t charge, bool read_only,
+                                                      std::unique_ptr<Resource> owner);
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] bool read_only() const noexcept { return read_only_; }
+  [[nodiscard]] bool foreign() const noexcept { return foreign_; }
+
+  /// The bytes, allocated on first use. Throws `MemoryError`.
+  [[nodiscard]] std::byte* data() {
+    std::byte* data = address();
+    return data != nullptr ? data : allocate();
+  }
+  /// The bytes, or null if they have yet to be allocated.
+  [[nodiscard]] std::byte* address() const noexcept {
+    return data_.load(std::memory_order_acquire);  // Pairs with the exchange in `allocate`.
+  }
+
+  /// Counts foreign code that may touch the bytes at any time, in the given mode.
+  void share(Mode mode) noexcept { ++sharers(mode); }
+  void unshare(Mode mode) noexcept { --sharers(mode); }
+  /// Whether an access in this mode could conflict with such code.
+  [[nodiscard]] bool conflicts(Mode mode) const noexcept {
+    return foreign_writers_ > 0 || (mode != Mode::read && foreign_readers_ > 0);
+  }
+
+ private:
+  class Small;
+  class Pooled;
+  class Borrowed;
+
+  explicit Memory(std::size_t size) noexcept : size_(size) {}
+  std::byte* allocate();
+  std::atomic<int>& sharers(Mode mode) noexcept {
+    return mode == Mode::read ? foreign_readers_ : foreign_writers_;
+  }
+
+  std::atomic<std::byte*> data_ = nullptr;
+  std::size_t size_;
+  std::atomic<int> foreign_readers_ = 0;
+  std::atomic<int> foreign_writers_ = 0;
+  bool read_only_ = false;
+  bool foreign_ = false;
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,145 @@
+#include "plait/storage/budget.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include "ledger.h"
+#include "plait/engine/extension.h"
+#include "pool.h"
+
+namespace plait {
+namespace {
+
+constexpr std::size_t default_headroom = std::size_t{128} << 20;
+constexpr std::size_t default_cache_limit = std::size_t{256} << 20;
+constexpr std::size_t largest_request = std::numeric_limits<std::ptrdiff_t>::max();
+
+// Every count is a statistic that orders nothing else.
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// All threads write these, so they share one cache line and leave the others alone.
+struct alignas(64) Counts {
+  std::atomic<std::size_t> live = 0;
+  std::atomic<std::size_t> reserved = 0;
+  std::atomic<std::size_t> peak = 0;
+  // The charge that remained when draining last freed no more, or the lowest seen since: an
+  // estimate of what the program itself holds.
+  std::atomic<std::size_t> held = 0;
+
+  [[nodiscard]] std::size_t charged() const { return live.load(relaxed) + reserved.load(relaxed); }
+};
+
+constinit Counts counts;
+constinit std::atomic<std::size_t> explicit_limit = 0;
+constinit std::atomic<bool> configured = false;
+
+// Returns 0 unless `text` is a positive size such as "1000000", "512M" or "1.5 GiB".
+std::size_t parse_size(std::string_view text) {
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const char* rest = std::from_chars(text.data(), end, number, std::chars_format::fixed).ptr;
+  std::string unit;
+  for (const char c : std::string_view(rest, end)) {
+    if (c != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  }
+  double scale = 1;
+  for (const std::string prefix : {"", "K", "M", "G", "T"}) {
+    if (unit == prefix || unit == prefix + "B" || unit == prefix + "IB") {
+      const double size = number * scale;
+      return size >= 1 && size < 0x1p63 ? static_cast<std::size_t>(size) : 0;
+    }
+    scale *= 1024;
+  }
+  return 0;
+}
+
+std::size_t limit_from_environment() {
+  const char* text = std::getenv("PLAIT_MEMORY_LIMIT");
+  if (text == nullptr || *text == '\0') return 0;
+  if (const std::size_t size = parse_size(text)) return size;
+  throw Error(
+      "PLAIT_MEMORY_LIMIT is \"" + std::string(text) +
+      "\"; it must be a positive number of bytes, with K, M, G or T if you like, as in 512M");
+}
+
+// 0 if there is no explicit limit.
+std::size_t current_limit() {
+  if (!configured) {
+    [[maybe_unused]] static const bool once = (configure_memory({}), true);
+  }
+  return explicit_limit.load(relaxed);
+}
+
+}  // namespace
+
+MemoryStats memory_stats() {
+  return {.live_bytes = counts.live.load(relaxed),
+          .cached_bytes = detail::Pool::instance().cached(),
+          .peak_bytes = counts.peak.load(relaxed),
+          .reserved_bytes = counts.reserved.load(relaxed)};
+}
+
+void trim_memory() { detail::Pool::instance().trim(); }
+
+void configure_memory(const MemoryOptions& options) {
+  const std::size_t limit = options.limit != 0 ? options.limit : limit_from_environment();
+  detail::Pool::instance().set_cap(options.cache_limit.value_or(
+      limit != 0 ? std::min(default_cache_limit, limit / 2) : default_cache_limit));
+  detail::set_memory_gauge([]() noexcept { return counts.live.load(relaxed); });
+  explicit_limit.store(limit, relaxed);
+  configured = true;
+}
+
+namespace detail {
+
+void require_within_limit(std::size_t size) {
+  const std::size_t limit = current_limit();
+  if (limit != 0 && size > limit) {
+    throw MemoryError("a request for " + std::to_string(size) +
+                      " bytes can never fit in the memory limit of " + std::to_string(limit) +
+                      " bytes; raise it with PLAIT_MEMORY_LIMIT or configure_memory");
+  }
+  if (size > largest_request) {
+    throw MemoryError("a request for " + std::to_string(size) + " bytes can never fit in memory");
+  }
+}
+
+void make_room(Engine& engine, std::size_t size) {
+  if (const std::size_t limit = current_limit(); limit != 0) {
+    const auto over = [&](double stretch) {
+      return static_cast<double>(counts.charged() + size) > static_cast<double>(limit) * stretch;
+    };
+    if (over(1)) hold_back(engine, over);
+    return;
+  }
+  // The request itself is not counted, so that one large result does not drain the engine.
+  const auto over = [](double stretch) {
+    const std::size_t charged = counts.charged();
+    const std::size_t held = counts.held.load(relaxed);
+    if (charged < held) counts.held.store(charged, relaxed);
+    return charged > held && static_cast<double>(charged - held) > default_headroom * stretch;
+  };
+  if (!over(1)) return;
+  hold_back(engine, over);
+  if (over(1)) counts.held.store(counts.charged(), relaxed);
+}
+
+void add_live(std::size_t size) noexcept {
+  const std::size_t live = counts.live.fetch_add(size, relaxed) + size;
+  std::size_t peak = counts.peak.load(relaxed);
+  while (live > peak && !counts.peak.compare_exchange_weak(peak, live, relaxed)) {
+  }
+}
+
+void remove_live(std::size_t size) noexcept { counts.live.fetch_sub(size, relaxed); }
+void add_reserved(std::size_t size) noexcept { counts.reserved.fetch_add(size, relaxed); }
+void remove_reserved(std::size_t size) noexcept { counts.reserved.fetch_sub(size, relaxed); }
+
+}  // namespace detail
+}  // namespace plait

@@ -1,0 +1,22 @@
+#pragma once
+
+// The counts behind the budget. A byte is charged while it is reserved or live.
+
+#include <cstddef>
+
+#include "plait/engine.h"
+
+namespace plait::detail {
+
+/// Throws `MemoryError` if one request of `size` bytes can never fit.
+void require_within_limit(std::size_t size);
+
+/// Holds this thread back, as `hold_back` does, until `size` more bytes fit in the budget.
+void make_room(Engine& engine, std::size_t size);
+
+void add_live(std::size_t size) noexcept;
+void remove_live(std::size_t size) noexcept;
+void add_reserved(std::size_t size) noexcept;
+void remove_reserved(std::size_t size) noexcept;
+
+}  // namespace plait::detail

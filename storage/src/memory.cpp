@@ -1,0 +1,85 @@
+#include "plait/storage/memory.h"
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "ledger.h"
+#include "pool.h"
+
+namespace plait::detail {
+
+// Holds its bytes itself, so that a small result costs one allocation and no lock.
+class Memory::Small final : public Memory {
+ public:
+  static constexpr std::size_t capacity = 128;
+
+  explicit Small(std::size_t size) noexcept : Memory(size) {
+    // Aligned here because an over-aligned `new` is several times slower than a plain one.
+    const std::size_t skip = -reinterpret_cast<std::uintptr_t>(room_.data()) % memory_alignment;
+    data_.store(room_.data() + skip, std::memory_order_relaxed);  // Nobody else sees it yet.
+    add_live(size);
+  }
+  ~Small() override { remove_live(size_); }
+
+ private:
+  std::array<std::byte, capacity + memory_alignment> room_;
+};
+
+// Reserved until its first use, and live from then on.
+class Memory::Pooled final : public Memory {
+ public:
+  explicit Pooled(std::size_t size) noexcept : Memory(size) { add_reserved(size); }
+  ~Pooled() override {
+    if (std::byte* data = address()) {
+      Pool::instance().give(data, size_);
+      remove_live(size_);
+    } else {
+      remove_reserved(size_);
+    }
+  }
+};
+
+class Memory::Borrowed final : public Memory {
+ public:
+  Borrowed(std::byte* data, std::size_t size, std::size_t charge, bool read_only,
+           std::unique_ptr<Resource> owner) noexcept
+      : Memory(size), charge_(charge), owner_(std::move(owner)) {
+    // A null address means "not yet allocated", so empty memory points at anything else.
+    alignas(memory_alignment) static std::byte nothing;
+    data_ = size == 0 ? &nothing : data;
+    read_only_ = read_only;
+    foreign_ = true;
+    add_reserved(charge);
+  }
+  ~Borrowed() override { remove_reserved(charge_); }
+
+ private:
+  std::size_t charge_;
+  std::unique_ptr<Resource> owner_;
+};
+
+std::unique_ptr<Memory> Memory::make(std::size_t size) {
+  require_within_limit(size);
+  if (size <= Small::capacity && !address_sanitized()) return std::make_unique<Small>(size);
+  return std::make_unique<Pooled>(size);
+}
+
+std::unique_ptr<Memory> Memory::borrow(std::byte* data, std::size_t size, std::size_t charge,
+                                       bool read_only, std::unique_ptr<Resource> owner) {
+  return std::make_unique<Borrowed>(data, size, charge, read_only, std::move(owner));
+}
+
+std::byte* Memory::allocate() {
+  std::byte* fresh = Pool::instance().take(size_);
+  // Readers of a buffer that was never written, or the pieces of a loop, may get here together.
+  if (std::byte* first = nullptr; !data_.compare_exchange_strong(first, fresh)) {
+    Pool::instance().give(fresh, size_);
+    return first;
+  }
+  add_live(size_);
+  remove_reserved(size_);
+  return fresh;
+}
+
+}  // namespace plait::detail

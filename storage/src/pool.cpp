@@ -1,0 +1,174 @@
+#include "pool.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "plait/engine/extension.h"
+#include "plait/storage/budget.h"
+#include "plait/storage/memory.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's name.
+extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
+
+namespace plait::detail {
+namespace {
+
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+struct SizeClass {
+  std::size_t index;
+  std::size_t capacity;
+};
+
+// Four classes to each doubling, so at most a fifth of a block is unused.
+SizeClass size_class(std::size_t size) {
+  const std::size_t last = std::max<std::size_t>(size, 256) - 1;
+  const auto shift = static_cast<std::size_t>(std::bit_width(last)) - 3;
+  const std::size_t quarters = last >> shift;
+  return {4 * shift + quarters - 4, (quarters + 1) << shift};
+}
+
+// Sanitizers abort on an absurd request, and overcommitting kernels kill the process later.
+bool exceeds_machine(std::size_t size) {
+  struct sysinfo machine = {};
+  return size >= huge_page && sysinfo(&machine) == 0 &&
+         size / machine.mem_unit > machine.totalram + machine.totalswap;
+}
+
+std::byte* allocate_small_pages(std::size_t size) {
+  void* data = nullptr;
+  if (posix_memalign(&data, memory_alignment, std::max<std::size_t>(size, 1)) != 0) return nullptr;
+  return static_cast<std::byte*>(data);
+}
+
+// The kernel uses huge pages only for aligned ranges, so map extra and cut off both ends.
+std::byte* allocate_huge_pages(std::size_t capacity) {
+  void* mapped = mmap(nullptr, capacity + huge_page, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(mapped) % huge_page;
+  std::byte* data = static_cast<std::byte*>(mapped) + head;
+  if (head != 0) munmap(mapped, head);
+  munmap(data + capacity, huge_page - head);
+  madvise(data, capacity, MADV_HUGEPAGE);
+  return data;
+}
+
+std::byte* allocate_block(std::size_t size) {
+  if (exceeds_machine(size)) return nullptr;
+  if (address_sanitized()) return allocate_small_pages(size);
+  const std::size_t capacity = size_class(size).capacity;
+  return capacity < huge_page ? allocate_small_pages(capacity) : allocate_huge_pages(capacity);
+}
+
+void free_block(void* data, std::size_t capacity) {
+  if (address_sanitized() || capacity < huge_page) {
+    std::free(data);
+  } else {
+    munmap(data, capacity);
+  }
+}
+
+}  // namespace
+
+bool address_sanitized() noexcept { return __asan_address_is_poisoned != nullptr; }
+
+// The first bytes of a cached block.
+struct Pool::Block {
+  explicit Block(std::size_t bytes) : capacity(bytes) { in_class.block = in_age.block = this; }
+
+  Link in_class;
+  Link in_age;
+  std::size_t capacity;
+};
+
+void Pool::Link::insert(Link& link) noexcept {
+  link.next = next;
+  link.previous = this;
+  next->previous = &link;
+  next = &link;
+}
+
+void Pool::Link::remove() const noexcept {
+  next->previous = previous;
+  previous->next = next;
+}
+
+Pool::Pool() { lock_across_fork(mutex_); }
+
+Pool& Pool::instance() {
+  static Pool* const pool = new Pool;
+  return *pool;
+}
+
+std::byte* Pool::take(std::size_t size) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (Block* block = classes_[size_class(size).index].next->block) {
+      detach(*block);
+      return reinterpret_cast<std::byte*>(block);
+    }
+  }
+  if (std::byte* data = allocate_block(size)) return data;
+  trim();
+  if (std::byte* data = allocate_block(size)) return data;
+  throw MemoryError("out of memory: the system refused " + std::to_string(size) + " bytes");
+}
+
+void Pool::give(std::byte* data, std::size_t size) noexcept {
+  const auto [index, capacity] = size_class(size);
+  std::unique_lock lock(mutex_);
+  if (capacity > cap_ || address_sanitized()) {
+    lock.unlock();
+    free_block(data, capacity);
+    return;
+  }
+  auto* block = ::new (data) Block(capacity);
+  classes_[index].insert(block->in_class);
+  by_age_.insert(block->in_age);
+  cached_ += capacity;
+  shrink(std::move(lock), cap_);
+}
+
+void Pool::set_cap(std::size_t cap) noexcept {
+  std::unique_lock lock(mutex_);
+  cap_ = cap;
+  shrink(std::move(lock), cap);
+}
+
+void Pool::trim() noexcept { shrink(std::unique_lock(mutex_), 0); }
+
+std::size_t Pool::cached() noexcept {
+  const std::scoped_lock lock(mutex_);
+  return cached_;
+}
+
+void Pool::detach(const Block& block) noexcept {
+  block.in_class.remove();
+  block.in_age.remove();
+  cached_ -= block.capacity;
+}
+
+void Pool::shrink(std::unique_lock<std::mutex> lock, std::size_t target) noexcept {
+  Link dropped;
+  while (cached_ > target) {
+    Block& oldest = *by_age_.previous->block;
+    detach(oldest);
+    dropped.insert(oldest.in_age);
+  }
+  lock.unlock();  // Unmapping is slow.
+  while (Block* block = dropped.next->block) {
+    block->in_age.remove();
+    free_block(block, block->capacity);
+  }
+}
+
+}  // namespace plait::detail

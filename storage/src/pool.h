@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <mutex>
+
+namespace plait::detail {
+
+/// Whether the program runs under AddressSanitizer, even if Plait was built without it. Each
+/// request is then an exact allocation that is never reused, so that every stray access is seen.
+[[nodiscard]] bool address_sanitized() noexcept;
+
+/// Keeps freed blocks for reuse, by size class, and drops the least recently used past a cap.
+class Pool {
+ public:
+  /// The process's pool. It is never destroyed, since buffers may outlive every static.
+  [[nodiscard]] static Pool& instance();
+
+  /// Trims and retries if the system refuses, then throws `MemoryError`.
+  [[nodiscard]] std::byte* take(std::size_t size);
+  /// Takes back what `take(size)` returned.
+  void give(std::byte* data, std::size_t size) noexcept;
+
+  void set_cap(std::size_t cap) noexcept;
+  void trim() noexcept;
+  [[nodiscard]] std::size_t cached() noexcept;
+
+ private:
+  struct Block;
+  /// A node of a circular list.
+  struct Link {
+    Link* next = this;
+    Link* previous = this;
+    Block* block = nullptr;
+
+    void insert(Link& link) noexcept;
+    void remove() const noexcept;
+  };
+
+  Pool();
+  void detach(const Block& block) noexcept;
+  void shrink(std::unique_lock<std::mutex> lock, std::size_t target) noexcept;
+
+  std::mutex mutex_;
+  std::array<Link, 256> classes_;  // Each newest first, as it is the likeliest to be in cache.
+  Link by_age_;                    // Newest first.
+  std::size_t cached_ = 0;
+  std::size_t cap_ = 0;
+};
+
+}  // namespace plait::detail
