@@ -1,0 +1,129 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "plait/engine.h"
+#include "plait/ops/dtype.h"
+#include "plait/ops/error.h"
+#include "plait/ops/shape.h"
+#include "plait/storage/buffer.h"
+
+namespace plait {
+
+namespace detail {
+struct ArrayMaker;
+}
+
+/// The caller's own turn at an array's elements, from `Array::lease`. Conflicting later work waits
+/// until it is dropped. Like a `Lease`, it belongs to the thread that took it.
+template <Element T>
+class [[nodiscard]] HostLease {
+ public:
+  /// The element whose indices are all 0. The array's strides lead to the others.
+  [[nodiscard]] T* data() const& noexcept { return data_; }
+  T* data() const&& = delete;  // The pointer would outlast the turn.
+  [[nodiscard]] T& operator[](std::int64_t offset) const noexcept { return data_[offset]; }
+
+ private:
+  friend class Array;
+  HostLease(Buffer buffer, Lease lease, T* data) noexcept
+      : buffer_(std::move(buffer)), lease_(std::move(lease)), data_(data) {}
+
+  Buffer buffer_;
+  Lease lease_;
+  T* data_;
+};
+
+/// A shared handle to a strided view of a buffer. Copies and views share the elements and the
+/// variable that orders their use; `const` applies to the handle, not the elements. Any thread may
+/// use it. Once its engine has ended it can still be read and exported, but operators throw.
+class Array {
+ public:
+  /// An empty handle. Any use of its elements is an error.
+  Array() noexcept = default;
+
+  explicit operator bool() const noexcept { return static_cast<bool>(buffer_); }
+  /// Its buffer's variable, for `reads`, `Engine::wait` and the like.
+  operator const Var&() const noexcept { return buffer_; }
+
+  [[nodiscard]] const Buffer& buffer() const noexcept { return buffer_; }
+  [[nodiscard]] DType dtype() const noexcept { return dtype_; }
+  [[nodiscard]] int rank() const noexcept { return static_cast<int>(shape_.size()); }
+  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  /// The distance between neighbours on each axis, in elements. It may be negative or 0.
+  [[nodiscard]] const Shape& strides() const noexcept { return strides_; }
+  /// Where in the buffer the element whose indices are all 0 lies, in elements.
+  [[nodiscard]] std::int64_t offset() const noexcept { return offset_; }
+  /// The number of elements.
+  [[nodiscard]] std::int64_t size() const noexcept { return size_; }
+  /// Whether the elements lie in row-major order, without gaps.
+  [[nodiscard]] bool contiguous() const noexcept { return contiguous_; }
+  /// Whether writes are refused, as for a read-only import, a broadcast, and views of them.
+  [[nodiscard]] bool read_only() const noexcept { return read_only_; }
+
+  /// The element whose indices are all 0, valid until the running operation ends. Throws
+  /// `TypeError` unless `T` is the element type, and `Error` unless that operation names this
+  /// array's buffer, and may modify it if `T` is not const.
+  template <Element T>
+  [[nodiscard]] T* data(const Context& context) const {
+    require_access(dtype_of<T>, !std::is_const_v<T>, "data");
+    return buffer_.data<T>(context).data() + offset_;
+  }
+
+  /// Waits for the caller's own turn, to read if `T` is const and otherwise to write. Throws
+  /// `TypeError` unless `T` is the element type, and whatever `Engine::acquire` throws.
+  template <Element T>
+  HostLease<T> lease(std::source_location site = std::source_location::current()) const {
+    require_access(dtype_of<T>, !std::is_const_v<T>, "lease");
+    auto [turn, first] = acquire(!std::is_const_v<T>, site);
+    return {buffer_, std::move(turn), static_cast<T*>(first)};
+  }
+
+  /// Waits for pending writes and returns the elements in row-major order. Throws `TypeError`
+  /// unless `T` holds every value of the dtype exactly, and whatever `Engine::acquire` throws.
+  template <Element T>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    std::vector<Stored> values;
+    read(dtype_of<T>, [&] {
+      values.resize(static_cast<std::size_t>(size_));
+      return static_cast<void*>(values.data());
+    });
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+ private:
+  friend struct detail::ArrayMaker;
+
+  void require_access(DType element, bool modifies, const char* caller) const;
+  [[nodiscard]] std::pair<Lease, void*> acquire(bool modifies, std::source_location site) const;
+  void read(DType element, detail::FunctionRef<void*()> destination) const;
+
+  Buffer buffer_;
+  Shape shape_;
+  Shape strides_;
+  std::int64_t offset_ = 0;
+  std::int64_t size_ = 0;
+  DType dtype_ = DType::float64;
+  bool contiguous_ = true;
+  bool read_only_ = false;
+};
+
+/// As for a `Var`, but these throw `ValueError` if the array is read-only, and `overwrites` of part
+/// of a buffer means `writes`.
+[[nodiscard]] Access writes(const Array& array);
+[[nodiscard]] Access overwrites(const Array& array);
+[[nodiscard]] Access commutes(const Array& array);
+
+}  // namespace plait

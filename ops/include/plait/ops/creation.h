@@ -1,0 +1,79 @@
+#pragma once
+
+// New arrays, and copies. A bad shape throws `ValueError`. Over the memory budget, each waits for
+// pending work as a push does.
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <ranges>
+#include <span>
+
+#include "plait/ops/array.h"
+#include "plait/ops/scalar.h"
+
+namespace plait {
+
+namespace detail {
+[[nodiscard]] Array from_host(const void* values, std::size_t count, DType dtype,
+                              const Shape& shape, Engine& engine);
+
+/// A contiguous range of `T`, or of any element type if `T` is void.
+template <class Range, class T>
+concept RangeOf = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
+                  Element<std::ranges::range_value_t<Range>> &&
+                  (std::same_as<T, void> || std::same_as<T, std::ranges::range_value_t<Range>>);
+}  // namespace detail
+
+/// Copies host values, in row-major order, before it returns. They must fill `shape` exactly.
+template <class T = void, detail::RangeOf<T> Range>
+[[nodiscard]] Array array(const Range& values, const Shape& shape,
+                          Engine& engine = default_engine()) {
+  return detail::from_host(std::ranges::data(values), std::ranges::size(values),
+                           dtype_of<std::ranges::range_value_t<Range>>, shape, engine);
+}
+template <Element T>
+[[nodiscard]] Array array(std::initializer_list<T> values, const Shape& shape,
+                          Engine& engine = default_engine()) {
+  return array(std::span(values), shape, engine);
+}
+
+/// As above, with one axis.
+template <class T = void, detail::RangeOf<T> Range>
+[[nodiscard]] Array array(const Range& values, Engine& engine = default_engine()) {
+  return array(values, Shape{std::ranges::ssize(values)}, engine);
+}
+template <Element T>
+[[nodiscard]] Array array(std::initializer_list<T> values, Engine& engine = default_engine()) {
+  return array(std::span(values), engine);
+}
+
+/// An array with unspecified contents, for an operation to overwrite.
+[[nodiscard]] Array empty(const Shape& shape, DType dtype = DType::float64,
+                          Engine& engine = default_engine());
+
+[[nodiscard]] Array zeros(const Shape& shape, DType dtype = DType::float64,
+                          Engine& engine = default_engine());
+
+/// Every element is `value`, whose own dtype is the default. Throws `ValueError` if an integer
+/// dtype cannot hold it.
+[[nodiscard]] Array full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
+                         Engine& engine = default_engine());
+
+/// A contiguous, writable copy.
+[[nodiscard]] Array copy(const Array& x);
+
+/// A contiguous, writable copy in another dtype. Integers wrap; a real becomes the nearest integer
+/// towards zero that the dtype holds, and NaN becomes 0. Complex to anything else is a `TypeError`.
+[[nodiscard]] Array astype(const Array& x, DType dtype);
+
+/// Sets the elements of `target` from `source`, broadcast and converted as by `astype`. If the two
+/// overlap, the result is as if `source` were copied first.
+void assign(const Array& target, const Array& source);
+
+/// Sets every element of `target` to `value`. Throws as `full` does.
+void assign(const Array& target, Scalar value);
+
+}  // namespace plait

@@ -1,0 +1,68 @@
+#pragma once
+
+// The one way in which an operator reaches the engine.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <span>
+#include <utility>
+
+#include "plait/ops/array.h"
+#include "plait/storage/memory.h"
+
+namespace plait::detail {
+
+/// An array and what a kernel does with it.
+struct Operand {
+  const Array* array;
+  Mode mode;
+};
+
+[[nodiscard]] inline Operand input(const Array& array) { return {&array, Mode::read}; }
+/// The kernel sets every element.
+[[nodiscard]] inline Operand output(const Array& array) { return {&array, Mode::overwrite}; }
+/// The kernel reads the old elements, or sets only some.
+[[nodiscard]] inline Operand updated(const Array& array) { return {&array, Mode::write}; }
+
+/// Where an operand starts. The access list keeps the memory alive, so a closure needs no handle.
+struct Place {
+  Memory* memory;
+  std::int64_t byte_offset;
+};
+
+struct Route {
+  Engine* engine;
+  bool shared;  ///< Whether foreign code could conflict with the operation.
+};
+
+/// Checks the operands and fills in an access and a place for each.
+[[nodiscard]] Route prepare_launch(const char* name, std::span<const Operand> operands,
+                                   Access* accesses, Place* places);
+
+/// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
+/// The first operand must be one that the kernel writes. If foreign code shares an operand and
+/// could conflict, this is also a wait for the operation.
+///
+/// Pushing allocates nothing if `16 * count + sizeof(kernel)` is within `closure_bytes`.
+template <std::size_t count, class Kernel>
+void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
+            std::source_location site = std::source_location::current()) {
+  std::array<Access, count> accesses;
+  std::array<Place, count> places;
+  const Route route = prepare_launch(name, operands, accesses.data(), places.data());
+  route.engine->push(
+      accesses,
+      [places, kernel = std::move(kernel)](Context& context) {
+        std::array<std::byte*, count> data;
+        for (std::size_t i = 0; i < count; ++i) {
+          data[i] = places[i].memory->data() + places[i].byte_offset;
+        }
+        kernel(context, data.data());
+      },
+      {.name = name}, site);
+  if (route.shared) route.engine->wait(*operands[0].array);
+}
+
+}  // namespace plait::detail

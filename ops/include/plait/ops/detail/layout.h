@@ -1,0 +1,55 @@
+#pragma once
+
+// Shapes, strides and the making of arrays. Every error starts with `caller`.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "plait/ops/array.h"
+
+namespace plait::detail {
+
+using Extents = std::span<const std::int64_t>;
+
+/// The number of elements. Throws `ValueError` for a negative extent, too many axes, or more bytes
+/// than an `int64_t` counts.
+std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller);
+
+[[nodiscard]] Shape row_major_strides(const Shape& shape);
+
+/// Resolves a negative axis. Throws `IndexError` if it is out of range.
+[[nodiscard]] int checked_axis(int axis, int rank, const char* caller);
+
+/// Throws `ValueError` unless `from` broadcasts to `to`.
+void require_broadcast(const Shape& from, const Shape& to, const char* caller);
+
+/// Throws `ValueError` if the array is read-only.
+void require_writable(const Array& array, const char* caller);
+
+/// The engine that the array lives on. Throws `Error` for an empty handle.
+[[nodiscard]] Engine& engine_of(const Array& array, const char* caller);
+
+/// Whether two arrays may have a byte in common, also through separate imports.
+[[nodiscard]] bool may_overlap(const Array& a, const Array& b);
+
+struct ArrayMaker {
+  /// A new row-major array, yet to be written.
+  [[nodiscard]] static Array fresh(const Shape& shape, DType dtype, Engine& engine,
+                                   const char* caller);
+
+  /// An array over `buffer`. The caller vouches that the shape is valid and that every element lies
+  /// inside. It is read-only if asked, or if a stride of 0 repeats an element.
+  [[nodiscard]] static Array over(Buffer buffer, DType dtype, Shape shape, Shape strides,
+                                  std::int64_t offset, bool read_only);
+
+  /// As `over`, with the buffer, dtype and writability of `base`.
+  [[nodiscard]] static Array view(const Array& base, Shape shape, Shape strides,
+                                  std::int64_t offset);
+};
+
+/// The element whose indices are all 0, unchecked: for a caller that has its turn, or that has just
+/// made the array.
+[[nodiscard]] std::byte* first_element(const Array& array);
+
+}  // namespace plait::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+// The one N-d traversal. Kernels supply only 1-D loops.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+#include "plait/ops/array.h"
+#include "plait/ops/detail/layout.h"
+
+namespace plait::detail {
+
+/// Handles `count` elements of each operand. Operand `k` starts at `data[k]` and advances by
+/// `steps[k]` bytes. Operand 0 is the result.
+using LoopSignature = void(std::byte* const* data, const std::int64_t* steps, std::int64_t count);
+using Loop = LoopSignature*;
+using LoopRef = FunctionRef<LoopSignature>;
+
+/// How an operand lies in memory. It borrows its shape and strides.
+struct Strided {
+  Strided(Extents extents, Extents element_strides, std::int64_t element_size) noexcept
+      : shape(extents), strides(element_strides), item_size(element_size) {}
+  Strided(const Array& array)
+      : Strided(array.shape(), array.strides(), plait::item_size(array.dtype())) {}
+
+  Extents shape;
+  Extents strides;
+  std::int64_t item_size;
+};
+
+/// A plan for visiting the same index of several operands together, in as few and as long runs as
+/// their layouts allow. It follows the memory order of operand 0, so it is row-major if that is.
+/// It is made at the push, and small enough to travel in the closure.
+class Walk {
+ public:
+  static constexpr std::size_t max_operands = 6;
+  /// Elements for each piece of a parallel run: enough to repay waking a worker.
+  static constexpr std::int64_t default_grain = 1 << 16;
+
+  /// Each operand must broadcast to `shape`.
+  Walk(Extents shape, std::initializer_list<Strided> operands);
+
+  [[nodiscard]] std::int64_t size() const noexcept;
+
+  /// Visits elements [begin, end) of the order, on this thread.
+  void run(std::byte* const* data, LoopRef loop, std::int64_t begin, std::int64_t end) const;
+  /// Visits all elements, on this thread.
+  void run(std::byte* const* data, LoopRef loop) const { run(data, loop, 0, size()); }
+  /// Visits all elements, in parallel pieces of `grain`. No two may write the same element.
+  void run(const Context& context, std::byte* const* data, LoopRef loop,
+           std::int64_t grain = default_grain) const;
+
+ private:
+  [[nodiscard]] std::size_t operands() const noexcept { return static_cast<std::size_t>(plan_[0]); }
+
+  // The number of operands; then, for each axis from the innermost, its extent and each operand's
+  // step in bytes. There is at least one axis.
+  SmallVector<8> plan_;
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+// Operators for detection and tracking. They take any real dtype, and treat booleans and integers
+// as float64. A complex dtype throws `TypeError`, and a wrong shape `ValueError`.
+
+#include <concepts>
+#include <cstdint>
+
+#include "plait/ops/array.h"
+
+namespace plait {
+
+namespace detail {
+/// A number in an option struct that must be given: leaving it out does not compile.
+class RequiredNumber {
+ public:
+  template <std::convertible_to<double> T>
+  constexpr RequiredNumber(T value) noexcept : value_(static_cast<double>(value)) {}
+  constexpr operator double() const noexcept { return value_; }
+
+ private:
+  double value_;
+};
+}  // namespace detail
+
+enum class BoxFormat : std::uint8_t {
+  corner,  ///< x1, y1, x2, y2
+  center,  ///< x, y, width, height
+};
+
+/// The intersection over union of every box of `a` with every box of `b`, and 0 where there is no
+/// overlap or no area. Boxes lie along the last axis, and the result has the other axes of `a`,
+/// then those of `b`.
+[[nodiscard]] Array box_iou(const Array& a, const Array& b, BoxFormat format = BoxFormat::corner);
+
+struct MatchingOptions {
+  /// A score must be strictly better than this, once this is rounded to the scores' dtype.
+  detail::RequiredNumber threshold;
+  /// Whether lower scores are better.
+  bool ascending = false;
+  /// If positive, the most matches in each matrix.
+  std::int64_t topk = -1;
+};
+
+/// int64 indices, and -1 where there is no match.
+struct Matching {
+  Array rows;  ///< `(..., N)`: the column that each row is matched to.
+  Array cols;  ///< `(..., M)`: the row that each column is matched to.
+};
+
+/// Matches rows to columns in each `(N, M)` matrix of `scores`, greedily: best cell first, ties in
+/// row-major order, taking a cell if its row and column are free. NaN never matches. It takes time
+/// in proportion to the number of cells.
+[[nodiscard]] Matching bipartite_matching(const Array& scores, const MatchingOptions& options);
+
+}  // namespace plait

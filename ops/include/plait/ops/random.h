@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plait/ops/array.h"
+
+namespace plait {
+
+struct UniformOptions {
+  double low = 0;
+  double high = 1;
+  DType dtype = DType::float32;
+};
+
+/// A stream of random numbers (Philox4x32-10). Each draw takes its part of the stream at the call,
+/// so values depend on the seed and the order of calls alone. A copy repeats what the original will
+/// draw. One thread at a time may use it.
+class Rng {
+ public:
+  /// Its arrays live on `engine`.
+  explicit Rng(std::uint64_t seed, Engine& engine = default_engine())
+      : home_(engine.var()), seed_(seed) {}
+
+  /// Starts again from `seed`. Draws that are still queued are not affected.
+  void seed(std::uint64_t seed) noexcept {
+    seed_ = seed;
+    next_block_ = 0;
+  }
+
+  /// Values in [low, high), also after rounding. Throws `TypeError` unless the dtype is a real
+  /// floating-point one, and `ValueError` unless the bounds are finite in it and `low <= high`.
+  [[nodiscard]] Array uniform(const Shape& shape, const UniformOptions& options = {});
+
+ private:
+  Var home_;  // Leads to the engine, and stays safe to use after that has ended.
+  std::uint64_t seed_;
+  std::uint64_t next_block_ = 0;
+};
+
+}  // namespace plait

@@ -1,0 +1,30 @@
+#pragma once
+
+// Views share their array's buffer and variable. Making one pushes nothing and never waits. A
+// negative axis counts from the last, and one out of range throws `IndexError`.
+
+#include <cstdint>
+#include <optional>
+
+#include "plait/ops/array.h"
+
+namespace plait {
+
+/// Python's `start:stop:step`. Negative bounds count from the end, and bounds past an end are
+/// clipped. An unset bound is the end that the step starts from or runs to.
+struct Slice {
+  std::optional<std::int64_t> start = {};
+  std::optional<std::int64_t> stop = {};
+  std::int64_t step = 1;
+};
+
+/// The part of `x` that `range` selects on one axis. A step of 0 throws `ValueError`.
+[[nodiscard]] Array slice(const Array& x, const Slice& range, int axis = 0);
+
+[[nodiscard]] Array swapaxes(const Array& x, int axis1, int axis2);
+
+/// The same elements in row-major order, under a shape in which one extent may be -1 to have it
+/// worked out. It is a view if strides can express that, and otherwise a copy, as in NumPy.
+[[nodiscard]] Array reshape(const Array& x, const Shape& shape);
+
+}  // namespace plait

@@ -1,0 +1,66 @@
+#include "plait/ops/array.h"
+
+#include "plait/engine/extension.h"
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/launch.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait {
+namespace {
+
+// A writable array repeats no element, so it covers its buffer if it is as large.
+Access access_to(const Array& array, const detail::Memory& memory, Mode mode, const char* caller) {
+  if (mode != Mode::read) detail::require_writable(array, caller);
+  const auto bytes = static_cast<std::size_t>(array.size() * item_size(array.dtype()));
+  return {array, mode == Mode::overwrite && bytes != memory.size() ? Mode::write : mode};
+}
+
+Access access_to(const Array& array, Mode mode, const char* caller) {
+  return access_to(array, detail::memory_of(array.buffer()), mode, caller);
+}
+
+}  // namespace
+
+void Array::require_access(DType element, bool modifies, const char* caller) const {
+  if (*this && element != dtype_) {
+    detail::fail<TypeError>(caller, "the array holds ", dtype_, ", not ", element);
+  }
+  if (modifies) detail::require_writable(*this, caller);
+}
+
+std::pair<Lease, void*> Array::acquire(bool modifies, std::source_location site) const {
+  Lease turn = detail::engine_of(*this, "lease")
+                   .acquire({Access(*this, modifies ? Mode::write : Mode::read)}, site);
+  return {std::move(turn), detail::first_element(*this)};
+}
+
+void Array::read(DType element, detail::FunctionRef<void*()> destination) const {
+  Engine& engine = detail::engine_of(*this, "to_vector");
+  if (!detail::holds_exactly(element, dtype_)) {
+    detail::fail<TypeError>("to_vector", element, " cannot hold every ", dtype_,
+                            "; ask for the array's own type, or convert it with astype");
+  }
+  const Lease turn = engine.acquire({reads(*this)});
+  detail::gather(destination(), element, detail::first_element(*this), *this, dtype_);
+}
+
+Access writes(const Array& array) { return access_to(array, Mode::write, "writes"); }
+Access overwrites(const Array& array) { return access_to(array, Mode::overwrite, "overwrites"); }
+Access commutes(const Array& array) { return access_to(array, Mode::commute, "commutes"); }
+
+detail::Route detail::prepare_launch(const char* name, std::span<const Operand> operands,
+                                     Access* accesses, Place* places) {
+  Route route = {.engine = &engine_of(*operands[0].array, name), .shared = false};
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const auto [array, mode] = operands[i];
+    Memory& memory = memory_of(array->buffer());
+    accesses[i] = access_to(*array, memory, mode, name);
+    places[i] = {&memory, array->offset() * item_size(array->dtype())};
+    route.shared = route.shared || memory.conflicts(mode);
+  }
+  if (route.shared) require_wait(*route.engine, std::span(accesses, operands.size()), name);
+  return route;
+}
+
+}  // namespace plait

@@ -1,0 +1,149 @@
+#include "plait/ops/detail/layout.h"
+
+#include <algorithm>
+#include <ostream>
+#include <utility>
+
+#include "plait/engine/extension.h"
+#include "plait/ops/detail/message.h"
+#include "plait/storage/memory.h"
+
+namespace plait::detail {
+namespace {
+
+// The addresses of a non-empty array's lowest byte and of the byte after its highest.
+std::pair<std::int64_t, std::int64_t> byte_range(const Array& array, const std::byte* base) {
+  std::int64_t low = array.offset();
+  std::int64_t high = array.offset() + 1;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    const std::int64_t reach = (array.shape()[axis] - 1) * array.strides()[axis];
+    (reach < 0 ? low : high) += reach;
+  }
+  const auto start = reinterpret_cast<std::intptr_t>(base);
+  return {start + low * item_size(array.dtype()), start + high * item_size(array.dtype())};
+}
+
+void set_row_major(Shape& strides, const Shape& shape) {
+  std::int64_t stride = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) strides.push_back(0);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  stream << '(';
+  for (std::size_t i = 0; i < shape.size(); ++i) stream << (i == 0 ? "" : ", ") << shape[i];
+  return stream << ')';
+}
+
+std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller) {
+  if (shape.size() > max_rank) {
+    fail<ValueError>(caller, "the shape has ", shape.size(), " axes; the most is ", max_rank);
+  }
+  // The other extents of an empty array must fit too, or its strides would overflow.
+  std::int64_t bytes = item_size(dtype);
+  std::int64_t size = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) fail<ValueError>(caller, "shape ", shape, " has a negative extent");
+    if (extent != 0 && __builtin_mul_overflow(bytes, extent, &bytes)) {
+      fail<ValueError>(caller, "shape ", shape, " of ", dtype, " needs 2^63 bytes or more");
+    }
+    size *= extent;
+  }
+  return size;
+}
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides;
+  set_row_major(strides, shape);
+  return strides;
+}
+
+int checked_axis(int axis, int rank, const char* caller) {
+  if (axis < -rank || axis >= rank) {
+    fail<IndexError>(caller, "axis ", axis, " is out of range for an array of rank ", rank);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+void require_broadcast(const Shape& from, const Shape& to, const char* caller) {
+  const auto fits = [](std::int64_t a, std::int64_t b) { return a == b || a == 1; };
+  if (from.size() > to.size() ||
+      !std::equal(from.begin(), from.end(), to.end() - from.size(), fits)) {
+    fail<ValueError>(caller, "shape ", from, " does not broadcast to ", to);
+  }
+}
+
+void require_writable(const Array& array, const char* caller) {
+  if (array.read_only()) {
+    fail<ValueError>(caller, "the array is read-only, being a read-only import, a broadcast or a ",
+                     "view of one; write to a copy");
+  }
+}
+
+Engine& engine_of(const Array& array, const char* caller) {
+  if (!array) fail<Error>(caller, "the array is an empty handle: default-made or moved from");
+  return engine_of(static_cast<const Var&>(array));
+}
+
+bool may_overlap(const Array& a, const Array& b) {
+  const Memory& a_memory = memory_of(a.buffer());
+  const Memory& b_memory = memory_of(b.buffer());
+  const bool same = &a_memory == &b_memory;
+  if (!(same || a_memory.foreign() || b_memory.foreign()) || a.size() == 0 || b.size() == 0) {
+    return false;
+  }
+  // Within one buffer offsets decide, as it may be allocated at any moment.
+  const auto [a_low, a_high] = byte_range(a, same ? nullptr : a_memory.address());
+  const auto [b_low, b_high] = byte_range(b, same ? nullptr : b_memory.address());
+  return a_low < b_high && b_low < a_high;
+}
+
+Array ArrayMaker::fresh(const Shape& shape, DType dtype, Engine& engine, const char* caller) {
+  Array array;
+  array.size_ = checked_size(shape, dtype, caller);
+  array.dtype_ = dtype;
+  array.shape_.append(shape);
+  set_row_major(array.strides_, shape);
+  array.buffer_ = Buffer(static_cast<std::size_t>(array.size_ * item_size(dtype)), engine);
+  return array;
+}
+
+Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, std::int64_t offset,
+                       bool read_only) {
+  Array array;
+  array.size_ = 1;
+  array.read_only_ = read_only;
+  if (std::ranges::find(shape, 0) != shape.end()) {
+    array.size_ = offset = 0;
+    strides = row_major_strides(shape);
+  } else {
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (shape[axis] == 1) strides[axis] = array.size_;  // Any would do; this one is harmless.
+      array.contiguous_ = array.contiguous_ && strides[axis] == array.size_;
+      array.read_only_ = array.read_only_ || strides[axis] == 0;
+      array.size_ *= shape[axis];
+    }
+  }
+  array.buffer_ = std::move(buffer);
+  array.dtype_ = dtype;
+  array.shape_ = std::move(shape);
+  array.strides_ = std::move(strides);
+  array.offset_ = offset;
+  return array;
+}
+
+Array ArrayMaker::view(const Array& base, Shape shape, Shape strides, std::int64_t offset) {
+  return over(base.buffer(), base.dtype(), std::move(shape), std::move(strides), offset,
+              base.read_only());
+}
+
+std::byte* first_element(const Array& array) {
+  return memory_of(array.buffer()).data() + array.offset() * item_size(array.dtype());
+}
+
+}  // namespace plait::detail

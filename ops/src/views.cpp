@@ -1,0 +1,96 @@
+#include "plait/ops/views.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait {
+namespace {
+
+using detail::ArrayMaker;
+using detail::fail;
+
+// Replaces an extent of -1, and checks that the shape holds exactly the elements of `x`.
+Shape resolved(const Shape& wanted, const Array& x) {
+  Shape shape = wanted;
+  auto* unknown = std::ranges::find(shape, -1);
+  if (std::ranges::count(shape, -1) > 1) {
+    fail<ValueError>("reshape", "shape ", wanted, " has more than one extent of -1");
+  }
+  if (unknown != shape.end()) *unknown = 1;
+  const std::int64_t known = detail::checked_size(shape, x.dtype(), "reshape");
+  if (unknown == shape.end() ? known != x.size() : known == 0 || x.size() % known != 0) {
+    fail<ValueError>("reshape", "cannot give shape ", wanted, " to an array of shape ", x.shape());
+  }
+  if (unknown != shape.end()) *unknown = x.size() / known;
+  return shape;
+}
+
+// From the last axis, each new axis takes a factor of a run of evenly spaced old elements.
+std::optional<Shape> strides_for(const Shape& shape, const Array& x) {
+  Shape strides = detail::row_major_strides(shape);
+  if (x.contiguous()) return strides;
+  int old_axis = x.rank();
+  std::int64_t run = 1;
+  std::int64_t stride = 0;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    while (run % shape[axis] != 0) {
+      if (x.shape()[--old_axis] == 1) continue;
+      if (run == 1) stride = x.strides()[old_axis];
+      if (x.strides()[old_axis] != run * stride) return std::nullopt;
+      run *= x.shape()[old_axis];
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    run /= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace
+
+Array slice(const Array& x, const Slice& range, int axis) {
+  axis = detail::checked_axis(axis, x.rank(), "slice");
+  if (range.step == 0) fail<ValueError>("slice", "the step must not be 0");
+  const std::int64_t length = x.shape()[axis];
+  const bool forward = range.step > 0;
+  const std::int64_t lowest = forward ? 0 : -1;
+  const std::int64_t highest = length + lowest;
+  const auto clip = [&](std::int64_t bound) {
+    return std::clamp(bound < 0 ? bound + length : bound, lowest, highest);
+  };
+  const std::int64_t start = range.start ? clip(*range.start) : (forward ? lowest : highest);
+  const std::int64_t stop = range.stop ? clip(*range.stop) : (forward ? highest : lowest);
+
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  const bool any = forward ? start < stop : start > stop;
+  shape[axis] = any ? (stop - start + (forward ? -1 : 1)) / range.step + 1 : 0;
+  const std::int64_t offset = x.offset() + (any ? start * strides[axis] : 0);
+  if (shape[axis] > 1) strides[axis] *= range.step;  // A step past the end could overflow.
+  return ArrayMaker::view(x, std::move(shape), std::move(strides), offset);
+}
+
+Array swapaxes(const Array& x, int axis1, int axis2) {
+  axis1 = detail::checked_axis(axis1, x.rank(), "swapaxes");
+  axis2 = detail::checked_axis(axis2, x.rank(), "swapaxes");
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  std::swap(shape[axis1], shape[axis2]);
+  std::swap(strides[axis1], strides[axis2]);
+  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+}
+
+Array reshape(const Array& x, const Shape& shape) {
+  const Shape full = resolved(shape, x);
+  if (std::optional<Shape> strides = strides_for(full, x)) {
+    return ArrayMaker::view(x, full, std::move(*strides), x.offset());
+  }
+  return ArrayMaker::view(detail::packed(x, x.dtype(), "reshape"), full,
+                          detail::row_major_strides(full), 0);
+}
+
+}  // namespace plait
