@@ -17,6 +17,9 @@ include(cmake/targets.cmake)
 
 add_subdirectory(engine)
 if(NOT PLAIT_ENGINE_ONLY)
+  add_subdirectory(storage)
+  add_subdirectory(ops)
+  add_subdirectory(interop)
 endif()
 
 if(PLAIT_INSTALL)

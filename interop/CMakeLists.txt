@@ -1,0 +1,5 @@
+include(${PROJECT_SOURCE_DIR}/cmake/dlpack.cmake)
+
+plait_add_layer(plait src/dlpack.cpp src/npy.cpp src/npy_header.cpp src/replacement.cpp)
+# Targets in the same build may include DLPack's header too. It is not installed.
+target_link_libraries(plait_plait PUBLIC plait::ops $<BUILD_INTERFACE:plait_dlpack>)

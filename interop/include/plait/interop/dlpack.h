@@ -1,0 +1,68 @@
+#pragma once
+
+// Exchange with other libraries. To look inside the structs, include DLPack's own header too.
+
+#include <cstdint>
+#include <optional>
+
+#include "plait/ops/array.h"
+
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+namespace plait {
+
+/// A tensor that cannot be exchanged as asked.
+class BufferError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// How operators treat memory that foreign code can reach. Explicit pushes are never affected.
+enum class Sharing : std::uint8_t {
+  /// An operator that could conflict with the foreign side finishes before it returns. It is then a
+  /// wait: it throws its own failure, and where waits are forbidden it throws before pushing.
+  coherent,
+  /// Operators stay asynchronous. The caller promises that nothing else, other imports included,
+  /// touches the memory until a wait.
+  deferred,
+};
+
+struct ExportOptions {
+  /// The consumer will only read. The export of a read-only array is always so, unless copied.
+  bool read_only = false;
+  /// Unset copies only if a stride is negative, which some consumers cannot take; false refuses.
+  std::optional<bool> copy = {};
+  Sharing sharing = Sharing::coherent;
+};
+
+struct ImportOptions {
+  /// Unset follows the tensor's flag, and is true for a legacy tensor, which has none. False
+  /// refuses a tensor that is flagged read-only, unless it is copied.
+  std::optional<bool> read_only = {};
+  /// Unset copies only if the data is not aligned for its dtype; false refuses.
+  std::optional<bool> copy = {};
+  Sharing sharing = Sharing::coherent;
+  /// Null means the default engine, or the array's own for one of Plait's exports.
+  Engine* engine = nullptr;
+};
+
+/// Waits for pending writes, and for reads too if the export is writable, and throws as
+/// `Engine::acquire` does. The tensor keeps the memory alive until its deleter is called, which may
+/// happen on any thread at any time, and never waits.
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack(const Array& array,
+                                                  const ExportOptions& options = {});
+
+/// As `to_dlpack`. This struct has no read-only flag, so a read-only array throws `BufferError`
+/// unless the options ask for `read_only` or `copy`.
+[[nodiscard]] DLManagedTensor* to_dlpack_legacy(const Array& array,
+                                                const ExportOptions& options = {});
+
+/// Takes ownership of `tensor`, even when it refuses it with `BufferError`. The deleter is called
+/// once, on any thread, after the last handle and pending operation. One of Plait's own exports
+/// gives back the buffer that it was made from.
+[[nodiscard]] Array from_dlpack(DLManagedTensorVersioned* tensor,
+                                const ImportOptions& options = {});
+[[nodiscard]] Array from_dlpack(DLManagedTensor* tensor, const ImportOptions& options = {});
+
+}  // namespace plait

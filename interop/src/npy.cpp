@@ -1,0 +1,100 @@
+#include "plait/interop/npy.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <span>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "npy_header.h"
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+#include "plait/storage/memory.h"
+#include "replacement.h"
+
+namespace plait {
+namespace {
+
+using detail::ArrayMaker;
+using detail::fail;
+
+// Brings elements from the file's form to this machine's.
+void normalise(std::span<std::byte> bytes, const detail::NpyHeader& header) {
+  if (header.dtype == DType::bool_) {
+    for (std::byte& value : bytes) value = std::min(value, std::byte{1});
+  } else if (header.swapped) {
+    const bool complex = detail::info(header.dtype).kind == detail::Kind::complex;
+    const std::int64_t width = item_size(header.dtype) / (complex ? 2 : 1);
+    for (auto at = bytes.begin(); at != bytes.end(); at += width) std::reverse(at, at + width);
+  }
+}
+
+Shape column_major_strides(Shape shape) {
+  std::ranges::reverse(shape);
+  Shape strides = detail::row_major_strides(shape);
+  std::ranges::reverse(strides);
+  return strides;
+}
+
+}  // namespace
+
+Array load(const std::filesystem::path& path, Engine& engine) {
+  const std::string caller = "load: " + path.string();
+  std::error_code error;
+  const std::uintmax_t file_size = std::filesystem::file_size(path, error);
+  if (error == std::errc::not_supported) fail<FileError>(caller, "it is not a regular file");
+  if (error) fail<FileError>(caller, error.message());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail<FileError>(caller, std::generic_category().message(errno));
+
+  const detail::NpyHeader header = detail::read_npy_header(file, caller);
+  std::int64_t size = item_size(header.dtype);
+  try {
+    size *= detail::checked_size(header.shape, header.dtype, caller.c_str());
+  } catch (const ValueError& bad_shape) {
+    throw FileError(bad_shape.what());
+  }
+  const std::int64_t present = static_cast<std::int64_t>(file_size) - file.tellg();
+  if (present < size) {
+    fail<FileError>(caller, "the file is cut short: shape ", header.shape, " of ", header.dtype,
+                    " needs ", size, " bytes of data, but it has ", present);
+  }
+
+  Array array = ArrayMaker::fresh(header.shape, header.dtype, engine, caller.c_str());
+  std::byte* data = detail::first_element(array);
+  if (!file.read(reinterpret_cast<char*>(data), size)) {
+    fail<FileError>(caller, "reading stopped after ", file.gcount(), " of ", size, " bytes");
+  }
+  normalise({data, data + size}, header);
+  if (!header.fortran_order) return array;
+  return ArrayMaker::view(array, header.shape, column_major_strides(header.shape), 0);
+}
+
+void save(const std::filesystem::path& path, const Array& array) {
+  const std::string caller = "save: " + path.string();
+  Engine& engine = detail::engine_of(array, caller.c_str());
+  if (array.dtype() == DType::bfloat16) {
+    fail<TypeError>(caller, ".npy has no bfloat16; convert the array to float32 with astype");
+  }
+  const auto size = static_cast<std::size_t>(array.size() * item_size(array.dtype()));
+  const std::string header = detail::format_npy_header(array.dtype(), array.shape());
+
+  Lease turn = engine.acquire({reads(array)});
+  std::byte* data = detail::first_element(array);
+  std::unique_ptr<detail::Memory> packed;
+  if (!array.contiguous()) {
+    packed = detail::Memory::make(size);
+    detail::gather(packed->data(), array.dtype(), data, array, array.dtype());
+    data = packed->data();
+  }
+  detail::Replacement file(path, caller);
+  file.write(std::as_bytes(std::span(header)));
+  file.write({data, size});
+  turn.release();  // Writers need not wait for the disk.
+  file.commit();
+}
+
+}  // namespace plait

@@ -1,0 +1,65 @@
+#include "replacement.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "plait/interop/npy.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait::detail {
+
+Replacement::Replacement(const std::filesystem::path& path, std::string caller)
+    : caller_(std::move(caller)) {
+  std::error_code error;
+  target_ = std::filesystem::weakly_canonical(path, error);
+  if (error) fail<FileError>(caller_, error.message());
+  struct stat old = {};
+  const bool exists = stat(target_.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) fail<FileError>(caller_, "it is not a regular file");
+  if (exists && access(target_.c_str(), W_OK) != 0) fail_with_errno();
+
+  // Not mkstemp, whose files ignore the umask.
+  static std::atomic<unsigned> serial = 0;
+  while (descriptor_ < 0) {
+    temporary_ = target_.parent_path() /
+                 (".plait-" + std::to_string(getpid()) + "-" + std::to_string(serial++) + ".tmp");
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                       exists ? old.st_mode & 0777 : 0666);
+    if (descriptor_ < 0 && errno != EEXIST) fail_with_errno();
+  }
+  if (exists) fchmod(descriptor_, old.st_mode & 0777);  // Undoes the umask.
+}
+
+Replacement::~Replacement() {
+  close(descriptor_);
+  if (!committed_) unlink(temporary_.c_str());
+}
+
+void Replacement::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_with_errno();
+    if (written > 0) bytes = bytes.subspan(static_cast<std::size_t>(written));
+  }
+}
+
+void Replacement::commit() {
+  // Without the sync, a crash could leave the new name with no contents.
+  if (fsync(descriptor_) != 0 || std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    fail_with_errno();
+  }
+  committed_ = true;
+}
+
+void Replacement::fail_with_errno() const {
+  fail<FileError>(caller_, std::generic_category().message(errno));
+}
+
+}  // namespace plait::detail
