@@ -69,7 +69,7 @@ plait::Array track(const plait::Array& detections, const Frames& frames) {
       const auto* partner = match.data<const std::int64_t>(context);
       auto* length = lengths.data<std::int64_t>(context);
       for (std::size_t i = 0; i < now.size(); ++i) {
-        if (partner[i] >= 0) length[now[i]] += length[earlier.data()[partner[i]]];
+        if (partner[i] >= 0) length[now[i]] += length[earlier[partner[i]]];
       }
     };
     plait::default_engine().push({plait::reads(match), plait::writes(lengths)}, link,

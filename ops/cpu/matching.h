@@ -30,7 +30,7 @@ class GreedyMatcher {
     std::ranges::fill(rows_, -1);
     std::ranges::fill(cols_, -1);
     for (std::int64_t row = 0; row < std::ssize(rows_); ++row) {
-      if (rows_.data()[row] < 0) follow(row, scratch.data());
+      if (rows_[row] < 0) follow(row, scratch.data());
     }
     if (topk > 0) keep_best(topk, scratch.data());
   }
@@ -43,7 +43,7 @@ class GreedyMatcher {
     std::int64_t best = -1;
     T bar = threshold_;
     for (std::int64_t i = 0; i < std::ssize(partners); ++i) {
-      if (better(line[i * step], bar) && partners.data()[i] < 0) [[unlikely]] {
+      if (better(line[i * step], bar) && partners[i] < 0) [[unlikely]] {
         bar = line[i * step];
         best = i;
       }
@@ -62,8 +62,8 @@ class GreedyMatcher {
                                        : best_free(scores_ + here, width, rows_);
       if (next < 0) return;  // Only the start can lack a partner: the others have a predecessor.
       if (last > 0 && next == path[last - 1]) {
-        (at_row ? rows_ : cols_).data()[here] = next;
-        (at_row ? cols_ : rows_).data()[next] = here;
+        (at_row ? rows_ : cols_)[here] = next;
+        (at_row ? cols_ : rows_)[next] = here;
         last -= 2;
       } else if (last == 2 * std::min(std::ssize(rows_), width)) {
         return;  // Reached only if foreign code changes the scores meanwhile.
@@ -75,21 +75,20 @@ class GreedyMatcher {
 
   // A greedy pass that stops after `count` matches has taken the best `count` of a full pass.
   void keep_best(std::int64_t count, std::int64_t* matched) const {
-    std::int64_t* column_of = rows_.data();
     std::int64_t* end = matched;
     for (std::int64_t row = 0; row < std::ssize(rows_); ++row) {
-      if (column_of[row] >= 0) *end++ = row;
+      if (rows_[row] >= 0) *end++ = row;
     }
     if (end - matched <= count) return;
     const auto score = [&](std::int64_t row) {
-      return scores_[row * std::ssize(cols_) + column_of[row]];
+      return scores_[row * std::ssize(cols_) + rows_[row]];
     };
     std::nth_element(matched, matched + count, end, [&](std::int64_t a, std::int64_t b) {
       return score(a) == score(b) ? a < b : better(score(a), score(b));
     });
     for (const std::int64_t row : std::span(matched + count, end)) {
-      cols_.data()[column_of[row]] = -1;
-      column_of[row] = -1;
+      cols_[rows_[row]] = -1;
+      rows_[row] = -1;
     }
   }
 

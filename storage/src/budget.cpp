@@ -40,7 +40,7 @@ constinit std::atomic<std::size_t> explicit_limit = 0;
 constinit std::atomic<bool> configured = false;
 
 // Returns 0 unless `text` is a positive size such as "1000000", "512M" or "1.5 GiB".
-std::size_t parse_size(std::string_view text) {
+std::size_t parse_size(const std::string& text) {
   double number = 0;
   const char* end = text.data() + text.size();
   const char* rest = std::from_chars(text.data(), end, number, std::chars_format::fixed).ptr;
@@ -50,7 +50,7 @@ std::size_t parse_size(std::string_view text) {
   }
   double scale = 1;
   for (const std::string prefix : {"", "K", "M", "G", "T"}) {
-    if (unit == prefix || unit == prefix + "B" || unit == prefix + "IB") {
+    if (unit == prefix || unit == prefix + "B" || (scale > 1 && unit == prefix + "IB")) {
       const double size = number * scale;
       return size >= 1 && size < 0x1p63 ? static_cast<std::size_t>(size) : 0;
     }
@@ -60,6 +60,7 @@ std::size_t parse_size(std::string_view text) {
 }
 
 std::size_t limit_from_environment() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Plait never changes the environment.
   const char* text = std::getenv("PLAIT_MEMORY_LIMIT");
   if (text == nullptr || *text == '\0') return 0;
   if (const std::size_t size = parse_size(text)) return size;
