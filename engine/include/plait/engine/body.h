@@ -90,9 +90,9 @@ class ErasedBody {
   }
 
  public:
-  static constexpr BodyType type = {
-      construct, invoke, std::is_trivially_destructible_v<Stored> ? nullptr : destroy,
-      fits && std::is_trivially_constructible_v<Closure, F&&>, async};
+  static constexpr BodyType type = {construct, invoke,
+                                    std::is_trivially_destructible_v<Stored> ? nullptr : destroy,
+                                    fits&& std::is_trivially_constructible_v<Closure, F&&>, async};
 };
 
 /// Calls `use(Body)` with `callable` erased.

@@ -17,7 +17,8 @@ class FunctionRef<Result(Args...)> {
   template <class F>
     requires(std::invocable<const F&, Args...> && !std::same_as<F, FunctionRef>)
   FunctionRef(const F& callable) noexcept
-      : callable_(std::addressof(callable)), call_([](const void* target, Args... args) -> Result {
+      : callable_(static_cast<const void*>(std::addressof(callable))),
+        call_([](const void* target, Args... args) -> Result {
           return (*static_cast<const F*>(target))(std::forward<Args>(args)...);
         }) {}
 

@@ -1,0 +1,31 @@
+#include "arena.h"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <climits>
+
+namespace plait::detail {
+
+struct Arena::State {
+  tbb::task_arena arena;
+};
+
+Arena::Arena(int workers) : state_(new State{tbb::task_arena(workers, 0)}) {}
+
+Arena::~Arena() { delete state_; }
+
+void Arena::enqueue(Task task, std::uint64_t argument) {
+  state_->arena.enqueue([task, argument] { task(argument); });
+}
+
+Arena::Limit Arena::limit() noexcept {
+  const std::size_t value =
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+  const int threads = value > INT_MAX ? INT_MAX : static_cast<int>(value);
+  static const int unlimited = tbb::info::default_concurrency();
+  return {threads, threads != unlimited};
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,365 @@
+#include "crew.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core.h"
+#include "process.h"
+
+namespace plait::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto tick = 1ms;
+constexpr int ticks_until_dormant = 100;
+constexpr std::uint32_t ticks_until_hand_back = 16;
+/// A worker that has run dry looks again this often. Each look takes a cache line from the pusher,
+/// so it lets a batch gather.
+constexpr auto search_interval = 600ns;
+constexpr auto search_length = 200us;
+
+/// oneTBB tasks of all engines, enqueued or running.
+constinit std::atomic<int> arena_tasks = 0;
+
+}  // namespace
+
+/// One stay of one thread in a seat.
+class Crew::Worker {
+ public:
+  Worker(Crew& crew, unsigned device, bool from_arena) noexcept
+      : crew_(crew), core_(crew.core_), device_(device), from_arena_(from_arena) {
+    current = &crew;
+    if (from_arena) (void)std::fesetenv(&core_.settings.float_modes);
+  }
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() {
+    if (binding_ != nullptr) sched_setaffinity(0, sizeof home_, &home_);
+    current = nullptr;
+  }
+
+  void work() noexcept {
+    const auto join_any = [&](const Operation& owner) { return start(owner); };
+    for (Operation* op = nullptr;;) {
+      if (crew_.epoch() != epoch_) [[unlikely]] {
+        core_.hand_over(std::exchange(op, nullptr));
+        if (!stay()) return;
+      }
+      if (op == nullptr) op = core_.take(all_devices, device_);
+      if (op != nullptr) {
+        start(*op);
+        op = core_.run(*op);
+      } else if (!core_.loops.join(core_, join_any) && !search()) {
+        return;
+      }
+    }
+  }
+
+ private:
+  bool start(const Operation& op) noexcept {
+    if (searching_) [[unlikely]] {
+      searching_ = false;
+      Lock lock(crew_.lock_);
+      --crew_.searching_;
+      crew_.unlock_and_notify(lock, 2);  // Two, so that the crew doubles while work is left over.
+    }
+    if (core_.settings.bound != 0) [[unlikely]]
+      bind(op.queue);
+    return true;
+  }
+
+  void bind(unsigned device) noexcept {
+    const Settings& settings = core_.settings;
+    const cpu_set_t* binding =
+        (settings.bound >> device & 1U) != 0 ? &settings.bindings[device] : nullptr;
+    if (binding == binding_) return;
+    if (binding_ == nullptr) sched_getaffinity(0, sizeof home_, &home_);
+    sched_setaffinity(0, sizeof home_, binding == nullptr ? &home_ : binding);
+    binding_ = binding;
+  }
+
+  /// Waits a little for work. Returns false if it has left its seat instead.
+  bool search() noexcept {
+    if (!searching_) {
+      Lock lock(crew_.lock_);
+      if (crew_.workers_ > crew_.seats_for_workers()) return leave(lock);
+      searching_ = true;
+      rivals_ = ++crew_.searching_;
+      crew_.publish();
+      dry_since_ = {};
+    }
+    const Clock::time_point now = spin_for(search_interval * rivals_);
+    if (dry_since_ == Clock::time_point()) dry_since_ = now;
+    if (now - dry_since_ > search_length / 16) std::this_thread::yield();
+    if (now - dry_since_ < search_length && !crew_.exclusive_) return true;
+    Lock lock(crew_.lock_);
+    if (crew_.keeps_seat_ && crew_.resting_ == 0) crew_.reserved_ = true;
+    return leave(lock);
+  }
+
+  /// Moves on to the next device, unless the seat or the thread is needed elsewhere.
+  bool stay() noexcept {
+    epoch_ = crew_.epoch();
+    device_ = (device_ + 1) % Device::max_cpus;
+    Lock lock(crew_.lock_);
+    if (crew_.workers_ > crew_.seats_for_workers()) return leave(lock);
+    if (!from_arena_ || epoch_ - first_epoch_ < ticks_until_hand_back) return true;
+    // A task that never ends would starve the host's arenas. Invite a successor and return.
+    if (!searching_) ++crew_.searching_;
+    ++crew_.invited_;
+    crew_.publish();
+    lock.unlock();
+    unsigned next = 0;
+    (void)core_.find_work(device_, next);
+    if (!crew_.call_arena(next, true)) crew_.stand_ins_.call();
+    return false;
+  }
+
+  bool leave(Lock& lock) noexcept {
+    --crew_.workers_;
+    if (searching_) --crew_.searching_;
+    crew_.unlock_and_notify(lock);
+    return false;
+  }
+
+  Crew& crew_;
+  Core& core_;
+  unsigned device_;
+  bool from_arena_;
+  bool searching_ = true;
+  int rivals_ = 1;  ///< Searchers look less often the more there are.
+  Clock::time_point dry_since_;
+  std::uint32_t first_epoch_ = crew_.epoch();
+  std::uint32_t epoch_ = first_epoch_;
+  const cpu_set_t* binding_ = nullptr;
+  cpu_set_t home_{};
+};
+
+Crew::Crew(Core& core)
+    : core_(core),
+      exclusive_(core.settings.schedule != Schedule::parallel),
+      // The shuffled schedule lets work gather, so that it has something to shuffle.
+      keeps_seat_(exclusive_ ? core.settings.schedule == Schedule::shuffle
+                             : core.settings.threads >= std::max(2, core.settings.cores)),
+      seats_(exclusive_ ? 1 : core.settings.threads),
+      reserved_(keeps_seat_),
+      stand_ins_(core.settings, "plait-worker",
+                 [this] { arrive(epoch() % Device::max_cpus, false); }),
+      monitor_(core.settings, "plait-monitor", [this] { monitor(); }) {}
+
+int Crew::seats_for_workers() const noexcept {
+  return stopped_ ? 0 : seats_ + lent_ - std::max(callers_, reserved_ ? 1 : 0);
+}
+
+void Crew::publish() noexcept {
+  const bool wanted =
+      !stopped_ && (dormant_ || (searching_ == 0 && workers_ < seats_for_workers()));
+  if (wanted_.load(std::memory_order_relaxed) != wanted) wanted_.store(wanted);
+}
+
+/// Ends every change that may free a seat or end a search: work added before it found no worker
+/// wanted.
+void Crew::unlock_and_notify(Lock& lock, int workers) noexcept {
+  publish();
+  lock.unlock();
+  if (wanted_.load()) recruit(workers);
+}
+
+void Crew::recruit(int workers) noexcept {
+  unsigned device = 0;
+  if (!core_.find_work(epoch() % Device::max_cpus, device)) return;
+  read_host_limit();
+  Lock lock(lock_);
+  const bool was_dormant = std::exchange(dormant_, false);
+  workers = searching_ != 0 ? 0 : std::clamp(seats_for_workers() - workers_, 0, workers);
+  workers_ += workers;
+  searching_ += workers;
+  invited_ += workers;
+  publish();
+  lock.unlock();
+  for (; workers != 0; --workers) {
+    if (!call_arena(device, false)) stand_ins_.call();
+  }
+  if (was_dormant) monitor_.call();
+}
+
+void Crew::read_host_limit() noexcept {
+  if (is_forked_child()) return;  // Its oneTBB has no workers, and its locks may be held.
+  const Arena::Limit limit = Arena::limit();
+  arena_workers_.store(limit.threads - 1, std::memory_order_relaxed);
+  if (exclusive_) return;
+  const std::lock_guard lock(lock_);
+  seats_ = std::min(core_.settings.threads, limit.set_by_host ? limit.threads : INT_MAX);
+  if (seats_ == 1 && keeps_seat_ && !pusher_helped_) reserved_ = false;
+}
+
+bool Crew::call_arena(unsigned device, bool returning) noexcept {
+  const int workers = arena_workers_.load(std::memory_order_relaxed);
+  if (arena_tasks.fetch_add(1) - (returning ? 1 : 0) < workers) {
+    try {
+      const std::lock_guard lock(arena_mutex_);
+      if (!arenas_closed_) {
+        std::unique_ptr<Arena>& arena = arenas_[device];
+        if (!arena) arena = std::make_unique<Arena>(std::min(workers, core_.settings.threads));
+        arena->enqueue(arrive_from_arena, core_.id * Device::max_cpus + device);
+        return true;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a stand-in comes instead.
+    }
+  }
+  arena_tasks.fetch_sub(1);
+  return false;
+}
+
+void Crew::arrive_from_arena(std::uint64_t ticket) noexcept {
+  if (const std::shared_ptr<Core> core = find_engine(ticket / Device::max_cpus)) {
+    core->crew->arrive(ticket % Device::max_cpus, true);
+  }
+  arena_tasks.fetch_sub(1);
+}
+
+void Crew::arrive(unsigned device, bool from_arena) noexcept {
+  {
+    const std::lock_guard lock(lock_);
+    if (invited_ == 0) return;  // Another thread came first.
+    --invited_;
+    ++arrivals_;
+  }
+  Worker(*this, device, from_arena).work();
+}
+
+bool Crew::enter(Caller caller) noexcept {
+  if (try_enter(caller, false)) return true;
+  if (caller == Caller::serial) {
+    for (Backoff backoff; !try_enter(caller, false);) backoff();
+    return true;
+  }
+  if (caller == Caller::waiter || exclusive_) return false;
+  // A worker leaves after its current body. If that is a long one, help all the same.
+  const Clock::time_point deadline = Clock::now() + 2 * tick;
+  for (unsigned device = 0; core_.pending() >= Core::window && core_.find_work(0, device);) {
+    std::this_thread::yield();
+    if (try_enter(caller, Clock::now() > deadline)) return true;
+  }
+  return false;
+}
+
+bool Crew::try_enter(Caller caller, bool force) noexcept {
+  const std::lock_guard lock(lock_);
+  const bool full = workers_ + callers_ >= seats_ + lent_;
+  if (caller == Caller::pusher) {
+    if (searching_ != 0 && !force) return false;  // An idle worker has the better claim.
+    reserved_ = pusher_helped_ = true;
+    overdue_ = full && !exclusive_ && (force || overdue_);
+    if (full) epoch_.fetch_add(1, std::memory_order_relaxed);
+    if (full && !overdue_) return false;
+  } else if (full) {
+    if (invited_ == 0 || workers_ + callers_ > seats_ + lent_) return false;
+    --invited_;  // Being here already, the caller takes the invited worker's seat.
+    --searching_;
+    --workers_;
+  }
+  ++callers_;
+  publish();
+  current = this;
+  return true;
+}
+
+void Crew::leave(Caller caller) noexcept {
+  current = nullptr;
+  Lock lock(lock_);
+  --callers_;
+  if (caller == Caller::pusher) pusher_helped_ = true;
+  if (caller == Caller::pusher || keeps_seat_) reserved_ = true;
+  unlock_and_notify(lock);
+}
+
+void Crew::count_resting(int change) noexcept {
+  Lock lock(lock_);
+  resting_ += change;
+  reserved_ = keeps_seat_ && change < 0;
+  unlock_and_notify(lock);
+}
+
+void Crew::lend() noexcept {
+  Lock lock(lock_);
+  ++lent_;
+  unlock_and_notify(lock);
+}
+
+void Crew::reclaim() noexcept {
+  for (Backoff backoff;; backoff()) {
+    const std::lock_guard lock(lock_);
+    if (exclusive_ && !stopped_ && workers_ + callers_ >= seats_ + lent_) continue;
+    --lent_;
+    publish();
+    return;
+  }
+}
+
+bool Crew::busy() noexcept {
+  const std::lock_guard lock(lock_);
+  return workers_ - searching_ + callers_ - lent_ > 0;
+}
+
+void Crew::monitor() noexcept {
+  // A program that pushes this often in a tick is taken to be using its core.
+  const std::uint64_t busy_pushes = exclusive_ ? 1 : 32;
+  const int patience = exclusive_ ? 50 : 1;
+  std::uint64_t pushes = core_.outside_pushes.load(std::memory_order_relaxed);
+  std::uint64_t late_arrival = UINT64_MAX;
+  for (int quiet = 0, idle = 0; idle < ticks_until_dormant;) {
+    const std::uint32_t ticket = alarm_.ticket();
+    if (const std::lock_guard lock(lock_); stopped_) return;
+    alarm_.sleep(ticket, tick);
+
+    read_host_limit();
+    unsigned device = 0;
+    const bool work = core_.find_work(0, device);
+    const std::uint64_t before =
+        std::exchange(pushes, core_.outside_pushes.load(std::memory_order_relaxed));
+    Lock lock(lock_);
+    const bool pushing =
+        std::exchange(pusher_helped_, false) ||
+        (keeps_seat_ && (seats_ > 1 || exclusive_) && pushes - before >= busy_pushes);
+    quiet = pushing ? 0 : std::min(quiet + 1, patience);
+    if (pushing) reserved_ = resting_ == 0 || reserved_;
+    if (quiet == patience && (work || !keeps_seat_)) reserved_ = false;
+    // oneTBB's workers may be busy with the host's tasks.
+    const bool late = invited_ != 0 && arrivals_ == late_arrival;
+    late_arrival = invited_ != 0 ? arrivals_ : UINT64_MAX;
+    idle = work || pushes != before || workers_ + callers_ != 0 ? 0 : idle + 1;
+    if (idle == ticks_until_dormant) dormant_ = true;
+    epoch_.fetch_add(1, std::memory_order_relaxed);
+    unlock_and_notify(lock);
+    if (late) stand_ins_.call();
+  }
+  core_.trim();
+}
+
+void Crew::stop() noexcept {
+  for (Backoff backoff;; backoff()) {
+    const std::lock_guard lock(lock_);
+    stopped_ = true;
+    workers_ -= std::exchange(invited_, 0);
+    publish();
+    epoch_.fetch_add(1, std::memory_order_relaxed);
+    if (workers_ == 0) break;
+  }
+  alarm_.notify();
+  monitor_.stop();
+  stand_ins_.stop();
+  const std::lock_guard lock(arena_mutex_);
+  arenas_closed_ = true;
+  arenas_ = {};
+}
+
+void Crew::disown() noexcept {
+  stopped_ = true;
+  wanted_ = false;
+  ++epoch_;
+  lock_.unlock();
+}
+
+}  // namespace plait::detail

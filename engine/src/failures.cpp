@@ -1,0 +1,124 @@
+#include "failures.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+
+namespace plait::detail {
+namespace {
+
+/// A program that never calls `wait_all` keeps this many failures that no variable holds.
+constexpr std::size_t listed = 64;
+
+bool is_cancellation(const std::exception_ptr& cause) noexcept {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const Cancelled&) {
+    return true;
+  } catch (const OpError& error) {  // A blocking body passed on what its wait threw.
+    return error.cause() && is_cancellation(error.cause());
+  } catch (...) {
+    return false;
+  }
+}
+
+void sort_by_push(std::vector<FailurePtr>& failures) {
+  std::sort(failures.begin(), failures.end(),
+            [](const FailurePtr& a, const FailurePtr& b) { return a->seq < b->seq; });
+}
+
+}  // namespace
+
+std::exception_ptr make_error(const char* message) noexcept {
+  try {
+    throw Error(message);
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+Failures::Failures() : compact_at_(2 * listed), no_memory_(std::make_shared<Failure>()) {
+  no_memory_->cause = std::make_exception_ptr(std::bad_alloc());
+}
+
+FailurePtr Failures::add(std::uint64_t seq, std::string_view name, std::source_location site,
+                         const std::exception_ptr& cause) noexcept {
+  try {
+    FailurePtr failure = std::make_shared<Failure>();
+    failure->seq = seq;
+    failure->name = name;
+    failure->site = site;
+    failure->cause = cause;
+    if (is_cancellation(cause)) return failure;
+    std::vector<FailurePtr> dropped;
+    const std::lock_guard guard(lock);
+    if (unreported_.size() >= compact_at_) compact(dropped);
+    unreported_.push_back(failure);
+    return failure;
+  } catch (const std::bad_alloc&) {
+    const std::lock_guard guard(lock);
+    ++unlisted_;
+    return no_memory_;
+  }
+}
+
+void Failures::compact(std::vector<FailurePtr>& dropped) {
+  dropped.reserve(unreported_.size());
+  sort_by_push(unreported_);
+  std::size_t beyond_waits = 0;
+  for (FailurePtr& failure : unreported_) {
+    const bool held = failure.use_count() > 1;  // By a variable, so a wait may yet report it.
+    const bool reported = failure->reported;
+    if (!reported && (held || ++beyond_waits <= listed)) continue;
+    if (!reported) ++unlisted_;
+    dropped.push_back(std::move(failure));
+  }
+  std::erase(unreported_, nullptr);
+  compact_at_ = 2 * std::max(listed, unreported_.size());
+}
+
+FailurePtr Failures::of_inputs(const Operation& op) noexcept {
+  FailurePtr earliest;
+  for (const Use use : op.uses) {
+    const FailurePtr& failure = use.var().failure;
+    if (use.mode() == Mode::overwrite || !failure) continue;
+    if (!earliest || failure->seq < earliest->seq) earliest = failure;
+  }
+  return earliest;
+}
+
+void Failures::settle(const Operation& op, const FailurePtr& failure) noexcept {
+  for (const Use use : op.uses) {
+    if (failure ? use.mode() != Mode::read : use.mode() == Mode::overwrite) set(use.var(), failure);
+  }
+}
+
+void Failures::set(Variable& var, FailurePtr failure) noexcept {
+  if (var.failure == failure) return;
+  const std::lock_guard guard(lock);
+  if (!var.failure) failed_.fetch_add(1, std::memory_order_relaxed);
+  if (!failure) failed_.fetch_sub(1, std::memory_order_relaxed);
+  var.failure.swap(failure);  // A parameter is destroyed after the guard.
+}
+
+FailurePtr Failures::of(const Variable& var) noexcept {
+  if (!any()) return nullptr;
+  const std::lock_guard guard(lock);
+  return var.failure;
+}
+
+Failures::Unreported Failures::take_unreported() {
+  Unreported result;
+  {
+    const std::lock_guard guard(lock);
+    result.earliest.swap(unreported_);
+    result.count = std::exchange(unlisted_, 0);
+  }
+  std::erase_if(result.earliest, [](const FailurePtr& f) { return f->reported.exchange(true); });
+  sort_by_push(result.earliest);
+  result.count += result.earliest.size();
+  if (result.earliest.empty() && result.count != 0) result.earliest.push_back(no_memory_);
+  return result;
+}
+
+}  // namespace plait::detail

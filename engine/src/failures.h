@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "operation.h"
+#include "plait/engine/error.h"
+#include "spin.h"
+#include "variable.h"
+
+namespace plait::detail {
+
+/// An operation that failed by itself. The variables that it failed share it, and so do those of
+/// the operations skipped because of it.
+struct Failure {
+  std::uint64_t seq = 0;
+  std::string name;
+  std::source_location site;
+  std::exception_ptr cause;
+  std::atomic<bool> reported = false;
+
+  [[nodiscard]] OpError error(std::size_t others = 0) const { return {name, site, cause, others}; }
+};
+using FailurePtr = std::shared_ptr<Failure>;
+
+/// Which variables have failed, and which failures no wait has reported. A failure holds a user's
+/// exception, so none is ever destroyed under the lock.
+class Failures {
+ public:
+  Failures();
+
+  /// If not, operations need not look at their variables. Relaxed, since a failure that matters to
+  /// an operation happened before it.
+  [[nodiscard]] bool any() const noexcept { return failed_.load(std::memory_order_relaxed) != 0; }
+
+  [[nodiscard]] FailurePtr add(std::uint64_t seq, std::string_view name, std::source_location site,
+                               const std::exception_ptr& cause) noexcept;
+  [[nodiscard]] FailurePtr add(const Operation& op, const std::exception_ptr& cause) noexcept {
+    return add(op.number(), op.name(), op.site, cause);
+  }
+
+  /// The earliest failure among the variables whose value `op` uses. It must be `op`'s turn.
+  [[nodiscard]] static FailurePtr of_inputs(const Operation& op) noexcept;
+  /// Fails the variables that `op` modifies or, if `failure` is null, heals those it overwrites.
+  void settle(const Operation& op, const FailurePtr& failure) noexcept;
+  void set(Variable& var, FailurePtr failure) noexcept;
+  [[nodiscard]] FailurePtr of(const Variable& var) noexcept;
+
+  struct Unreported {
+    std::vector<FailurePtr> earliest;  ///< In push order.
+    std::size_t count = 0;
+  };
+  /// Afterwards they all count as reported.
+  [[nodiscard]] Unreported take_unreported();
+
+  alignas(apart) SpinLock lock;
+
+ private:
+  void compact(std::vector<FailurePtr>& dropped);
+
+  std::vector<FailurePtr> unreported_;
+  std::size_t unlisted_ = 0;  ///< Unreported failures that are only counted.
+  std::size_t compact_at_;
+  FailurePtr no_memory_;  ///< Stands in for a failure that there was no memory to describe.
+  alignas(apart) std::atomic<std::size_t> failed_ = 0;
+};
+
+/// Makes an `Error` for a failure's cause, where throwing is not possible.
+[[nodiscard]] std::exception_ptr make_error(const char* message) noexcept;
+
+}  // namespace plait::detail

@@ -1,0 +1,96 @@
+#include "loops.h"
+
+#include <algorithm>
+#include <exception>
+#include <mutex>
+#include <string>
+
+#include "core.h"
+
+namespace plait::detail {
+
+struct Loops::Loop {
+  Operation& op;
+  std::int64_t count;
+  std::int64_t grain;
+  std::int64_t pieces;
+  Piece piece;
+  std::atomic<Loop*> next = nullptr;
+  std::atomic<std::int64_t> taken = 0;
+  std::atomic<int> guests = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error = nullptr;
+
+  /// Runs the next pieces. Returns false if none is left.
+  bool advance(int threads) noexcept {
+    // Long runs at first, so that small pieces are cheap; single ones at the end, for balance.
+    std::int64_t first = taken.load(std::memory_order_relaxed);
+    std::int64_t last = 0;
+    do {
+      if (first == pieces) return false;
+      last = first + std::clamp<std::int64_t>((pieces - first) / threads / 16, 1, 1024);
+    } while (!taken.compare_exchange_weak(first, last, std::memory_order_relaxed));
+    try {
+      for (; first != last && !failed.load(std::memory_order_relaxed); ++first) {
+        const std::int64_t begin = first * grain;
+        piece(begin, begin + std::min(grain, count - begin));
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+    return !failed.load(std::memory_order_relaxed);
+  }
+};
+
+void Loops::run(Core& core, Operation& op, std::int64_t count, std::int64_t grain, Piece piece) {
+  if (count < 0 || grain < 1) {
+    throw Error("parallel_for: count is " + std::to_string(count) + " and grain is " +
+                std::to_string(grain) + ", but they must be at least 0 and 1");
+  }
+  const Frame frame(core, &op);
+  Loop loop{op, count, grain, count / grain + (count % grain == 0 ? 0 : 1), piece};
+  const bool shared = loop.pieces > 1 && core.settings.schedule == Schedule::parallel;
+  if (shared) {
+    {
+      const std::lock_guard lock(lock_);
+      loop.next.store(open_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+      open_.store(&loop);
+    }
+    core.crew->notify();
+  }
+  while (loop.advance(core.settings.threads)) {
+  }
+  if (shared) close(loop);
+  for (Backoff backoff; loop.guests.load(std::memory_order_acquire) != 0;) backoff();
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+bool Loops::join(Core& core, FunctionRef<bool(const Operation&)> admit) noexcept {
+  if (!any()) return false;
+  Loop* loop = nullptr;
+  {
+    const std::lock_guard lock(lock_);
+    loop = open_.load(std::memory_order_relaxed);
+    if (loop == nullptr) return false;
+    loop->guests.fetch_add(1, std::memory_order_relaxed);
+  }
+  const bool admitted = admit(loop->op);
+  if (admitted) {
+    const Frame frame(core, &loop->op);
+    const std::uint32_t epoch = core.crew->epoch();
+    bool more = true;
+    while (more && core.crew->epoch() == epoch) more = loop->advance(core.settings.threads);
+    if (!more) close(*loop);
+  }
+  loop->guests.fetch_sub(1, std::memory_order_release);
+  return admitted;
+}
+
+void Loops::close(Loop& loop) noexcept {
+  const std::lock_guard lock(lock_);
+  for (std::atomic<Loop*>* link = &open_; Loop* entry = link->load(); link = &entry->next) {
+    if (entry == &loop) return link->store(loop.next.load());
+  }
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,51 @@
+#include "plain_threads.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "text.h"
+
+namespace plait::detail {
+
+void PlainThreads::call() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    if (stopped_) return;
+    try {
+      for (++calls_; idle_ < calls_; ++idle_) threads_.emplace_back([this] { serve(); });
+    } catch (const std::exception&) {
+      if (!std::exchange(warned_, true)) warn("cannot start a thread; work waits for the others");
+    }
+  }
+  wake_.notify_one();
+}
+
+void PlainThreads::stop() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+void PlainThreads::serve() noexcept {
+  // A new thread inherits these from whichever thread needed it.
+  pthread_setname_np(pthread_self(), name_);
+  (void)std::fesetenv(&settings_.float_modes);
+  if (settings_.bound != 0) sched_setaffinity(0, sizeof settings_.affinity, &settings_.affinity);
+
+  for (std::unique_lock lock(mutex_);; ++idle_) {
+    wake_.wait(lock, [&] { return stopped_ || calls_ != 0; });
+    if (stopped_) return;
+    --calls_;
+    --idle_;
+    lock.unlock();
+    job_();
+    lock.lock();
+  }
+}
+
+}  // namespace plait::detail

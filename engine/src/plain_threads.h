@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "settings.h"
+
+namespace plait::detail {
+
+/// Threads that each call one job when asked. They start on demand and last until `stop`.
+class PlainThreads {
+ public:
+  PlainThreads(const Settings& settings, const char* name, std::function<void()> job)
+      : settings_(settings), name_(name), job_(std::move(job)) {}
+
+  /// Has a thread that is not in the job call it once. If the system gives no new thread, it says
+  /// so, and the call waits for an old one.
+  void call() noexcept;
+  /// Waits for the calls in progress, and drops the others.
+  void stop() noexcept;
+
+ private:
+  void serve() noexcept;
+
+  const Settings& settings_;
+  const char* name_;
+  std::function<void()> job_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::size_t calls_ = 0;
+  std::size_t idle_ = 0;
+  bool stopped_ = false;
+  bool warned_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,156 @@
+#include "process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "core.h"
+#include "fork.h"
+#include "plait/engine/extension.h"
+
+namespace plait::detail {
+namespace {
+
+struct Process {
+  std::mutex mutex;  ///< Guards the next two.
+  std::vector<Core*> engines;
+  std::vector<std::mutex*> locked_across_fork;
+
+  std::mutex fork_mutex;  ///< Guards the next one.
+  std::vector<std::shared_ptr<Core>> forking;
+};
+
+/// Never destroyed: oneTBB's workers may look an engine up while statics go.
+Process& process() {
+  static auto* const instance = new Process;
+  return *instance;
+}
+
+constinit std::atomic<bool> forked_child = false;
+
+std::vector<std::shared_ptr<Core>> engines() {
+  std::vector<std::shared_ptr<Core>> result;
+  const std::lock_guard lock(process().mutex);
+  result.reserve(process().engines.size());
+  for (Core* core : process().engines) {
+    if (std::shared_ptr<Core> alive = core->weak_from_this().lock())
+      result.push_back(std::move(alive));
+  }
+  return result;
+}
+
+/// Says whether the operations that this thread is inside must not be waited for.
+void excuse_own_operations(bool excused) noexcept {
+  for (const Frame* frame = Frame::current; frame != nullptr; frame = frame->outer) {
+    if (frame->op == nullptr) continue;
+    if (excused) {
+      frame->op->notes.fetch_or(Operation::excused);
+    } else {
+      frame->op->notes.fetch_and(Operation::keeps);
+    }
+  }
+}
+
+void drain_at_exit() noexcept {
+  excuse_own_operations(true);
+  const Team::Absence absence;
+  for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
+}
+
+/// Exit destroys the main thread's thread-locals first, so queued work finishes while every static
+/// that it may use is alive. The engines stay open for those statics' destructors.
+struct DrainBeforeStatics {
+  ~DrainBeforeStatics() { drain_at_exit(); }
+};
+
+void before_fork() noexcept {
+  excuse_own_operations(true);
+  std::optional<Team::Absence> absence(std::in_place);
+  Process& all = process();
+  all.fork_mutex.lock();
+  all.forking = engines();
+  for (const std::shared_ptr<Core>& core : all.forking) hold_pushes(*core, true);
+  for (const std::shared_ptr<Core>& core : all.forking) drain_for_fork(*core);
+  absence.reset();
+  all.mutex.lock();
+  for (Core* core : all.engines) {
+    core->order.lock();
+    core->failures.lock.lock();
+  }
+  for (std::mutex* mutex : all.locked_across_fork) mutex->lock();
+}
+
+void after_fork(bool child) noexcept {
+  Process& all = process();
+  for (std::mutex* mutex : all.locked_across_fork) mutex->unlock();
+  for (Core* core : all.engines) {
+    core->failures.lock.unlock();
+    if (child) restart_in_child(*core);
+    core->order.unlock();
+  }
+  all.mutex.unlock();
+  const std::vector<std::shared_ptr<Core>> held = std::move(all.forking);
+  for (const std::shared_ptr<Core>& core : held) hold_pushes(*core, false);
+  all.fork_mutex.unlock();
+  excuse_own_operations(false);
+}
+
+/// Made before the program's own statics, and so destroyed after them.
+struct Hooks {
+  Hooks() noexcept {
+    (void)process();
+    if (gettid() == getpid()) {
+      static thread_local const DrainBeforeStatics guard;
+    }
+    pthread_atfork(
+        before_fork, [] { after_fork(false); },
+        [] {
+          forked_child = true;
+          after_fork(true);
+        });
+  }
+  Hooks(const Hooks&) = delete;
+  Hooks& operator=(const Hooks&) = delete;
+  ~Hooks() {
+    excuse_own_operations(true);
+    const Team::Absence absence;
+    for (const std::shared_ptr<Core>& core : engines()) core->end();
+  }
+};
+[[gnu::init_priority(101)]] const Hooks hooks;
+
+}  // namespace
+
+void remember_engine(Core& core) {
+  const std::lock_guard lock(process().mutex);
+  // For an exit from another thread, which has no guard.
+  static const bool registered = std::atexit(drain_at_exit) == 0;
+  if (!registered) throw std::bad_alloc();
+  process().engines.push_back(&core);
+}
+
+void forget_engine(Core& core) noexcept {
+  const std::lock_guard lock(process().mutex);
+  std::erase(process().engines, &core);
+}
+
+std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept {
+  const std::lock_guard lock(process().mutex);
+  for (Core* core : process().engines) {
+    if (core->id == id) return core->weak_from_this().lock();
+  }
+  return nullptr;
+}
+
+bool is_forked_child() noexcept { return forked_child.load(std::memory_order_relaxed); }
+
+void lock_across_fork(std::mutex& mutex) {
+  const std::lock_guard lock(process().mutex);
+  process().locked_across_fork.push_back(&mutex);
+}
+
+}  // namespace plait::detail

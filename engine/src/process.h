@@ -1,0 +1,21 @@
+#pragma once
+
+// What the engines of a process have in common: their list, exit and fork.
+
+#include <cstdint>
+#include <memory>
+
+namespace plait::detail {
+
+struct Core;
+
+/// Has `core` drained at exit and across `fork`, until it is forgotten.
+void remember_engine(Core& core);
+void forget_engine(Core& core) noexcept;
+
+/// Null if the engine with this id is gone.
+[[nodiscard]] std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept;
+
+[[nodiscard]] bool is_forked_child() noexcept;
+
+}  // namespace plait::detail

@@ -1,0 +1,329 @@
+// How an operation joins the order.
+
+#include <algorithm>
+#include <climits>
+#include <new>
+#include <string>
+
+#include "core.h"
+#include "recording.h"
+#include "text.h"
+
+namespace plait::detail {
+namespace {
+
+[[noreturn, gnu::cold]] void refuse(std::string_view caller, std::size_t index,
+                                    const Variable* var) {
+  std::string text = std::string(caller) + ": ";
+  if (var == nullptr) {
+    text += "the variable is empty (never made, or moved from)";
+  } else {
+    text += (var->name.empty() ? "the variable" : "variable " + quote(var->name)) +
+            " belongs to another engine";
+  }
+  throw Error(index == 0 ? text
+                         : text + ", at index " + std::to_string(index) + " of the access list");
+}
+
+/// A fixed scramble (the finaliser of SplitMix64), so that a seed gives one order.
+int shuffled_priority(std::uint64_t seed, std::uint64_t seq) noexcept {
+  std::uint64_t x = (seed * 0x632be59bd9b4e019 + seq) * 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 30U) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27U) * 0x94d049bb133111eb;
+  return static_cast<int>(x >> 33U);
+}
+
+/// Adds `earlier` to what `op` comes after, once.
+inline void follow(Core& core, Operation& op, Ref earlier) {
+  if ((op.traits & Operation::traced) != 0) [[unlikely]]
+    op.event->follow(earlier.seq);
+  if (!core.records.current(earlier) || earlier.op->mark == core.marks) return;
+  earlier.op->mark = core.marks;
+  op.after.append(earlier.op, core.records.pool());
+}
+
+/// Orders `op` after every pending use of `var`. Those in `since` follow the writer themselves.
+inline void follow_all(Core& core, Operation& op, const Variable& var) {
+  if (var.since.empty()) return follow(core, op, var.writer);
+  for (const Ref earlier : var.since) follow(core, op, earlier);
+}
+
+/// Drops the references that no longer matter, and grows the list unless that half empties it.
+void make_room(Core& core, Variable& var) {
+  const Ref* const end = std::remove_if(var.since.begin(), var.since.end(), [&](Ref ref) {
+    return !core.records.current(ref) && !core.tracer.covers(ref.seq);
+  });
+  var.since.resize(static_cast<std::size_t>(end - var.since.begin()));
+  if (var.since.size() > var.since.capacity() / 2) {
+    var.since.reserve(std::size_t{var.since.capacity()} * 4, core.records.pool());
+  }
+}
+
+/// Gives back a record that has not been committed, unless it is dismissed.
+class Reservation {
+ public:
+  explicit Reservation(Operation& op) noexcept : op_(&op) { op.traits = 0; }
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() {
+    if (op_ == nullptr) return;
+    op_->stop = {};
+    Tracer::discard(*op_);
+    op_->state.store(Operation::vacant, std::memory_order_release);
+  }
+  void dismiss() noexcept { op_ = nullptr; }
+
+ private:
+  Operation* op_;
+};
+
+/// Pushes an operation of the engine's own after every pending use of `var`. It names no variable.
+Operation& push_upkeep(Core& core, Variable& var, const Request& request, bool traced) {
+  Operation& op = core.take_record();
+  Reservation reservation(op);
+  core.describe(op, request, core.records.pool());
+  request.body.type->construct(op.closure.data(), request.body.source);
+  if (traced) core.tracer.begin(op);
+  ++core.marks;
+  follow_all(core, op, var);
+  reservation.dismiss();
+  core.commit(op);
+  // `wait_all` covers it if it covers all that it comes after.
+  op.origin = 0;
+  for (const Operation* earlier : op.after) op.origin = std::max(op.origin, earlier->origin);
+  var.writer = {&op, op.seq};
+  var.since.resize(0);
+  core.enqueue(op);
+  return op;
+}
+
+/// Where readers follow commuters or the reverse, one operation stands between the two groups. Each
+/// of the later ones would otherwise list all the earlier ones.
+[[gnu::noinline]] void join(Core& core, Variable& var) {
+  const PushOptions options{.name = "(join)", .priority = INT_MAX};
+  push_upkeep(core, var, {{}, no_body(), options, {}, Kind::upkeep}, true);
+  core.crew->notify();
+}
+
+/// Whether it can wait its turn in the ring, unexamined.
+inline bool is_ordinary(const Core& core, const Operation& op) noexcept {
+  return op.priority == 0 && op.route == Lane::compute &&
+         core.settings.schedule == Schedule::parallel;
+}
+
+/// Under the serial schedule, runs `op` if it is ready, and all else that is.
+[[gnu::noinline]] void run_serially(Core& core, Operation& op) noexcept {
+  const Crew::Seat seat(*core.crew, Crew::Caller::serial);
+  core.examine(op);
+  unsigned device = 0;
+  for (Operation* next = nullptr; next != nullptr || (next = core.take(1, device)) != nullptr;) {
+    next = core.run(*next);
+  }
+}
+
+}  // namespace
+
+Body no_body() noexcept {
+  static constexpr auto nothing = [] {};
+  return {&ErasedBody<decltype(nothing)&, false>::type, &nothing};
+}
+
+void Core::check(AccessList accesses, std::string_view caller) const {
+  for (std::size_t i = 0; i < accesses.size(); ++i) {
+    const Variable* var = Internals::variable(accesses[i]);
+    if (var == nullptr || var->core.get() != this) [[unlikely]]
+      refuse(caller, i, var);
+  }
+}
+
+void Core::check(const Request& request, std::string_view caller) const {
+  check(request.accesses, caller);
+  const int device = request.options.device.index();
+  if (device < 0 || device >= Device::max_cpus) [[unlikely]] {
+    throw Error(std::string(caller) + ": there is no device cpu(" + std::to_string(device) +
+                "); the indices run from 0 to 63");
+  }
+  if (request.options.lane > Lane::blocking) [[unlikely]] {
+    throw Error(std::string(caller) + ": the lane must be compute, copy or blocking");
+  }
+}
+
+void Core::describe(Operation& op, const Request& request, Pool& pool) {
+  const PushOptions& options = request.options;
+  op.kind = request.kind;
+  op.type = request.body.type;
+  op.site = request.site;
+  op.recording = request.recording;
+  op.priority = options.priority;
+  op.lane = options.lane;
+  op.route = settings.schedule == Schedule::serial ? Lane::compute : options.lane;
+  op.device = static_cast<std::uint8_t>(options.device.index());
+  op.queue = settings.schedule == Schedule::parallel ? op.device : 0;
+  queues.require(op.queue);
+  op.traits = options.always ? Operation::always : 0;
+  if (options.stop.stop_possible()) {
+    op.stop = options.stop;
+    op.traits |= Operation::stoppable;
+  }
+  if (const std::string_view name = options.name.view(); !name.empty()) {
+    if (name.size() > op.label.capacity()) op.label.reserve(name.size(), pool);
+    op.label.resize(name.copy(op.label.begin(), name.size()));
+  }
+
+  if (request.accesses.size() > op.uses.capacity()) op.uses.reserve(request.accesses.size(), pool);
+  const std::uint64_t mark = ++marks;
+  Use* const uses = op.uses.begin();
+  std::uint32_t count = 0;
+  for (const Access& access : request.accesses) {
+    Variable* const var = Internals::variable(access);
+    // A lease or a graph takes commuting updates in order, which is one of the orders allowed.
+    const Mode mode =
+        access.mode() == Mode::commute && op.kind != Kind::body ? Mode::write : access.mode();
+    if (var->mark != mark) {
+      var->mark = mark;
+      var->place = count;
+      uses[count++] = {var, mode};
+    } else if (uses[var->place].mode() != mode) {
+      uses[var->place] = {var, Mode::write};
+    }
+    if (mode == Mode::commute) op.traits |= Operation::commutes;
+  }
+  op.uses.resize(count);
+}
+
+void Core::order_after(Operation& op) {
+  for (const Use use : op.uses) {
+    Variable& var = use.var();
+    if (!use.shared()) continue;
+    if (var.commuting != (use.mode() == Mode::commute) && !var.since.empty()) join(*this, var);
+    if (var.since.size() == var.since.capacity()) make_room(*this, var);
+  }
+  tracer.begin(op);
+  ++marks;
+  for (const Use use : op.uses) {
+    if (use.shared()) {
+      follow(*this, op, use.var().writer);
+    } else {
+      follow_all(*this, op, use.var());
+    }
+  }
+}
+
+void Core::commit(Operation& op) noexcept {
+  if (op.kind == Kind::run) next_seq += op.recording->nodes.size();  // Their numbers come first.
+  op.seq = op.origin = next_seq++;
+  if (Frame::current != nullptr) {
+    if (const Operation* parent = Frame::operation_of(*this)) op.origin = origin_of(*parent);
+  } else if (op.kind != Kind::upkeep) {
+    outside_pushes.store(outside_pushes.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+  }
+  for (const Use use : op.uses) {
+    Variable& var = use.var();
+    if (use.shared()) {
+      var.commuting = use.mode() == Mode::commute;
+      var.since.append({&op, op.seq});
+    } else {
+      var.writer = {&op, op.seq};
+      var.since.resize(0);
+    }
+    if (use.mode() != Mode::read && op.kind != Kind::upkeep) {
+      var.version.store(var.version.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    }
+  }
+  pushed.store(pushed.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  open(op, op.seq);
+}
+
+void Core::open(Operation& op, std::uint64_t seq) const noexcept {
+  if (settings.schedule != Schedule::parallel) [[unlikely]] {
+    op.priority = settings.schedule == Schedule::serial ? 0 : shuffled_priority(settings.seed, seq);
+  }
+  op.open(seq);
+}
+
+void Core::enqueue(Operation& op) noexcept {
+  if (!is_ordinary(*this, op)) return examine(op);
+  for (Queue& queue = queues[op.queue]; !queue.add_fresh(op);) {
+    if (Operation* oldest = queue.take_fresh()) examine(*oldest);
+  }
+}
+
+// Flattened, since this is the path that every operation takes.
+[[gnu::flatten]] void Core::push(const Request& request) {
+  check(request, "push");
+  const BodyType& type = *request.body.type;
+  OrderLock lock(order);
+  if (pushed.load(std::memory_order_relaxed) >= admit_at) [[unlikely]]
+    admit(lock);
+  Operation& op = take_record();
+  Reservation reservation(op);
+  describe(op, request, records.pool());
+
+  // Moving a closure may run user code, and then the lock is let go.
+  if (!type.plain) lock.unlock();
+  type.construct(op.closure.data(), request.body.source);
+  try {
+    if (!type.plain) {
+      lock.lock();
+      if (forking || closing) [[unlikely]]
+        admit(lock);
+    }
+    order_after(op);
+  } catch (...) {
+    if (lock) lock.unlock();
+    if (type.destroy != nullptr) type.destroy(op.closure.data());
+    throw;
+  }
+  reservation.dismiss();
+  commit(op);
+
+  if (is_ordinary(*this, op)) [[likely]] {
+    enqueue(op);
+    lock.unlock();
+  } else {
+    lock.unlock();
+    if (settings.schedule == Schedule::serial && Frame::current == nullptr)
+      return run_serially(*this, op);
+    examine(op);
+  }
+  crew->notify();
+}
+
+Operation& Core::push_lease(const Request& request) {
+  std::erase_if(leases, [&](const Holding& holding) { return !records.pending(holding.lease); });
+  if (leases.size() == leases.capacity()) leases.reserve(2 * leases.size() + 4);
+  Operation& op = take_record();
+  Reservation reservation(op);
+  describe(op, request, records.pool());
+  order_after(op);
+  reservation.dismiss();
+  commit(op);
+  leases.push_back({{&op, op.seq}, thread_number()});
+  return op;
+}
+
+void Core::retire(Variable& var) noexcept {
+  bool in_use = false;
+  {
+    const std::lock_guard lock(order);
+    const auto is_pending = [&](Ref ref) { return records.pending(ref); };
+    in_use =
+        var.since.empty() ? is_pending(var.writer) : std::ranges::any_of(var.since, is_pending);
+    if (in_use) {
+      var.owners.fetch_add(1, std::memory_order_relaxed);
+      const auto release = [target = &var] { disown(*target); };
+      const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
+      try {
+        push_upkeep(*this, var, {{}, body, {.name = "(release)"}, {}, Kind::upkeep}, false);
+      } catch (const std::bad_alloc&) {
+        var.next_orphan = std::exchange(orphans, &var);
+      }
+    }
+    var.since.release(records.pool());
+  }
+  if (in_use) crew->notify();
+  disown(var);  // Last, since it may be all that keeps this engine's state alive.
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,178 @@
+// How an operation is taken, run and ended.
+
+#include <utility>
+
+#include "core.h"
+
+namespace plait::detail {
+namespace {
+
+/// If it returns false, `op` is waiting for another, and is no longer the caller's.
+inline bool becomes_ready(Core& core, Operation& op) noexcept {
+  return op.ready_or_park() && ((op.traits & Operation::commutes) == 0 || core.turns.take(op));
+}
+
+void add_ready(Core& core, Operation& op) noexcept {
+  if (op.route == Lane::compute) {
+    core.queues[op.queue].add_ready(op);
+  } else {
+    core.side_lanes[op.route == Lane::copy ? 0 : 1]->add_ready(op);
+  }
+}
+
+/// Why the body of `op` must not run, or null.
+[[gnu::noinline]] FailurePtr reason_to_skip(Core& core, const Operation& op) noexcept {
+  const bool abandoning = core.abandoning.load(std::memory_order_relaxed);
+  if (core.failures.any() && ((op.traits & Operation::always) == 0 || abandoning)) {
+    if (FailurePtr failure = Failures::of_inputs(op)) return failure;
+  }
+  if (op.stop.stop_requested()) {
+    static const auto* const cancelled =
+        new std::exception_ptr(std::make_exception_ptr(Cancelled()));
+    return core.failures.add(op, *cancelled);
+  }
+  if (abandoning && (op.kind != Kind::upkeep || !op.uses.empty())) {
+    return core.failures.add(
+        op, make_error("the engine ended while it awaited an open completion or a lease"));
+  }
+  return nullptr;
+}
+
+/// Queues those of `parked` that are now ready, and all of `ready`. Returns the first to run
+/// instead, if nothing in `queue` should run before it.
+[[gnu::noinline]] Operation* wake(Core& core, unsigned queue, Operation* parked,
+                                  Operation* ready) noexcept {
+  while (parked != nullptr) {
+    Operation& op = *std::exchange(parked, parked->next);
+    if (becomes_ready(core, op)) op.next = std::exchange(ready, &op);
+  }
+  const bool may_keep = !core.queues[queue].ready_first();
+  Operation* kept = nullptr;
+  bool queued = false;
+  while (ready != nullptr) {
+    Operation* op = std::exchange(ready, ready->next);
+    const bool fits =
+        may_keep && op->route == Lane::compute && op->queue == queue && op->priority >= 0;
+    if (fits && (kept == nullptr || runs_before(*op, *kept))) std::swap(op, kept);
+    if (op == nullptr) continue;
+    add_ready(core, *op);
+    queued = true;
+  }
+  if (queued) core.crew->notify();
+  return kept;
+}
+
+}  // namespace
+
+Operation* Core::take(DeviceSet devices, unsigned& device) noexcept {
+  Operation* op = nullptr;
+  queues.any(devices, device, [&](unsigned candidate) {
+    Queue& queue = queues[candidate];
+    while (!queue.ready_first() || (op = queue.take_ready()) == nullptr) {
+      op = queue.take_fresh();
+      if (op == nullptr) {
+        op = queue.take_ready();
+        break;
+      }
+      if (becomes_ready(*this, *op)) break;
+    }
+    if (op != nullptr) device = candidate;
+    return op != nullptr;
+  });
+  return op;
+}
+
+bool Core::find_work(unsigned first, unsigned& device) const noexcept {
+  return loops.any() || queues.any(all_devices, first, [&](unsigned candidate) {
+    if (!queues[candidate].has_work()) return false;
+    device = candidate;
+    return true;
+  });
+}
+
+void Core::examine(Operation& op) noexcept {
+  if (becomes_ready(*this, op)) add_ready(*this, op);
+}
+
+void Core::hand_over(Operation* op) noexcept {
+  if (op == nullptr) return;
+  add_ready(*this, *op);
+  crew->notify();
+}
+
+[[gnu::flatten]] Operation* Core::run(Operation& op) noexcept {
+  op.phase.store(Phase::running, std::memory_order_relaxed);
+  if (op.kind == Kind::run) [[unlikely]]
+    return feed(op);
+  Frame frame(*this, &op);
+  FailurePtr failure;
+  if (op.traits != 0 || failures.any() || abandoning.load(std::memory_order_relaxed)) [[unlikely]] {
+    if ((op.traits & Operation::traced) != 0) op.event->start();
+    failure = reason_to_skip(*this, op);
+  }
+  if (!failure) [[likely]] {
+    frame.may_wait = op.lane == Lane::blocking;
+    try {
+      Context context = Internals::context(*this, op);
+      op.type->invoke(op.closure.data(), context);
+    } catch (...) {
+      op.thrown = std::current_exception();
+      if (!op.type->async) failure = failures.add(op, std::exchange(op.thrown, nullptr));
+    }
+    frame.may_wait = false;
+    if (op.type->async) {
+      if ((op.traits & Operation::traced) != 0) op.event->returned = Clock::now();
+      Phase running = Phase::running;
+      return op.phase.compare_exchange_strong(running, Phase::open) ? nullptr : conclude_async(op);
+    }
+  }
+  return conclude(op, std::move(failure));
+}
+
+[[gnu::noinline]] Operation* Core::conclude_async(Operation& op) noexcept {
+  FailurePtr failure;
+  if (op.thrown || op.cause) failure = failures.add(op, op.thrown ? op.thrown : op.cause);
+  op.thrown = op.cause = nullptr;
+  return conclude(op, std::move(failure));
+}
+
+void destroy_belongings(Operation& op) noexcept {
+  if (op.kind != Kind::node && op.type->destroy != nullptr) op.type->destroy(op.closure.data());
+  if (op.notes.load(std::memory_order_relaxed) == 0) [[likely]]
+    return;
+  op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
+  for (Kept* kept = op.kept.exchange(nullptr); kept != nullptr;)
+    delete std::exchange(kept, kept->next);
+}
+
+Operation* Core::conclude(Operation& op, FailurePtr failure) noexcept {
+  destroy_belongings(op);
+  if (failure || failures.any()) [[unlikely]] {
+    if ((op.traits & Operation::traced) != 0) op.event->failed = failure != nullptr;
+    failures.settle(op, failure);
+    failure = nullptr;
+  }
+  return finish(op);
+}
+
+Operation* Core::finish(Operation& op, std::uint64_t as) noexcept {
+  Operation* ready = nullptr;
+  if (op.traits != 0) [[unlikely]] {
+    if ((op.traits & Operation::traced) != 0) Tracer::end(op);
+    if ((op.traits & Operation::commutes) != 0) ready = turns.give_up(op);
+    if (op.kind != Kind::node) op.stop = {};
+  }
+  const unsigned queue = op.queue;
+  const bool counted = op.kind != Kind::node;
+  const auto [state, parked] = op.close(as);
+  Operation* next = nullptr;
+  if (parked != nullptr || ready != nullptr) next = wake(*this, queue, parked, ready);
+  if (counted) queues[queue].count_finished();
+  if ((state & Operation::watched) != 0) signal_for(state >> Operation::flag_bits).notify();
+  if (wake_pushers_in.load(std::memory_order_relaxed) > 0 && wake_pushers_in.fetch_sub(1) == 1) {
+    room.notify();
+  }
+  return next;
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,47 @@
+#include "side_lane.h"
+
+#include "core.h"
+
+namespace plait::detail {
+
+SideLane::SideLane(Core& core, const char* name, int threads)
+    : core_(core), limit_(threads), threads_(core.settings, name, [this] { serve(); }) {}
+
+void SideLane::add_ready(Operation& op) noexcept {
+  std::unique_lock lock(lock_);
+  ready_.push(op);
+  staff(std::move(lock));
+}
+
+void SideLane::count_serving(int change) noexcept {
+  std::unique_lock lock(lock_);
+  serving_ += change;
+  staff(std::move(lock));
+}
+
+void SideLane::staff(std::unique_lock<SpinLock> lock) noexcept {
+  if (ready_.top() == nullptr || serving_ >= limit_) return;
+  ++serving_;
+  lock.unlock();
+  threads_.call();
+}
+
+void SideLane::serve() noexcept {
+  current = this;
+  std::unique_lock lock(lock_);
+  while (ready_.top() != nullptr && serving_ <= limit_) {
+    Operation& op = *ready_.pop();
+    lock.unlock();
+    core_.hand_over(core_.run(op));
+    lock.lock();
+  }
+  --serving_;
+  current = nullptr;
+}
+
+void SideLane::disown() noexcept {
+  ready_ = {};
+  lock_.unlock();
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "heap.h"
+#include "operation.h"
+#include "short_list.h"
+
+namespace plait::detail {
+
+struct Failure;
+
+/// What a `Var` points to. Operations do not count references to it: when its last handle goes, its
+/// release is ordered after them, as a write would be.
+struct Variable {
+  std::shared_ptr<Core> core;
+  std::atomic<std::uint64_t> version = 0;
+
+  // Guarded by the order lock.
+  Ref writer = {};
+  ShortList<Ref, 2> since;  ///< The readers since `writer`, or those that commute; never both.
+  bool commuting = false;   ///< Which of the two.
+  std::uint32_t place = 0;  ///< Where it stands in the list of the push `mark`.
+  std::uint64_t mark = 0;
+
+  std::atomic<std::uint32_t> handles = 1;
+  /// One for all the handles, one for a pending release, and one for each abandoned operation.
+  std::atomic<std::uint32_t> owners = 1;
+
+  /// Written under the failures' lock. An operation that names the variable may read it without.
+  std::shared_ptr<Failure> failure;
+
+  // Guarded by the turns' lock.
+  Operation* holder = nullptr;  ///< The commuting operation whose turn it is.
+  Heap contenders;
+
+  Variable* next_orphan = nullptr;
+  std::unique_ptr<Resource> resource;
+  std::string name;
+};
+
+}  // namespace plait::detail

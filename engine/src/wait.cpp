@@ -1,0 +1,181 @@
+#include "wait.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <string>
+
+#include "blockers.h"
+#include "recording.h"
+#include "text.h"
+
+namespace plait::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// About the cost of a sleep and a wake-up.
+constexpr auto spin_length = 50us;
+
+}  // namespace
+
+void report(const FailurePtr& failure) {
+  if (!failure) return;
+  failure->reported = true;
+  throw failure->error();
+}
+
+Wait::Wait(Core& core, std::string_view caller, std::optional<Clock::time_point> deadline)
+    : body(Frame::operation_of(core)), core_(core), caller_(caller), deadline_(deadline) {
+  if (Frame::current == nullptr || Frame::current->may_wait) return;
+  throw Error(std::string(caller) +
+              ": cannot wait inside a compute or copy body, or a destructor or callback that the "
+              "engine runs; name the variable in the access list, or push to Lane::blocking");
+}
+
+Wait::~Wait() { unlist(); }
+
+void Wait::unlist() noexcept {
+  if (!std::exchange(listed_, false)) return;
+  const std::lock_guard lock(core_.order);
+  std::erase(core_.waits, this);
+}
+
+void Wait::add(Ref ref) {
+  if (core_.records.pending(ref)) targets.push_back(ref);
+}
+
+void Wait::add(const Variable& var, Mode mode) {
+  if (var.since.empty() || (mode == Mode::read && !var.commuting)) return add(var.writer);
+  for (const Ref ref : var.since) add(ref);
+}
+
+void Wait::begin() {
+  left_ = targets.size();
+  if (targets.empty()) return;
+  if (body != nullptr || !core_.leases.empty()) refuse_deadlock(core_, *this, caller_);
+  core_.waits.push_back(this);
+  listed_ = true;
+}
+
+bool Wait::done() noexcept {
+  // The newest mostly ends last, so this sleeps about once.
+  while (left_ != 0 && targets[left_ - 1].op->number() != targets[left_ - 1].seq) --left_;
+  return left_ == 0;
+}
+
+bool Wait::depends_on(const Operation& op) noexcept {
+  if (barrier_ != 0) return origin_of(op) < barrier_;
+  const std::uint64_t seq = op.kind == Kind::node ? op.recording->run_seq : op.number();
+  if (left_ != 0 && seq == targets[left_ - 1].seq) return true;
+  if (needed_.empty()) {
+    try {
+      const std::lock_guard lock(core_.order);
+      for (const Blocker& blocker : find_blockers(core_, targets)) needed_.push_back(blocker.seq);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    std::ranges::sort(needed_);
+  }
+  return std::ranges::binary_search(needed_, seq);
+}
+
+/// Takes an operation that the wait depends on. Sets `others` if it came across any other.
+Operation* Wait::take_own(unsigned& device, bool& others) noexcept {
+  // A shuffled order depends on its seed alone if no worker is called in.
+  int tries = core_.settings.schedule == Schedule::shuffle ? INT_MAX : 4;
+  Operation* aside = nullptr;
+  Operation* op = nullptr;
+  while ((op = core_.take(~core_.settings.bound, device)) != nullptr && !depends_on(*op)) {
+    op->next = aside;
+    aside = std::exchange(op, nullptr);
+    if (--tries == 0) break;
+  }
+  others = aside != nullptr;
+  while (aside != nullptr) core_.hand_over(std::exchange(aside, aside->next));
+  return op;
+}
+
+/// Runs what the wait depends on, until `enough()` or there has been none for `patience`.
+void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
+  // The watchdog must be able to speak while a body is stuck.
+  if (timed() || Frame::current != nullptr || core_.settings.watchdog) return;
+  Crew& crew = *core_.crew;
+  const Crew::Seat seat(crew, Crew::Caller::waiter);
+  const auto may_join = [&](const Operation& owner) {
+    return (core_.settings.bound >> owner.queue & 1U) == 0 && depends_on(owner);
+  };
+  unsigned device = 0;
+  std::optional<Clock::time_point> dry_since;
+  Operation* op = nullptr;
+  for (bool others = false; !enough();) {
+    if (op != nullptr && !depends_on(*op)) core_.hand_over(std::exchange(op, nullptr));
+    if (op == nullptr && seat) op = take_own(device, others);
+    if (op != nullptr || (seat && core_.loops.join(core_, may_join))) {
+      if (op != nullptr) op = core_.run(*op);
+      dry_since.reset();
+      continue;
+    }
+    const Clock::time_point now = spin_for(100ns);
+    if (!dry_since) dry_since = now;
+    if (others || now - *dry_since >= patience) break;
+    if (now - *dry_since > spin_length / 8) std::this_thread::yield();
+  }
+  core_.hand_over(op);
+}
+
+bool Wait::finish() {
+  if (done()) return true;
+  help([&] { return done(); }, spin_length);
+  if (done()) return true;
+  if (timed() && Clock::now() >= *deadline_) return false;
+
+  const Crew::Rest rest(*core_.crew);
+  if (!started_) started_ = Clock::now();
+  while (!done()) {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point until = deadline_.value_or(now + 1h);
+    if (now >= until) return false;
+    if (core_.settings.watchdog && !barked_) {
+      until = std::min(until, *started_ + *core_.settings.watchdog);
+      if (now >= until) bark();
+    }
+    const Ref target = targets[left_ - 1];
+    Signal& signal = core_.signal_for(target.seq);
+    const std::uint32_t ticket = signal.ticket();
+    if (target.op->watch(target.seq)) signal.sleep(ticket, until - now);
+  }
+  return true;
+}
+
+void Wait::bark() {
+  barked_ = true;
+  try {
+    warn_of_long_wait(core_, caller_, targets);
+  } catch (const std::bad_alloc&) {
+    warn("a wait has lasted long, and there is no memory to explain it");
+  }
+}
+
+void Wait::finish_all(std::uint64_t barrier) {
+  barrier_ = barrier;
+  const auto idle = [&] { return core_.pending() == 0; };
+  // Looking through all the records costs more than waiting a moment for the last few to end.
+  if (!idle()) help(idle, spin_length / 4);
+  while (!idle()) {
+    unlist();
+    targets.clear();
+    {
+      const std::lock_guard lock(core_.order);
+      core_.records.for_each_pending([&](Operation& op) {
+        if (op.origin < barrier) targets.push_back({&op, op.seq});
+      });
+      if (targets.empty()) return;
+      std::swap(targets.back(), *std::ranges::max_element(targets, {}, &Ref::seq));
+      begin();
+    }
+    finish();
+  }
+}
+
+}  // namespace plait::detail
