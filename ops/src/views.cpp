@@ -85,6 +85,7 @@ Array swapaxes(const Array& x, int axis1, int axis2) {
 }
 
 Array reshape(const Array& x, const Shape& shape) {
+  if (!x) fail<Error>("reshape", "the array is an empty handle: default-made or moved from");
   const Shape full = resolved(shape, x);
   if (std::optional<Shape> strides = strides_for(full, x)) {
     return ArrayMaker::view(x, full, std::move(*strides), x.offset());

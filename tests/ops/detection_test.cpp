@@ -1,0 +1,149 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdint>
+#include <random>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "ops/reference_matching.h"
+#include "plait/ops.h"
+
+namespace plait {
+namespace {
+
+using Ints = std::vector<std::int64_t>;
+using Reals = std::vector<double>;
+using Pair = std::pair<Ints, Ints>;
+
+static_assert(!std::is_default_constructible_v<MatchingOptions>, "the threshold is required");
+
+Pair match(const Array& scores, const MatchingOptions& options) {
+  const auto [rows, cols] = bipartite_matching(scores, options);
+  return {rows.to_vector<std::int64_t>(), cols.to_vector<std::int64_t>()};
+}
+
+TEST(Matching, TakesTheBestFreeCellFirst) {
+  const Array scores = array<float>({.5F, .6F, .1F, .2F, .3F, .4F}, {3, 2});
+  EXPECT_EQ(match(scores, {.threshold = 1e-12}), Pair({1, -1, 0}, {2, 0}));
+  EXPECT_EQ(match(scores, {.threshold = 100, .ascending = true}), Pair({-1, 0, 1}, {1, 2}));
+  EXPECT_EQ(match(scores, {.threshold = 1e-12, .topk = 1}), Pair({1, -1, -1}, {-1, 0}));
+  EXPECT_EQ(match(array<double>({.9, .8, .7, .1}, {2, 2}), {.threshold = 0}), Pair({0, 1}, {0, 1}));
+}
+
+TEST(Matching, TheThresholdIsStrictInTheScoresOwnPrecision) {
+  for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    for (const double score : {0.5, 0.3, 0.7}) {
+      for (const bool ascending : {false, true}) {
+        EXPECT_EQ(match(full({1, 1}, score, dtype), {score, ascending}), Pair({-1}, {-1})) << dtype;
+      }
+    }
+  }
+}
+
+TEST(Matching, EmptyMatricesLeaveEverythingUnmatched) {
+  EXPECT_EQ(match(zeros({0, 2}), {.threshold = 0}), Pair({}, {-1, -1}));
+  EXPECT_EQ(match(zeros({2, 1, 0}), {.threshold = 0}), Pair({-1, -1}, {}));
+  EXPECT_EQ(match(zeros({0, 3, 3}), {.threshold = 0}), Pair());
+  EXPECT_EQ(match(zeros({1L << 40, 0, 0}), {.threshold = 0}), Pair());
+}
+
+TEST(Matching, IndicesAreExactWhateverTheScoresDtype) {
+  const Array scores = full({1, 2100}, 0.25, DType::float16);
+  assign(slice(scores, {2049, 2050}, 1), 0.5);
+  EXPECT_EQ(match(scores, {.threshold = 0}).first, Ints{2049});
+}
+
+TEST(Matching, BadArgumentsAreErrorsAtTheCall) {
+  EXPECT_THROW(match(zeros({3}), {.threshold = 0}), ValueError);
+  EXPECT_THROW(match(zeros({1, 1}), {.threshold = NAN}), ValueError);
+  EXPECT_THROW(match(zeros({1, 1}, DType::complex64), {.threshold = 0}), TypeError);
+}
+
+TEST(Matching, EqualsSortingAndScanningOnRandomBatchesWithTiesAndNans) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 1000; ++round) {
+    const std::size_t batch = round < 3 ? 1500 : 1 + random() % 3;
+    const std::size_t n = 1 + random() % 12;
+    const std::size_t m = 1 + random() % 12;
+    const std::size_t levels = 2 + random() % 60;
+    const bool ascending = random() % 2 == 0;
+    const auto topk = static_cast<std::int64_t>(random() % 8) - 2;
+    const auto threshold = static_cast<double>(random() % (levels + 2)) - 1;
+    Reals scores(batch * n * m);
+    for (double& score : scores) {
+      score = random() % 9 == 0 ? NAN : static_cast<double>(random() % levels);
+    }
+
+    Pair expected;
+    for (std::size_t i = 0; i < batch; ++i) {
+      const auto [rows, cols] = testing::reference_matching(std::span(scores).subspan(i * n * m), n,
+                                                            m, threshold, ascending, topk);
+      expected.first.insert(expected.first.end(), rows.begin(), rows.end());
+      expected.second.insert(expected.second.end(), cols.begin(), cols.end());
+    }
+    Array input = astype(array(scores, {std::int64_t(batch), std::int64_t(n), std::int64_t(m)}),
+                         std::array{DType::float16, DType::float32, DType::float64}[round % 3]);
+    if (round % 2 == 0) input = swapaxes(copy(swapaxes(input, 1, 2)), 1, 2);
+    ASSERT_EQ(match(input, {threshold, ascending, topk}), expected) << "round " << round;
+  }
+}
+
+TEST(Matching, FollowsAPathThroughEveryRowAndColumn) {
+  constexpr std::int64_t n = 300;
+  Reals scores(n * n);
+  for (std::int64_t i = 0; i < n; ++i) {
+    scores[i * n + i] = static_cast<double>(2 * i + 1);
+    if (i > 0) scores[i * n + i - 1] = static_cast<double>(2 * i);
+  }
+  EXPECT_EQ(match(array(scores, {n, n}), {.threshold = 0}),
+            testing::reference_matching(scores, n, n, 0));
+}
+
+TEST(BoxIou, GivesAllPairsAndZeroWithoutOverlapOrArea) {
+  const Array a = array<float>({0, 0, 2, 2, 1, 1, 1, 1}, {2, 1, 4});
+  const Array b = array<float>(
+      {0, 0, 2, 1, 2, 0, 4, 2, 3, 3, 5, 5, 1, 1, 1, 1, 2, 2, 0, 0, NAN, 0, 2, 2}, {6, 4});
+  const Array result = box_iou(a, b);
+  EXPECT_EQ(result.shape(), Shape({2, 1, 6}));
+  EXPECT_EQ(result.to_vector<double>(), Reals({0.5, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+  EXPECT_EQ(box_iou(a, zeros({0, 4})).shape(), Shape({2, 1, 0}));
+}
+
+TEST(BoxIou, ReadsCentersAndIntegers) {
+  const Array result =
+      box_iou(array<int>({0, 0, 4, 4}), array<int>({1, 0, 2, 2}), BoxFormat::center);
+  EXPECT_EQ(result.rank(), 0);
+  EXPECT_EQ(result.dtype(), DType::float64);
+  EXPECT_EQ(result.to_vector<double>(), Reals{0.25});
+}
+
+TEST(BoxIou, Float16AreasDoNotOverflow) {
+  const Array result = box_iou(astype(array<int>({0, 0, 300, 300}), DType::float16),
+                               astype(array<int>({0, 0, 300, 150}), DType::float16));
+  EXPECT_EQ(result.dtype(), DType::float16);
+  EXPECT_EQ(result.to_vector<double>(), Reals{0.5});
+}
+
+TEST(BoxIou, ALargeResultIsRightInEveryPiece) {
+  constexpr std::int64_t n = 301;
+  Reals strips;
+  Reals expected;
+  for (std::int64_t i = 1; i <= n; ++i) {
+    strips.insert(strips.end(), {0, 0, static_cast<double>(i), 1});
+    for (std::int64_t j = 1; j <= n; ++j) {
+      expected.push_back(static_cast<double>(std::min(i, j)) / static_cast<double>(std::max(i, j)));
+    }
+  }
+  const Array boxes = array(strips, {n, 4});
+  EXPECT_EQ(box_iou(boxes, astype(boxes, DType::float32)).to_vector<double>(), expected);
+}
+
+TEST(BoxIou, BoxesNeedFourCoordinates) {
+  EXPECT_THROW((void)box_iou(zeros({2, 4}), zeros({2, 5})), ValueError);
+  EXPECT_THROW((void)box_iou(zeros({}), zeros({4})), ValueError);
+}
+
+}  // namespace
+}  // namespace plait
