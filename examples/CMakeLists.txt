@@ -16,6 +16,6 @@ target_compile_options(plait_tiles PRIVATE -fopenmp-simd
                        $<$<BOOL:${PLAIT_HAS_MARCH_NATIVE}>:-march=native>)
 
 plait_add_example(cholesky plait::engine plait_tiles)
-if(TARGET plait::plait AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/track.cpp)
+if(TARGET plait::plait)
   plait_add_example(track plait::plait)
 endif()

@@ -6,6 +6,7 @@
 
 #include <plait/engine.h>
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <cstdio>
@@ -44,20 +45,23 @@ void factorise(plait::Engine& engine, tiles::Matrix& a) {
   engine.wait_all();
 }
 
-/// Factorises on a new engine, checks the result and returns the seconds that it took.
+/// Factorises a few times on a new engine, checks each result and returns the best seconds.
 double run(const char* label, const plait::EngineOptions& options, int order, int tile_size) {
-  tiles::Matrix a(order, tile_size);
   plait::Engine engine(options);
+  auto best = std::chrono::duration<double>::max();
+  double residual = 0;
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    tiles::Matrix a(order, tile_size);
+    const auto start = std::chrono::steady_clock::now();
+    factorise(engine, a);
+    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
 
-  const auto start = std::chrono::steady_clock::now();
-  factorise(engine, a);
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-
-  const double residual = a.residual();
+    residual = a.residual();
+    if (!(residual < 1e-12)) throw std::runtime_error("the residual is too large");
+  }
   std::printf("%-8s order=%d tile=%d threads=%d time=%.1fms residual=%.1e\n", label, order,
-              tile_size, engine.threads(), time.count() * 1e3, residual);
-  if (!(residual < 1e-12)) throw std::runtime_error("the residual is too large");
-  return time.count();
+              tile_size, engine.threads(), best.count() * 1e3, residual);
+  return best.count();
 }
 
 int number(const std::string& text) {

@@ -2,6 +2,7 @@
 
 // The workloads in which Plait is compared with itself.
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <ctime>
@@ -58,15 +59,20 @@ void add_pushers(auto& runtime, int pushers) {
   });
 }
 
+inline constexpr std::size_t reader_sums = 1024;
+
 /// 100,000 operations that only read one variable, with a write around every `readers` of them.
+/// They add what they read to a few other cells, so that the process's memory is the runtime's.
 Timing time_readers(auto& runtime, std::size_t readers, Cells& cells) {
   Timing timing{.operations = stream_length + (stream_length / readers) + 1};
   runtime.drive(1, [&](auto& session) {
     timing.seconds = seconds([&] {
       push_stream(session, Chain{1}, cells);
-      for (std::size_t first = 1; first < cells.size(); first += readers) {
+      for (std::size_t first = 0; first < stream_length; first += readers) {
         for (std::size_t i = first; i < first + readers; ++i) {
-          session.push(ids(0), ids(), [in = cells.data(), i] { in[i].value += in->value; });
+          session.push(ids(0), ids(), [in = cells.data(), out = &cells[1 + (i % reader_sums)]] {
+            std::atomic_ref(out->value).fetch_add(in->value, std::memory_order_relaxed);
+          });
         }
         push_stream(session, Chain{1}, cells);
       }
@@ -79,10 +85,12 @@ Timing time_readers(auto& runtime, std::size_t readers, Cells& cells) {
 void add_readers(auto& runtime, std::size_t readers) {
   add("readers/" + std::to_string(readers), [&runtime, readers](benchmark::State& state) {
     SerialRuntime serial;
-    Cells expected = make_cells(1 + stream_length);
+    const Cells initial = make_cells(1 + reader_sums);
+    Cells expected = initial;
     time_readers(serial, readers, expected);
+    Cells cells;
     report_cost(state, [&] {
-      Cells cells = make_cells(expected.size());
+      cells = initial;
       const Timing timing = time_readers(runtime, readers, cells);
       check(cells == expected, "the readers' result differs from the serial run's");
       return timing;

@@ -76,9 +76,12 @@ void add_streams(auto& runtime, const std::string& group, int passes) {
   for_each_stream([&]<class Stream>() {
     add(group + "/" + Stream::name, [&runtime, passes](benchmark::State& state) {
       const Stream stream{stream_length};
+      const Cells initial = make_cells(stream.variables);
       const Cells expected = serial_result(stream, passes);
+      Cells
+          cells;  // Reused: aligned allocations fragment glibc's heap, which would count as memory.
       report_cost(state, [&] {
-        Cells cells = make_cells(stream.variables);
+        cells = initial;
         const Timing timing = time_stream(runtime, stream, cells, passes);
         check(cells == expected, "a stream's result differs from the serial run's");
         return timing;
