@@ -23,16 +23,25 @@ constexpr std::size_t largest_request = std::numeric_limits<std::ptrdiff_t>::max
 // Every count is a statistic that orders nothing else.
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// All threads write these, so they share one cache line and leave the others alone.
-struct alignas(64) Counts {
-  std::atomic<std::size_t> live = 0;
-  std::atomic<std::size_t> reserved = 0;
+std::size_t excess(std::size_t a, std::size_t b) { return a > b ? a - b : 0; }
+
+// Often one thread allocates and another frees, so each has a running total on its own cache line.
+struct Counts {
+  [[nodiscard]] std::size_t live() const {
+    const std::size_t gone = freed.load(relaxed);
+    return excess(allocated.load(relaxed), gone);
+  }
+  [[nodiscard]] std::size_t charged() const { return live() + reserved.load(relaxed); }
+
+  alignas(64) std::atomic<std::size_t> allocated = 0;
+  std::atomic<std::size_t> freed_earlier = 0;  // Some past value of `freed`.
   std::atomic<std::size_t> peak = 0;
+
+  alignas(64) std::atomic<std::size_t> freed = 0;
+  std::atomic<std::size_t> reserved = 0;
   // The charge that remained when draining last freed no more, or the lowest seen since: an
   // estimate of what the program itself holds.
   std::atomic<std::size_t> held = 0;
-
-  [[nodiscard]] std::size_t charged() const { return live.load(relaxed) + reserved.load(relaxed); }
 };
 
 constinit Counts counts;
@@ -80,7 +89,7 @@ std::size_t current_limit() {
 }  // namespace
 
 MemoryStats memory_stats() {
-  return {.live_bytes = counts.live.load(relaxed),
+  return {.live_bytes = counts.live(),
           .cached_bytes = detail::Pool::instance().cached(),
           .peak_bytes = counts.peak.load(relaxed),
           .reserved_bytes = counts.reserved.load(relaxed)};
@@ -92,7 +101,7 @@ void configure_memory(const MemoryOptions& options) {
   const std::size_t limit = options.limit != 0 ? options.limit : limit_from_environment();
   detail::Pool::instance().set_cap(options.cache_limit.value_or(
       limit != 0 ? std::min(default_cache_limit, limit / 2) : default_cache_limit));
-  detail::set_memory_gauge([]() noexcept { return counts.live.load(relaxed); });
+  detail::set_memory_gauge([]() noexcept { return counts.live(); });
   explicit_limit.store(limit, relaxed);
   configured = true;
 }
@@ -119,12 +128,13 @@ void make_room(Engine& engine, std::size_t size) {
     if (over(1)) hold_back(engine, over);
     return;
   }
+  if (size <= small_size) return;  // The bound on pending operations bounds these.
   // The request itself is not counted, so that one large result does not drain the engine.
   const auto over = [](double stretch) {
     const std::size_t charged = counts.charged();
     const std::size_t held = counts.held.load(relaxed);
     if (charged < held) counts.held.store(charged, relaxed);
-    return charged > held && static_cast<double>(charged - held) > default_headroom * stretch;
+    return static_cast<double>(excess(charged, held)) > default_headroom * stretch;
   };
   if (!over(1)) return;
   hold_back(engine, over);
@@ -132,13 +142,17 @@ void make_room(Engine& engine, std::size_t size) {
 }
 
 void add_live(std::size_t size) noexcept {
-  const std::size_t live = counts.live.fetch_add(size, relaxed) + size;
+  const std::size_t allocated = counts.allocated.fetch_add(size, relaxed) + size;
   std::size_t peak = counts.peak.load(relaxed);
+  if (excess(allocated, counts.freed_earlier.load(relaxed)) <= peak) return;
+  const std::size_t freed = counts.freed.load(relaxed);
+  counts.freed_earlier.store(freed, relaxed);
+  const std::size_t live = excess(allocated, freed);
   while (live > peak && !counts.peak.compare_exchange_weak(peak, live, relaxed)) {
   }
 }
 
-void remove_live(std::size_t size) noexcept { counts.live.fetch_sub(size, relaxed); }
+void remove_live(std::size_t size) noexcept { counts.freed.fetch_add(size, relaxed); }
 void add_reserved(std::size_t size) noexcept { counts.reserved.fetch_add(size, relaxed); }
 void remove_reserved(std::size_t size) noexcept { counts.reserved.fetch_sub(size, relaxed); }
 

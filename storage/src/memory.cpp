@@ -6,14 +6,13 @@
 
 #include "ledger.h"
 #include "pool.h"
+#include "recycler.h"
 
 namespace plait::detail {
 
-// Holds its bytes itself, so that a small result costs one allocation and no lock.
+// Holds its bytes itself, so that a small result takes no lock.
 class Memory::Small final : public Memory {
  public:
-  static constexpr std::size_t capacity = 128;
-
   explicit Small(std::size_t size) noexcept : Memory(size) {
     // Aligned here because an over-aligned `new` is several times slower than a plain one.
     const std::size_t skip = -reinterpret_cast<std::uintptr_t>(room_.data()) % memory_alignment;
@@ -22,8 +21,11 @@ class Memory::Small final : public Memory {
   }
   ~Small() override { remove_live(size_); }
 
+  static void* operator new(std::size_t) { return Recycler<sizeof(Small)>::take(); }
+  static void operator delete(void* memory) { Recycler<sizeof(Small)>::give(memory); }
+
  private:
-  std::array<std::byte, capacity + memory_alignment> room_;
+  std::array<std::byte, small_size + memory_alignment> room_;
 };
 
 // Reserved until its first use, and live from then on.
@@ -38,6 +40,9 @@ class Memory::Pooled final : public Memory {
       remove_reserved(size_);
     }
   }
+
+  static void* operator new(std::size_t) { return Recycler<sizeof(Pooled)>::take(); }
+  static void operator delete(void* memory) { Recycler<sizeof(Pooled)>::give(memory); }
 };
 
 class Memory::Borrowed final : public Memory {
@@ -61,7 +66,7 @@ class Memory::Borrowed final : public Memory {
 
 std::unique_ptr<Memory> Memory::make(std::size_t size) {
   require_within_limit(size);
-  if (size <= Small::capacity && !address_sanitized()) return std::make_unique<Small>(size);
+  if (size <= small_size && !address_sanitized()) return std::make_unique<Small>(size);
   return std::make_unique<Pooled>(size);
 }
 

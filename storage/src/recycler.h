@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <new>
+#include <utility>
+
+#include "pool.h"
+
+namespace plait::detail {
+
+/// Memory for small objects that one thread makes and another destroys. `malloc` takes a lock for
+/// each such object, which costs more than a small operation does. Here each thread keeps a batch
+/// of free blocks, and full batches change threads through a shelf of bounded size, without a lock.
+template <std::size_t size>
+class Recycler {
+ public:
+  [[nodiscard]] static void* take() {
+    Batch& batch = own_batch;
+    if (batch.first == nullptr && !refill(batch)) return ::operator new(size);
+    --batch.count;
+    Block* block = std::exchange(batch.first, batch.first->next);
+    // The next block was last written on another core.
+    for (std::size_t at = 0; at < size && batch.first != nullptr; at += 64) {
+      __builtin_prefetch(reinterpret_cast<std::byte*>(batch.first) + at, 1);
+    }
+    return block;
+  }
+
+  static void give(void* memory) noexcept {
+    Batch& batch = own_batch;
+    if (batch.count == batch_size) shelve(batch);
+    if (batch.count == 0 && !may_keep()) return ::operator delete(memory);
+    batch.first = ::new (memory) Block{batch.first};
+    ++batch.count;
+  }
+
+ private:
+  static constexpr int batch_size = 64;
+
+  struct Block {
+    Block* next;
+  };
+  struct Batch {
+    Block* first;
+    int count;
+    bool thread_ended;
+  };
+
+  // Arranges to free the batch when this thread ends. Later destructors may still come here.
+  static bool may_keep() noexcept {
+    struct AtThreadEnd {
+      ~AtThreadEnd() {
+        discard(own_batch);
+        own_batch.thread_ended = true;
+      }
+    };
+    if (own_batch.thread_ended || address_sanitized()) return false;
+    thread_local const AtThreadEnd at_end;
+    return true;
+  }
+
+  static bool refill(Batch& batch) noexcept {
+    for (std::atomic<Block*>& slot : shelf) {
+      if (slot.load(std::memory_order_relaxed) == nullptr || !may_keep()) continue;
+      batch.first = slot.exchange(nullptr, std::memory_order_acquire);  // Pairs with `shelve`.
+      if (batch.first == nullptr) continue;
+      batch.count = batch_size;
+      return true;
+    }
+    return false;
+  }
+
+  static void shelve(Batch& batch) noexcept {
+    for (std::atomic<Block*>& slot : shelf) {
+      Block* empty = nullptr;
+      if (slot.load(std::memory_order_relaxed) == nullptr &&
+          slot.compare_exchange_strong(empty, batch.first, std::memory_order_release)) {
+        batch.first = nullptr;
+        break;
+      }
+    }
+    discard(batch);
+  }
+
+  static void discard(Batch& batch) noexcept {
+    while (batch.first != nullptr) ::operator delete(std::exchange(batch.first, batch.first->next));
+    batch.count = 0;
+  }
+
+  static inline thread_local constinit Batch own_batch = {};
+  static inline constinit std::array<std::atomic<Block*>, 48> shelf = {};
+};
+
+}  // namespace plait::detail
