@@ -11,6 +11,8 @@ function(plait_compile_options target)
   if(PLAIT_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${PLAIT_SANITIZE}
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # Instrumented code gives GCC false alarms; the release build still has this warning.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
     target_link_options(${target} PUBLIC -fsanitize=${PLAIT_SANITIZE})
   endif()
 endfunction()
