@@ -7,7 +7,7 @@ option(PLAIT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_BENCHMARKS "Add the target `benchmarks`; needs the examples" OFF)
 option(PLAIT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
-set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+set(PLAIT_SANITIZE "" CACHE STRING "A sanitizer to build with: address (with UBSan) or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)

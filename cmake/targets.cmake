@@ -9,11 +9,15 @@ function(plait_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                          -Wno-sign-conversion $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)
   if(PLAIT_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=${PLAIT_SANITIZE}
+    set(sanitize -fsanitize=${PLAIT_SANITIZE})
+    if(PLAIT_SANITIZE STREQUAL "address")
+      list(APPEND sanitize -fsanitize=undefined,float-cast-overflow)
+    endif()
+    target_compile_options(${target} PRIVATE ${sanitize}
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
     # Instrumented code gives GCC false alarms; the release build still has this warning.
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-    target_link_options(${target} PUBLIC -fsanitize=${PLAIT_SANITIZE})
+    target_link_options(${target} PUBLIC ${sanitize})
   endif()
 endfunction()
 
