@@ -1,4 +1,4 @@
-#include "plait/ops/take.h"
+#include "plait/ops/indexing.h"
 
 #include <array>
 #include <span>

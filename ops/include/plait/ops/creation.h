@@ -57,10 +57,51 @@ template <Element T>
 [[nodiscard]] Array zeros(const Shape& shape, DType dtype = DType::float64,
                           Engine& engine = default_engine());
 
+[[nodiscard]] Array ones(const Shape& shape, DType dtype = DType::float64,
+                         Engine& engine = default_engine());
+
 /// Every element is `value`, whose own dtype is the default. Throws `ValueError` if an integer
 /// dtype cannot hold it.
 [[nodiscard]] Array full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
                          Engine& engine = default_engine());
+
+/// Row-major arrays with the shape and engine of `x`, and by default its dtype.
+[[nodiscard]] Array empty_like(const Array& x, std::optional<DType> dtype = {});
+[[nodiscard]] Array zeros_like(const Array& x, std::optional<DType> dtype = {});
+[[nodiscard]] Array ones_like(const Array& x, std::optional<DType> dtype = {});
+[[nodiscard]] Array full_like(const Array& x, Scalar value, std::optional<DType> dtype = {});
+
+/// `start`, `start + step` and so on, short of `stop`: by default int64 if all three are integers,
+/// and otherwise float64. Throws `ValueError` for a step of 0, a length that is not finite, or a
+/// value that an integer dtype cannot hold.
+[[nodiscard]] Array arange(Scalar start, Scalar stop, Scalar step = 1,
+                           std::optional<DType> dtype = {}, Engine& engine = default_engine());
+[[nodiscard]] Array arange(Scalar stop, std::optional<DType> dtype = {},
+                           Engine& engine = default_engine());
+
+struct LinspaceOptions {
+  /// Whether `stop` is the last value, or else the one after it.
+  bool endpoint = true;
+  /// An integer dtype rounds the values down.
+  DType dtype = DType::float64;
+};
+
+/// `count` evenly spaced values from `start` to `stop`.
+[[nodiscard]] Array linspace(double start, double stop, std::int64_t count,
+                             const LinspaceOptions& options = {},
+                             Engine& engine = default_engine());
+
+struct EyeOptions {
+  /// Unset means as many as there are rows.
+  std::optional<std::int64_t> cols = {};
+  /// The diagonal: above the main one if positive, below it if negative.
+  std::int64_t k = 0;
+  DType dtype = DType::float64;
+};
+
+/// A matrix with ones on a diagonal and zeros elsewhere.
+[[nodiscard]] Array eye(std::int64_t rows, const EyeOptions& options = {},
+                        Engine& engine = default_engine());
 
 /// A contiguous, writable copy.
 [[nodiscard]] Array copy(const Array& x);

@@ -33,6 +33,31 @@ enum class BoxFormat : std::uint8_t {
 /// then those of `b`.
 [[nodiscard]] Array box_iou(const Array& a, const Array& b, BoxFormat format = BoxFormat::corner);
 
+/// MXNet's arguments and defaults. Both thresholds are strict.
+struct NmsOptions {
+  /// A box is suppressed by a better one if their IoU is above this.
+  double overlap_thresh = 0.5;
+  /// A box is a candidate if its score is above this, once this is rounded to the boxes' dtype.
+  double valid_thresh = 0;
+  /// If positive, only this many of the best candidates are considered.
+  std::int64_t topk = -1;
+  /// The column of the first of the four coordinates.
+  int coord_start = 2;
+  int score_index = 1;
+  /// The column of the class, or -1 if there is none.
+  int id_index = -1;
+  /// Boxes of this class are not candidates.
+  int background_id = -1;
+  /// Whether boxes of different classes suppress each other too.
+  bool force_suppress = false;
+  BoxFormat in_format = BoxFormat::corner;
+  BoxFormat out_format = BoxFormat::corner;
+};
+
+/// Non-maximum suppression in each `(N, K)` matrix of `boxes`, which has a box to a row. The result
+/// has the same shape: the survivors by falling score, ties in input order, and then rows of -1.
+[[nodiscard]] Array box_nms(const Array& boxes, const NmsOptions& options = {});
+
 struct MatchingOptions {
   /// A score must be strictly better than this, once this is rounded to the scores' dtype.
   detail::RequiredNumber threshold;

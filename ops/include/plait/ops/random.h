@@ -12,6 +12,12 @@ struct UniformOptions {
   DType dtype = DType::float32;
 };
 
+struct NormalOptions {
+  double mean = 0;
+  double stddev = 1;
+  DType dtype = DType::float32;
+};
+
 /// A stream of random numbers (Philox4x32-10). Each draw takes its part of the stream at the call,
 /// so values depend on the seed and the order of calls alone. A copy repeats what the original will
 /// draw. One thread at a time may use it.
@@ -30,6 +36,15 @@ class Rng {
   /// Values in [low, high), also after rounding. Throws `TypeError` unless the dtype is a real
   /// floating-point one, and `ValueError` unless the bounds are finite in it and `low <= high`.
   [[nodiscard]] Array uniform(const Shape& shape, const UniformOptions& options = {});
+
+  /// Normally distributed values. Throws `TypeError` unless the dtype is a real floating-point one,
+  /// and `ValueError` unless both parameters are finite and `stddev` is not negative.
+  [[nodiscard]] Array normal(const Shape& shape, const NormalOptions& options = {});
+
+  /// Integers in [low, high). Throws `TypeError` unless the dtype is an integer one, and
+  /// `ValueError` if the range is empty or the dtype cannot hold it.
+  [[nodiscard]] Array integers(const Shape& shape, std::int64_t low, std::int64_t high,
+                               DType dtype = DType::int64);
 
  private:
   Var home_;  // Leads to the engine, and stays safe to use after that has ended.

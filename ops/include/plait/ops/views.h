@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "plait/ops/array.h"
+#include "plait/ops/axes.h"
 
 namespace plait {
 
@@ -22,6 +23,25 @@ struct Slice {
 [[nodiscard]] Array slice(const Array& x, const Slice& range, int axis = 0);
 
 [[nodiscard]] Array swapaxes(const Array& x, int axis1, int axis2);
+
+/// Axis `i` of the result is axis `axes[i]` of `x`. Throws `ValueError` unless each is named once.
+[[nodiscard]] Array permute_dims(const Array& x, const Axes& axes);
+
+/// The axes in reverse order.
+[[nodiscard]] Array transpose(const Array& x);
+
+/// Repeats `x` to fill `shape`; if that repeats an element, the view is read-only. Throws
+/// `ValueError` unless the shape of `x` broadcasts to it.
+[[nodiscard]] Array broadcast_to(const Array& x, const Shape& shape);
+
+/// Adds an axis of length 1, which is `axis` of the result.
+[[nodiscard]] Array expand_dims(const Array& x, int axis = 0);
+
+/// Removes axes of length 1: by default, all. Naming one of another length throws `ValueError`.
+[[nodiscard]] Array squeeze(const Array& x, const Axes& axes = {});
+
+/// Reverses the order of the elements along `axes`.
+[[nodiscard]] Array flip(const Array& x, const Axes& axes = {});
 
 /// The same elements in row-major order, under a shape in which one extent may be -1 to have it
 /// worked out. It is a view if strides can express that, and otherwise a copy, as in NumPy.

@@ -1,0 +1,45 @@
+#pragma once
+
+// NumPy's indexing. An integer out of range, too many indices or a mask of the wrong shape throws
+// `IndexError`. An element of an index array that is out of range fails the result with it. Index
+// arrays must be bool or integers that int64 holds, or else they throw `TypeError`.
+
+#include <cstdint>
+#include <optional>
+#include <source_location>
+#include <variant>
+#include <vector>
+
+#include "plait/ops/array.h"
+#include "plait/ops/elementwise.h"
+#include "plait/ops/views.h"
+
+namespace plait {
+
+/// Python's `...`: all the axes that no other index takes.
+inline constexpr struct Ellipsis {
+} ellipsis;
+
+/// Python's `None`: a new axis of length 1.
+inline constexpr struct NewAxis {
+} newaxis;
+
+using Index = std::variant<std::int64_t, Slice, Ellipsis, NewAxis, Array>;
+
+/// `x[indices]`: a copy if an index is an array, and otherwise a view. A bool array is a mask; it
+/// decides the shape, so the call waits for it and throws what `Engine::acquire` throws.
+[[nodiscard]] Array index(const Array& x, const std::vector<Index>& indices,
+                          std::source_location site = std::source_location::current());
+
+/// `target[indices] = source`, converted as by `astype` and as if the source and the indices were
+/// copied first. Of repeated indices the last wins. If one is out of range, `target` fails but
+/// keeps its contents. A mask waits, as in `index`.
+void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScalar source,
+            std::source_location site = std::source_location::current());
+
+/// Copies the elements at integer `indices` along `axis`, or of the flattened array if there is no
+/// axis. The shape of `indices` replaces that axis.
+[[nodiscard]] Array take(const Array& x, const Array& indices, std::optional<int> axis = {},
+                         std::source_location site = std::source_location::current());
+
+}  // namespace plait
