@@ -12,7 +12,10 @@ struct Arena::State {
   tbb::task_arena arena;
 };
 
-Arena::Arena(int workers) : state_(new State{tbb::task_arena(workers, 0)}) {}
+// At equal priority, a worker that is handed back would come straight back here, whatever the
+// host's arenas want.
+Arena::Arena(int workers)
+    : state_(new State{tbb::task_arena(workers, 0, tbb::task_arena::priority::low)}) {}
 
 Arena::~Arena() { delete state_; }
 

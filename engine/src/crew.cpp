@@ -30,6 +30,7 @@ class Crew::Worker {
   Worker(Crew& crew, unsigned device, bool from_arena) noexcept
       : crew_(crew), core_(crew.core_), device_(device), from_arena_(from_arena) {
     current = &crew;
+    guard_exit(from_arena);
     if (from_arena) (void)std::fesetenv(&core_.settings.float_modes);
   }
   Worker(const Worker&) = delete;
@@ -91,8 +92,8 @@ class Crew::Worker {
     }
     const Clock::time_point now = spin_for(search_interval * rivals_);
     if (dry_since_ == Clock::time_point()) dry_since_ = now;
-    if (now - dry_since_ > search_length / 16) std::this_thread::yield();
-    if (now - dry_since_ < search_length && !crew_.exclusive_) return true;
+    const bool patient = core_.settings.may_spin() && !crew_.exclusive_;
+    if (now - dry_since_ < (patient ? search_length : search_length / 20)) return true;
     Lock lock(crew_.lock_);
     if (crew_.keeps_seat_ && crew_.resting_ == 0) crew_.reserved_ = true;
     return leave(lock);
@@ -230,32 +231,36 @@ void Crew::arrive(unsigned device, bool from_arena) noexcept {
 }
 
 bool Crew::enter(Caller caller) noexcept {
-  if (try_enter(caller, false)) return true;
+  guard_exit();
+  Entry entry = try_enter(caller, false);
+  if (entry != Entry::full) return entry == Entry::seated;
+  Backoff backoff;
   if (caller == Caller::serial) {
-    for (Backoff backoff; !try_enter(caller, false);) backoff();
+    while (try_enter(caller, false) == Entry::full) backoff();
     return true;
   }
   if (caller == Caller::waiter || exclusive_) return false;
   // A worker leaves after its current body. If that is a long one, help all the same.
   const Clock::time_point deadline = Clock::now() + 2 * tick;
-  for (unsigned device = 0; core_.pending() >= Core::window && core_.find_work(0, device);) {
-    std::this_thread::yield();
-    if (try_enter(caller, Clock::now() > deadline)) return true;
+  unsigned device = 0;
+  while (entry == Entry::full && core_.pending() >= Core::window && core_.find_work(0, device)) {
+    backoff();
+    entry = try_enter(caller, Clock::now() > deadline);
   }
-  return false;
+  return entry == Entry::seated;
 }
 
-bool Crew::try_enter(Caller caller, bool force) noexcept {
+Crew::Entry Crew::try_enter(Caller caller, bool force) noexcept {
   const std::lock_guard lock(lock_);
   const bool full = workers_ + callers_ >= seats_ + lent_;
   if (caller == Caller::pusher) {
-    if (searching_ != 0 && !force) return false;  // An idle worker has the better claim.
+    if (searching_ != 0) return Entry::needless;  // An idle worker will take the work.
     reserved_ = pusher_helped_ = true;
     overdue_ = full && !exclusive_ && (force || overdue_);
     if (full) epoch_.fetch_add(1, std::memory_order_relaxed);
-    if (full && !overdue_) return false;
+    if (full && !overdue_) return Entry::full;
   } else if (full) {
-    if (invited_ == 0 || workers_ + callers_ > seats_ + lent_) return false;
+    if (invited_ == 0 || workers_ + callers_ > seats_ + lent_) return Entry::full;
     --invited_;  // Being here already, the caller takes the invited worker's seat.
     --searching_;
     --workers_;
@@ -263,7 +268,7 @@ bool Crew::try_enter(Caller caller, bool force) noexcept {
   ++callers_;
   publish();
   current = this;
-  return true;
+  return Entry::seated;
 }
 
 void Crew::leave(Caller caller) noexcept {

@@ -91,7 +91,8 @@ class Crew final : public Team {
   void arrive(unsigned device, bool from_arena) noexcept;
 
   bool enter(Caller caller) noexcept;
-  bool try_enter(Caller caller, bool force) noexcept;
+  enum class Entry : std::uint8_t { seated, full, needless };
+  Entry try_enter(Caller caller, bool force) noexcept;
   void leave(Caller caller) noexcept;
   void count_resting(int change) noexcept;
   void lend() noexcept override;

@@ -17,25 +17,26 @@ Recording::~Recording() {
   }  // A walk that found the last run pending may be here.
   for (Operation* node : nodes) {
     if (node->type->destroy != nullptr) node->type->destroy(node->closure.data());
-    std::destroy_at(node);
+    Discard{&pool_}(node);
   }
 }
 
 /// Returns a described record that is not yet among the nodes, though there is room for it there.
-Operation& Recording::new_node(const Request& request) {
+Recording::NewNode Recording::new_node(const Request& request) {
   if (nodes.size() == nodes.capacity()) nodes.reserve(2 * nodes.size() + 16);
-  Operation& node = *::new (records_.allocate(sizeof(Operation), alignof(Operation))) Operation;
-  node.seq = nodes.size();
+  NewNode node(::new (records_.allocate(sizeof(Operation), alignof(Operation))) Operation,
+               {&pool_});
+  node->seq = nodes.size();
   const std::lock_guard lock(core.order);
-  core.describe(node, request, pool_);
+  core.describe(*node, request, pool_);
   return node;
 }
 
 void Recording::add(const Request& request) {
   if (!accesses_.empty()) throw Error("Graph::add: the graph has run, so its recording is closed");
   core.check(request, "Graph::add");
-  Operation& node = new_node(request);
-  std::unique_ptr<Operation, void (*)(Operation*)> unfinished(&node, std::destroy_at<Operation>);
+  NewNode unfinished = new_node(request);
+  Operation& node = *unfinished;
   const auto follow = [&](Operation* earlier) {
     if (earlier != nullptr) node.after.append(earlier, pool_);
   };
@@ -81,11 +82,11 @@ const std::vector<Access>& Recording::seal(const Var& own) {
   for (const Operation* node : nodes) {
     for (const Operation* earlier : node->after) followed[earlier->seq] = true;
   }
-  Operation& last = new_node({{}, no_body(), {.name = "(graph end)"}, {}, Kind::node, this});
+  NewNode last = new_node({{}, no_body(), {.name = "(graph end)"}, {}, Kind::node, this});
   for (Operation* node : nodes) {
-    if (!followed[node->seq]) last.after.append(node, pool_);
+    if (!followed[node->seq]) last->after.append(node, pool_);
   }
-  nodes.push_back(&last);
+  nodes.push_back(last.release());
   accesses_ = std::move(accesses);
   return accesses_;
 }

@@ -1,7 +1,6 @@
 // An engine's start and end.
 
 #include <algorithm>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -97,16 +96,16 @@ void Core::hire() {
 void Core::drain(FunctionRef<bool(const Operation&)> wanted) noexcept {
   if (pending() == 0) return;
   const Crew::Rest rest(*crew);
-  std::optional<Clock::time_point> bark_at;
-  if (settings.watchdog) bark_at = Clock::now() + *settings.watchdog;
+  constexpr Clock::time_point never = Clock::time_point::max();
+  Clock::time_point bark_at = settings.watchdog ? Clock::now() + *settings.watchdog : never;
   for (Backoff backoff; pending() != 0; backoff()) {
     OrderLock lock(order);
     const Clock::time_point start = Clock::now();
     if (!can_progress(*this, wanted)) return;
     std::vector<Ref> targets;
-    if (bark_at && start >= *bark_at) {
+    if (start >= bark_at) {
       records.for_each_pending([&](Operation& op) { targets.push_back({&op, op.seq}); });
-      bark_at.reset();
+      bark_at = never;
     }
     lock.unlock();
     std::this_thread::sleep_for((Clock::now() - start) * 8);  // Leaves the lock mostly free.

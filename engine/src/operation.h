@@ -123,6 +123,13 @@ struct alignas(apart) Operation {
 
   [[nodiscard]] std::string_view name() const noexcept { return {label.begin(), label.size()}; }
 
+  /// Empties its lists.
+  void clear(Pool& pool) noexcept {
+    after.release(pool);
+    uses.release(pool);
+    label.release(pool);
+  }
+
   /// Starts to fetch the first two lines, for writing.
   void prefetch() const noexcept {
     prefetch_to_write(this);

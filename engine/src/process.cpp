@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <optional>
@@ -61,12 +62,6 @@ void drain_at_exit() noexcept {
   for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
 }
 
-/// Exit destroys the main thread's thread-locals first, so queued work finishes while every static
-/// that it may use is alive. The engines stay open for those statics' destructors.
-struct DrainBeforeStatics {
-  ~DrainBeforeStatics() { drain_at_exit(); }
-};
-
 void before_fork() noexcept {
   excuse_own_operations(true);
   std::optional<Team::Absence> absence(std::in_place);
@@ -99,13 +94,22 @@ void after_fork(bool child) noexcept {
   excuse_own_operations(false);
 }
 
+constinit thread_local bool is_arena_worker = false;
+
+/// oneTBB's own destructors crash if `exit` was called on one of its workers, so stop short of
+/// them.
+void end_before_libraries(int status, void*) noexcept {
+  if (!is_arena_worker) return;
+  (void)std::fflush(nullptr);
+  _exit(status);
+}
+
 /// Made before the program's own statics, and so destroyed after them.
 struct Hooks {
   Hooks() noexcept {
     (void)process();
-    if (gettid() == getpid()) {
-      static thread_local const DrainBeforeStatics guard;
-    }
+    guard_exit();
+    on_exit(end_before_libraries, nullptr);
     pthread_atfork(
         before_fork, [] { after_fork(false); },
         [] {
@@ -124,6 +128,17 @@ struct Hooks {
 [[gnu::init_priority(101)]] const Hooks hooks;
 
 }  // namespace
+
+void guard_exit(bool arena_worker) noexcept {
+  if (arena_worker) is_arena_worker = true;
+  // `exit` destroys its thread's thread-locals first, so queued work finishes while every static
+  // that it may use is alive. The engines stay open for those statics' destructors.
+  static thread_local const struct Guard {
+    ~Guard() {
+      if (gettid() == getpid() || Frame::current != nullptr) drain_at_exit();
+    }
+  } guard;
+}
 
 void remember_engine(Core& core) {
   const std::lock_guard lock(process().mutex);

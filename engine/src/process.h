@@ -13,6 +13,9 @@ struct Core;
 void remember_engine(Core& core);
 void forget_engine(Core& core) noexcept;
 
+/// Call on a thread that will run bodies, since one of them may call `exit`.
+void guard_exit(bool arena_worker = false) noexcept;
+
 /// Null if the engine with this id is gone.
 [[nodiscard]] std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept;
 

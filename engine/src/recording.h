@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <memory>
 #include <memory_resource>
 #include <mutex>
 #include <unordered_map>
@@ -46,9 +46,17 @@ class Recording final : public Resource {
     Operation* writer = nullptr;
     std::vector<Operation*> readers;
   };
-  Operation& new_node(const Request& request);
+  struct Discard {
+    Pool* pool;
+    void operator()(Operation* node) const noexcept {
+      node->clear(*pool);
+      std::destroy_at(node);
+    }
+  };
+  using NewNode = std::unique_ptr<Operation, Discard>;
+  NewNode new_node(const Request& request);
 
-  std::pmr::monotonic_buffer_resource pool_;
+  Pool pool_;
   std::pmr::monotonic_buffer_resource records_;
   std::unordered_map<Variable*, History> histories_;
   std::mutex sealing_;

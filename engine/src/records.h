@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <memory_resource>
 #include <vector>
 
 #include "operation.h"
@@ -18,6 +17,15 @@ namespace plait::detail {
 /// in use stay in cache, and it can prefetch them.
 class Records {
  public:
+  Records() = default;
+  Records(const Records&) = delete;
+  Records& operator=(const Records&) = delete;
+  ~Records() {
+    for (const auto& slab : slabs_) {
+      for (Operation& op : *slab) op.clear(pool_);
+    }
+  }
+
   /// Returns a `reserved` record with empty lists. `pending()` counts the pending operations.
   template <class Pending>
   [[nodiscard]] Operation& take(const Pending& pending) {
@@ -32,7 +40,7 @@ class Records {
       if (op.state.load(std::memory_order_acquire) != Operation::vacant) continue;
       op.state.store(Operation::reserved, std::memory_order_release);
       op.seq = 0;
-      clear(op);
+      op.clear(pool_);
       return op;
     }
   }
@@ -59,7 +67,7 @@ class Records {
     for (; slabs_.size() > slabs_kept; slabs_.pop_back()) {
       for (Operation& op : *slabs_.back()) {
         if (op.state.load(std::memory_order_acquire) != Operation::vacant) return;
-        clear(op);
+        op.clear(pool_);
       }
       floor_ = next_seq;
       hand_ = end_ = nullptr;
@@ -82,18 +90,12 @@ class Records {
     next_slab_ = slab + 1;
   }
 
-  void clear(Operation& op) noexcept {
-    op.after.release(pool_);
-    op.uses.release(pool_);
-    op.label.release(pool_);
-  }
-
   Operation* hand_ = nullptr;
   Operation* end_ = nullptr;
   std::uint64_t floor_ = 1;  ///< References below it may point into freed slabs.
   std::size_t next_slab_ = 0;
   std::vector<std::unique_ptr<Slab>> slabs_;
-  std::pmr::unsynchronized_pool_resource pool_;
+  Pool pool_;
 };
 
 }  // namespace plait::detail

@@ -19,6 +19,9 @@ struct Settings {
   /// Throws `Error`, naming the option or variable at fault.
   explicit Settings(const EngineOptions& options);
 
+  /// Whether an idle thread can spin without keeping a busy one from its core.
+  [[nodiscard]] bool may_spin() const noexcept { return cores > 1 && threads <= cores; }
+
   cpu_set_t affinity{};       ///< Of the thread that made the engine.
   std::fenv_t float_modes{};  ///< Likewise.
   int cores;                  ///< That the affinity mask and the quota allow.

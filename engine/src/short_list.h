@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <memory_resource>
 #include <new>
 
-namespace plait::detail {
+#include "pool.h"
 
-using Pool = std::pmr::memory_resource;
+namespace plait::detail {
 
 /// A vector of plain values that holds `N` in place and spills into a pool, so that pushing
 /// allocates nothing once the pool is warm. Its owner passes the pool, and calls `release`.
@@ -36,7 +35,7 @@ class ShortList {
   [[gnu::noinline]] void reserve(std::size_t capacity, Pool& pool) {
     if (capacity <= capacity_) return;
     if (capacity > UINT32_MAX) throw std::bad_alloc();
-    T* larger = static_cast<T*>(pool.allocate(capacity * sizeof(T), alignof(T)));
+    T* larger = static_cast<T*>(pool.allocate(capacity * sizeof(T)));
     const std::uint32_t size = size_;
     std::copy_n(begin(), size, larger);
     release(pool);
@@ -48,7 +47,7 @@ class ShortList {
   /// Empties the list and gives back its spill.
   void release(Pool& pool) noexcept {
     if (capacity_ != N) [[unlikely]]
-      pool.deallocate(spill_, capacity_ * sizeof(T), alignof(T));
+      pool.deallocate(spill_, capacity_ * sizeof(T));
     size_ = 0;
     capacity_ = N;
   }

@@ -1,6 +1,7 @@
 #include "side_lane.h"
 
 #include "core.h"
+#include "process.h"
 
 namespace plait::detail {
 
@@ -28,6 +29,7 @@ void SideLane::staff(std::unique_lock<SpinLock> lock) noexcept {
 
 void SideLane::serve() noexcept {
   current = this;
+  guard_exit();
   std::unique_lock lock(lock_);
   while (ready_.top() != nullptr && serving_ <= limit_) {
     Operation& op = *ready_.pop();

@@ -47,13 +47,12 @@ inline Clock::time_point spin_for(Clock::duration length) noexcept {
 }
 
 /// Each call waits longer. It ends in sleeps, so that a thread that has lost its core gets it back.
+/// It never yields: on a loaded machine that gives away a whole time slice.
 class Backoff {
  public:
   void operator()() noexcept {
     if (round_ < 7) {
       for (int i = 0; i < 4 << round_; ++i) relax();
-    } else if (round_ < 12) {
-      std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(std::chrono::microseconds(round_ < 200 ? 30 : 1000));
     }

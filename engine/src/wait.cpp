@@ -106,20 +106,19 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
     return (core_.settings.bound >> owner.queue & 1U) == 0 && depends_on(owner);
   };
   unsigned device = 0;
-  std::optional<Clock::time_point> dry_since;
+  Clock::time_point dry_since;  // Unset while there is work.
   Operation* op = nullptr;
   for (bool others = false; !enough();) {
     if (op != nullptr && !depends_on(*op)) core_.hand_over(std::exchange(op, nullptr));
     if (op == nullptr && seat) op = take_own(device, others);
     if (op != nullptr || (seat && core_.loops.join(core_, may_join))) {
       if (op != nullptr) op = core_.run(*op);
-      dry_since.reset();
+      dry_since = {};
       continue;
     }
     const Clock::time_point now = spin_for(100ns);
-    if (!dry_since) dry_since = now;
-    if (others || now - *dry_since >= patience) break;
-    if (now - *dry_since > spin_length / 8) std::this_thread::yield();
+    if (dry_since == Clock::time_point()) dry_since = now;
+    if (others || !core_.settings.may_spin() || now - dry_since >= patience) break;
   }
   core_.hand_over(op);
 }

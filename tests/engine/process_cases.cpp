@@ -1,0 +1,312 @@
+// Cases that need a process of their own: exit, fork, one CPU, the watchdog and counted
+// allocations. `process_cases NAME [TIMES]` runs one, each time in a new process, and exits with 0
+// if all do.
+
+#include <plait/engine.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <latch>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "support/gates.h"
+
+namespace {
+
+using namespace plait;
+using namespace plait::testing;
+
+void require(bool holds, std::source_location site = std::source_location::current()) {
+  if (holds) return;
+  (void)std::fprintf(stderr, "failed at line %u\n", site.line());
+  _exit(1);
+}
+
+bool succeeded(pid_t child) {
+  int status = 0;
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+[[noreturn]] void exit_well() { std::exit(0); }  // NOLINT(concurrency-mt-unsafe): that is the test.
+
+/// A static that queued bodies use, made after the engine and so destroyed before it.
+struct Tally {
+  std::vector<int> counts = std::vector<int>(1);
+  Var var = default_engine().var();
+  int expected = 0;
+
+  ~Tally() {
+    require(counts[0] == expected);
+    default_engine().push({writes(var)}, [&] { counts[0] = -1; });  // The engine is still open.
+    default_engine().wait(var);
+    require(counts[0] == -1);
+  }
+};
+
+void queue_work() {
+  (void)default_engine();
+  static Tally tally;
+  tally.expected = 300;
+  for (int i = 0; i < 300; ++i) {
+    default_engine().push({writes(tally.var)}, [] { ++tally.counts[0]; },
+                          {.lane = static_cast<Lane>(i / 100)});
+  }
+}
+
+void exit_with_open_completion() {
+  static Engine engine;
+  static const Var var = engine.var();
+  static const auto* const gate = new Gate(engine, {writes(var)});
+  require(gate != nullptr);
+  engine.push({writes(var)}, [] { require(false); });
+  queue_work();
+}
+
+void exit_from_a_body() {
+  static const Var var = default_engine().var();
+  static std::atomic<bool> other_ran = false;
+  require(std::atexit([] { require(other_ran); }) == 0);
+  static Engine engine({.threads = 1});
+  static const Var own = engine.var();
+  engine.push({writes(own)}, [] {
+    engine.push({}, [] { other_ran = true; });
+    engine.push({writes(own)}, [] { require(false); });
+    exit_well();
+  });
+  for (;;) pause();
+}
+
+void one_cpu() {
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  require(sched_setaffinity(0, sizeof one, &one) == 0);
+  Engine engine;
+  require(engine.threads() == 1);
+  std::latch done(5000);
+  std::thread([&] {
+    for (int i = 0; i < 5000; ++i)
+      engine.push({}, [&] { done.count_down(); }, {.device = Device::cpu(i % 5)});
+  }).join();
+  done.wait();
+  engine.wait_all();
+}
+
+/// In a child: new work runs on its own threads, on every lane.
+void compute(Engine& engine) {
+  const Var var = engine.var();
+  int count = 0;
+  for (int i = 0; i < 3000; ++i)
+    engine.push({writes(var)}, [&] { ++count; }, {.lane = static_cast<Lane>(i / 1000)});
+  require(engine.wait_for(var, std::chrono::minutes(1)) && count == 3000);
+}
+
+void fork_with_work_pending() {
+  Engine& engine = default_engine();
+  const Var ready = engine.var();
+  const Var held = engine.var();
+  const Var leased = engine.var();
+  int count = 0;
+  Gate gate(engine, {writes(held)});
+  engine.push({writes(held)}, [] {});
+  Occupant sleeper(engine, {}, {.lane = Lane::blocking});
+  Lease lease = engine.acquire({writes(leased)});
+  for (int i = 0; i < 5000; ++i) engine.push({writes(ready)}, [&] { ++count; });
+
+  const pid_t child = fork();
+  gate.open();
+  lease.release();
+  engine.wait(ready);
+  engine.wait(leased);
+  require(count == 5000);
+  const bool failed = thrown_by([&] { engine.wait(held); }).find("forked") != std::string::npos;
+  require(failed == (child == 0));
+  compute(engine);
+  if (child == 0) {
+    require(thrown_by([&] { engine.wait_all(); }).find("forked") != std::string::npos);
+    exit_well();
+  }
+  sleeper.leave();
+  engine.wait_all();
+  require(succeeded(child));
+}
+
+void fork_from_bodies() {
+  for (const int threads : {1, 2}) {
+    Engine engine({.threads = threads});
+    std::atomic<int> good = 0;
+    const auto body = [&] {
+      bool drained = false;
+      const Var var = engine.var();
+      engine.push({writes(var)}, [&] { drained = true; });
+      const pid_t child = fork();
+      if (child == 0) {
+        std::latch ran(1);
+        engine.push({writes(var)}, [&] { ran.count_down(); });
+        ran.wait();
+        _exit(drained ? 0 : 1);
+      }
+      good += succeeded(child) ? 1 : 0;
+    };
+    for (const Lane lane : {Lane::compute, Lane::compute, Lane::blocking})
+      engine.push({}, body, {.lane = lane});
+    engine.wait_all();
+    require(good == 3);
+  }
+}
+
+void fork_while_threads_push() {
+  Engine engine;
+  std::array<long, 4> counts{};
+  std::array<Var, 4> vars;
+  std::atomic<bool> stop = false;
+  std::vector<std::jthread> pushers;
+  for (int i = 0; i < 4; ++i) {
+    vars[i] = engine.var();
+    pushers.emplace_back([&, i] {
+      long pushed = 0;
+      for (; !stop; ++pushed) engine.push({writes(vars[i])}, [&, i] { ++counts[i]; });
+      engine.wait(vars[i]);
+      require(counts[i] == pushed);
+    });
+  }
+  for (int round = 0; round < 10; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      for (int i = 0; i < 4; ++i)
+        require(engine.wait_for(vars[i], std::chrono::seconds(0)) &&
+                counts[i] == static_cast<long>(vars[i].version()));
+      execlp("true", "true", nullptr);
+      _exit(1);
+    }
+    require(succeeded(child));
+  }
+  stop = true;
+}
+
+void watchdog() {
+  std::array<int, 2> pipe_ends{};
+  const int real_stderr = dup(STDERR_FILENO);
+  require(pipe(pipe_ends.data()) == 0 && dup2(pipe_ends[1], STDERR_FILENO) != -1);
+  setenv("PLAIT_WATCHDOG", "0.01", 1);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  Engine engine;
+  const Var var = engine.var();
+  Gate gate(engine, {writes(var)}, {.name = "download"});
+  std::string heard;
+  std::thread listener([&] {
+    for (char next = 0; !heard.ends_with(".\n") && read(pipe_ends[0], &next, 1) == 1;)
+      heard += next;
+    gate.open();
+  });
+  engine.wait(var);
+  listener.join();
+  dup2(real_stderr, STDERR_FILENO);
+  require(heard.find("after 0.01 s, wait") != std::string::npos &&
+          heard.find("\"download\"") != std::string::npos);
+}
+
+thread_local long allocations = 0;
+thread_local long allocations_left = -1;
+
+void steady_pushes_allocate_nothing() {
+  Engine engine({.schedule = Schedule::serial});  // Whose warm state does not depend on timing.
+  std::array<Var, 9> vars;
+  for (Var& var : vars) var = engine.var();
+  const std::vector<Access> many = {reads(vars[1]), reads(vars[2]), reads(vars[3]),
+                                    reads(vars[4]), reads(vars[5]), commutes(vars[6])};
+  const auto round = [&] {
+    for (int i = 0; i < 20'000; ++i) {
+      engine.push({i % 65 == 0 ? writes(vars[0]) : reads(vars[0])}, [kept = vars[8]] {});
+      engine.push(many, [payload = std::array<char, 128>()] { (void)payload; },
+                  {.name = "a name that is too long to keep in place"});
+    }
+  };
+  round();
+  const long before = allocations;
+  round();
+  require(allocations == before);
+}
+
+void pushes_survive_failed_allocations() {
+  for (long allowed = 0; allowed < 40; ++allowed) {
+    Engine engine({.threads = 1});
+    std::vector<Var> vars(300);
+    std::vector<Access> accesses;
+    for (Var& var : vars) accesses.push_back(reads(var = engine.var()));
+    Gate gate(engine, {writes(vars[0])});
+    std::atomic<int> ran = 0;
+    int pushed = 0;
+    allocations_left = allowed;
+    for (int i = 0; i < 600; ++i) {
+      try {
+        engine.push(std::span(accesses).first(1 + (i / 2)),
+                    [&, large = std::array<char, 200>()] { ran += 1 + large[0]; });
+        ++pushed;
+      } catch (const std::bad_alloc&) {
+        allocations_left = -1;
+      }
+    }
+    gate.open();
+    engine.wait_all();
+    require(pushed == 599 && ran == pushed);
+  }
+}
+
+void* allocate(std::size_t size, std::size_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (allocations_left-- == 0 || posix_memalign(&memory, alignment, size) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  return allocate(size, std::max(sizeof(void*), static_cast<std::size_t>(alignment)));
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
+  std::free(memory);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+int main(int argc, char** argv) {
+  if (argc == 3) {
+    std::array<char*, 3> arguments = {argv[0], argv[1], nullptr};
+    for (int times = std::stoi(argv[2]); times != 0; --times) {
+      pid_t child = 0;
+      require(posix_spawn(&child, argv[0], nullptr, nullptr, arguments.data(), environ) == 0 &&
+              succeeded(child));
+    }
+    return 0;
+  }
+  const std::map<std::string, void (*)()> cases = {
+      {"ReturnFromMainFinishesQueuedWork", queue_work},
+      {"ExitFailsWhatAwaitsAnOpenCompletion", exit_with_open_completion},
+      {"ExitFromABodyFinishesOtherWork", exit_from_a_body},
+      {"WorkAdvancesOnOneCpuAfterThePusherEnds", one_cpu},
+      {"ForkDrainsWhatCanRunAndFailsTheRestInTheChild", fork_with_work_pending},
+      {"BodiesMayFork", fork_from_bodies},
+      {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},
+      {"TheWatchdogExplainsALongWait", watchdog},
+      {"SteadyPushesAllocateNothing", steady_pushes_allocate_nothing},
+      {"APushThatCannotAllocateHasNoEffect", pushes_survive_failed_allocations}};
+  require(argc == 2);
+  cases.at(argv[1])();
+}
