@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "plait/plait.h"
-#include "storage/gate.h"
+#include "support/gates.h"
 
 namespace plait {
 namespace {
@@ -81,7 +81,7 @@ bool waits(const std::function<void()>& call) {
 TEST(Import, TheDeleterIsCalledOnceAfterTheLastPendingOperation) {
   Producer producer({10});
   const Array result = zeros({10}, DType::int64);
-  Gate gate(default_engine(), result);
+  Gate gate(default_engine(), {writes(result)});
   assign(result, producer.import({.sharing = Sharing::deferred}));
   EXPECT_EQ(producer.deletions, 0);
   gate.open();
@@ -237,9 +237,10 @@ TEST(Export, OnlyAWritableExportWaitsForReaders) {
 TEST(Export, TheDeleterNeverWaitsAndRunsOnAnyThread) {
   const Array x = zeros({1});
   Exported tensor(to_dlpack(x));
-  Gate gate(default_engine(), x);
+  Gate gate(default_engine(), {writes(x)});
   std::thread([&] { tensor.reset(); }).join();
   EXPECT_FALSE(default_engine().wait_for(x, std::chrono::seconds(0)));
+  gate.open();
 }
 
 TEST(Sharing, AForeignWriteAfterAnOperatorDoesNotReachItsResult) {

@@ -10,10 +10,11 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <future>
 #include <thread>
 #include <vector>
 
-#include "storage/gate.h"
+#include "support/gates.h"
 
 namespace plait {
 namespace {
@@ -49,7 +50,7 @@ class Storage : public ::testing::Test {
 
 TEST_F(Storage, ABufferIsChargedWhenMadeAndAllocatedWhenFirstWritten) {
   Buffer buffer(mib, engine);
-  Gate gate(engine, buffer);
+  Gate gate(engine, {writes(buffer)});
   fill(buffer, 1);
   EXPECT_EQ(memory_stats().reserved_bytes, mib);
   EXPECT_EQ(memory_stats().live_bytes, 0);
@@ -65,7 +66,7 @@ TEST_F(Storage, ABufferIsChargedWhenMadeAndAllocatedWhenFirstWritten) {
 
 TEST_F(Storage, NamingABufferKeepsItAlive) {
   const Var order = engine.var();
-  Gate gate(engine, order);
+  Gate gate(engine, {writes(order)});
   engine.push({reads(order), reads(Buffer(mib, engine))}, [] { EXPECT_EQ(charged(), mib); });
   EXPECT_EQ(charged(), mib);
   gate.open();
@@ -184,9 +185,10 @@ TEST_F(Storage, ALoopWithoutWaitsStaysWithinTheBudget) {
 TEST_F(Storage, AFullBudgetDoesNotDeadlockAPusherWhoseOwnActIsAwaited) {
   configure_memory({.limit = mib});
   const Buffer first(mib, engine);
-  Gate gate(engine, first);
+  Gate gate(engine, {writes(first)});
   const Buffer second(mib, engine);
   EXPECT_EQ(charged(), 2 * mib);
+  gate.open();
 }
 
 TEST_F(Storage, TheLimitIsReadFromTheEnvironment) {
