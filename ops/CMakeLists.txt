@@ -2,17 +2,43 @@ find_path(PLAIT_RANDOM123_INCLUDE_DIR Random123/philox.h)
 if(NOT PLAIT_RANDOM123_INCLUDE_DIR)
   message(FATAL_ERROR "Plait needs the Random123 headers (librandom123-dev on Debian and Ubuntu)")
 endif()
+plait_find_dependency(hwy)
+include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 
 plait_add_layer(ops
   cpu/cast.cpp
+  cpu/elementwise_loops.cpp
+  cpu/fold_loops.cpp
+  cpu/gemm.cpp
+  cpu/philox.cpp
+  cpu/reducer.cpp
+  cpu/sorter.cpp
+  cpu/transpose.cpp
   cpu/walk.cpp
   src/array.cpp
   src/creation.cpp
   src/detection.cpp
   src/dtype.cpp
+  src/elementwise.cpp
+  src/indexing.cpp
+  src/joining.cpp
   src/layout.cpp
+  src/matmul.cpp
   src/random.cpp
-  src/take.cpp
-  src/views.cpp)
-target_include_directories(plait_ops SYSTEM PRIVATE ${PLAIT_RANDOM123_INCLUDE_DIR})
-target_link_libraries(plait_ops PUBLIC plait::storage)
+  src/reductions.cpp
+  src/sequences.cpp
+  src/sorting.cpp
+  src/views.cpp
+  ${plait_openblas_object})
+target_include_directories(plait_ops PRIVATE .)
+target_include_directories(plait_ops SYSTEM PRIVATE ${PLAIT_RANDOM123_INCLUDE_DIR} ${PLAIT_CBLAS_INCLUDE_DIR})
+target_link_libraries(plait_ops PUBLIC plait::storage PRIVATE hwy::hwy hwy::hwy_contrib)
+
+# On x86-64 the loops are built for the baseline, AVX2 and AVX-512, and on Arm for NEON. Each
+# further target would add a third to the build.
+set(unwanted "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV")
+target_compile_definitions(plait_ops PRIVATE "HWY_DISABLED_TARGETS=(${unwanted})")
+# None of these changes a value. The first keeps targets from rounding differently, and the others
+# let the compiler vectorise.
+target_compile_options(plait_ops PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math
+                       $<$<CONFIG:RelWithDebInfo>:-O3>)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "plait/ops/detection.h"
 
@@ -12,6 +13,16 @@ struct Box {
   static Box at(const T* c, BoxFormat format) {
     if (format == BoxFormat::corner) return {c[0], c[1], c[2], c[3]};
     return {c[0] - c[2] / 2, c[1] - c[3] / 2, c[0] + c[2] / 2, c[1] + c[3] / 2};
+  }
+
+  /// Writes four coordinates.
+  void write(T* c, BoxFormat format) const {
+    const T width = right - left;
+    const T height = bottom - top;
+    std::ranges::copy(format == BoxFormat::corner
+                          ? std::array{left, top, right, bottom}
+                          : std::array{left + width / 2, top + height / 2, width, height},
+                      c);
   }
 
   [[nodiscard]] T area() const { return (right - left) * (bottom - top); }

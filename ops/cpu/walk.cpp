@@ -16,9 +16,8 @@ std::int64_t step_of(const Strided& operand, std::size_t depth) {
 
 }  // namespace
 
-Walk::Walk(Extents shape, std::initializer_list<Strided> operands) {
+Walk::Walk(Extents shape, std::span<const Strided> operands) {
   const std::size_t count = operands.size();
-  const Strided* operand = operands.begin();
   const auto extent_of = [&](std::size_t depth) { return shape[shape.size() - 1 - depth]; };
 
   // The axes that matter, by insertion into rising order of the first operand's step.
@@ -26,9 +25,9 @@ Walk::Walk(Extents shape, std::initializer_list<Strided> operands) {
   std::size_t rank = 0;
   for (std::size_t depth = 0; depth < shape.size(); ++depth) {
     if (extent_of(depth) == 1) continue;
-    const std::int64_t step = std::abs(step_of(operand[0], depth));
+    const std::int64_t step = std::abs(step_of(operands[0], depth));
     std::size_t at = rank++;
-    for (; at > 0 && std::abs(step_of(operand[0], depths[at - 1])) > step; --at) {
+    for (; at > 0 && std::abs(step_of(operands[0], depths[at - 1])) > step; --at) {
       depths[at] = depths[at - 1];
     }
     depths[at] = depth;
@@ -41,7 +40,7 @@ Walk::Walk(Extents shape, std::initializer_list<Strided> operands) {
       std::int64_t* last = plan_.end() - count - 1;
       bool continues = true;
       for (std::size_t k = 0; k < count; ++k) {
-        continues = continues && step_of(operand[k], depths[i]) == last[0] * last[1 + k];
+        continues = continues && step_of(operands[k], depths[i]) == last[0] * last[1 + k];
       }
       if (continues) {
         last[0] *= extent_of(depths[i]);
@@ -61,6 +60,18 @@ std::int64_t Walk::size() const noexcept {
   std::int64_t size = 1;
   for (std::size_t at = 1; at < plan_.size(); at += operands() + 1) size *= plan_[at];
   return size;
+}
+
+std::array<std::byte*, Walk::max_operands> Walk::at(std::byte* const* data,
+                                                    std::int64_t position) const {
+  std::array<std::byte*, max_operands> found = {};
+  run(
+      data,
+      [&](std::byte* const* first, const std::int64_t*, std::int64_t) {
+        std::copy_n(first, operands(), found.begin());
+      },
+      position, position + 1);
+  return found;
 }
 
 void Walk::run(std::byte* const* data, LoopRef loop, std::int64_t begin, std::int64_t end) const {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/transpose.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
@@ -19,6 +20,10 @@ using detail::Loop;
 using detail::Walk;
 
 void launch_cast(const char* name, Loop loop, const Array& target, const Array& source) {
+  if (auto transposer = detail::Transposer::plan(target, source)) {
+    return detail::launch(name, {detail::output(target), detail::input(source)},
+                          std::move(*transposer));
+  }
   detail::launch(name, {detail::output(target), detail::input(source)},
                  [loop, walk = Walk(target.shape(), {target, source})](
                      Context& context, std::byte* const* data) { walk.run(context, data, loop); });
@@ -37,8 +42,8 @@ void launch_fill(const char* name, const Array& target, Scalar value) {
   value.store(element.data(), target.dtype(), name);
   detail::launch(name, {detail::output(target)},
                  [element, loop = detail::cast_loop(target.dtype(), target.dtype(), name),
-                  walk = Walk(target.shape(), {target, {{}, {}, 0}})](Context& context,
-                                                                      std::byte* const* data) {
+                  walk = Walk(target.shape(), {target, detail::Strided()})](
+                     Context& context, std::byte* const* data) {
                    Element source = element;
                    walk.run(context, std::array{data[0], source.data()}.data(), loop);
                  });
@@ -48,6 +53,10 @@ Array filled(const Shape& shape, Scalar value, DType dtype, Engine& engine, cons
   Array result = ArrayMaker::fresh(shape, dtype, engine, caller);
   launch_fill(caller, result, value);
   return result;
+}
+
+Array filled_like(const Array& x, Scalar value, std::optional<DType> dtype, const char* caller) {
+  return filled(x.shape(), value, dtype.value_or(x.dtype()), detail::engine_of(x, caller), caller);
 }
 
 }  // namespace
@@ -71,8 +80,28 @@ Array zeros(const Shape& shape, DType dtype, Engine& engine) {
   return filled(shape, 0, dtype, engine, "zeros");
 }
 
+Array ones(const Shape& shape, DType dtype, Engine& engine) {
+  return filled(shape, 1, dtype, engine, "ones");
+}
+
 Array full(const Shape& shape, Scalar value, std::optional<DType> dtype, Engine& engine) {
   return filled(shape, value, dtype.value_or(value.dtype()), engine, "full");
+}
+
+Array empty_like(const Array& x, std::optional<DType> dtype) {
+  return empty(x.shape(), dtype.value_or(x.dtype()), detail::engine_of(x, "empty_like"));
+}
+
+Array zeros_like(const Array& x, std::optional<DType> dtype) {
+  return filled_like(x, 0, dtype, "zeros_like");
+}
+
+Array ones_like(const Array& x, std::optional<DType> dtype) {
+  return filled_like(x, 1, dtype, "ones_like");
+}
+
+Array full_like(const Array& x, Scalar value, std::optional<DType> dtype) {
+  return filled_like(x, value, dtype, "full_like");
 }
 
 Array copy(const Array& x) { return converted(x, x.dtype(), "copy"); }

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <span>
 
-#include "../cpu/box.h"
-#include "../cpu/matching.h"
+#include "cpu/box.h"
+#include "cpu/dtypes.h"
+#include "cpu/matching.h"
+#include "cpu/suppression.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
@@ -24,14 +26,16 @@ constexpr std::int64_t grain = 1 << 15;
 
 // The floating-point dtype that the values of `x` count as.
 DType real_dtype(const Array& x, const char* caller) {
-  const detail::Kind kind = detail::info(x.dtype()).kind;
-  if (kind == detail::Kind::complex)
-    fail<TypeError>(caller, "expected real numbers, not ", x.dtype());
-  return kind == detail::Kind::real ? x.dtype() : DType::float64;
+  detail::refuse_complex(x.dtype(), caller);
+  return detail::is_real(x.dtype()) ? x.dtype() : DType::float64;
 }
 
-// Kernels exist for float32 and float64. The area of a modest box would overflow float16.
-DType working_dtype(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
+// As NumPy 2 rounds a Python number that meets an array of this floating-point dtype.
+double rounded(double value, DType dtype) {
+  if (dtype == DType::float16) return Float16(value);
+  if (dtype == DType::bfloat16) return BFloat16(value);
+  return dtype == DType::float32 ? static_cast<float>(value) : value;
+}
 
 Extents all_but_last(const Shape& shape, std::size_t count) {
   return Extents(shape).first(shape.size() - count);
@@ -56,6 +60,27 @@ void launch_iou(const Array& result, const Array& a, const Array& b, BoxFormat f
                      }
                    });
                  });
+}
+
+template <class T>
+void launch_nms(const Array& result, const Array& boxes, const NmsOptions& options, double valid) {
+  using Suppressor = detail::Suppressor<T>;
+  const std::int64_t rows = boxes.shape()[boxes.rank() - 2];
+  const std::int64_t cells = std::max<std::int64_t>(rows * boxes.shape().back(), 1);
+  detail::launch(
+      "box_nms", {detail::output(result), detail::input(boxes)},
+      [rows, cells, count = boxes.size() / cells,
+       suppressor = Suppressor(options, static_cast<T>(valid), boxes.shape().back())](
+          Context& context, std::byte* const* data) {
+        context.parallel_for(
+            count, grain / (16 * cells) + 1, [&](std::int64_t i, std::int64_t end) {
+              const std::span candidates = scratch<typename Suppressor::Candidate>(context, rows);
+              for (; i < end; ++i) {
+                suppressor.run(reinterpret_cast<T*>(data[0]) + i * cells,
+                               reinterpret_cast<const T*>(data[1]) + i * cells, candidates);
+              }
+            });
+      });
 }
 
 template <class T, bool ascending>
@@ -104,12 +129,40 @@ Array box_iou(const Array& a, const Array& b, BoxFormat format) {
   }
   const DType a_dtype = real_dtype(a, name);
   const DType b_dtype = real_dtype(b, name);
-  const DType working = std::max(working_dtype(a_dtype), working_dtype(b_dtype));
+  // The area of a modest box would overflow float16.
+  const DType working = std::max(detail::loop_dtype(a_dtype), detail::loop_dtype(b_dtype));
 
   const Array result = ArrayMaker::fresh(shape, working, engine, name);
   const auto launch = working == DType::float64 ? launch_iou<double> : launch_iou<float>;
   launch(result, detail::packed(a, working, name), detail::packed(b, working, name), format);
   return detail::packed(result, a_dtype == b_dtype ? a_dtype : working, name);
+}
+
+Array box_nms(const Array& boxes, const NmsOptions& options) {
+  constexpr const char* name = "box_nms";
+  Engine& engine = detail::engine_of(boxes, name);
+  const DType dtype = real_dtype(boxes, name);
+  if (boxes.rank() < 2)
+    fail<ValueError>(name, "boxes must have shape (..., N, K), not ", boxes.shape());
+  const auto require_columns = [&](const char* option, std::int64_t first, std::int64_t count) {
+    if (first < 0 || first + count > boxes.shape().back()) {
+      fail<ValueError>(name, option, " ", first, " does not fit rows of ", boxes.shape().back(),
+                       " columns");
+    }
+  };
+  require_columns("coord_start", options.coord_start, 4);
+  require_columns("score_index", options.score_index, 1);
+  if (options.id_index >= 0) require_columns("id_index", options.id_index, 1);
+  if (std::isnan(options.overlap_thresh) || std::isnan(options.valid_thresh)) {
+    fail<ValueError>(name, "a threshold must not be NaN");
+  }
+
+  const DType working = detail::loop_dtype(dtype);
+  const Array result = ArrayMaker::fresh(boxes.shape(), working, engine, name);
+  const auto launch = working == DType::float64 ? launch_nms<double> : launch_nms<float>;
+  launch(result, detail::packed(boxes, working, name), options,
+         rounded(options.valid_thresh, dtype));
+  return detail::packed(result, dtype, name);
 }
 
 Matching bipartite_matching(const Array& scores, const MatchingOptions& options) {
@@ -128,12 +181,8 @@ Matching bipartite_matching(const Array& scores, const MatchingOptions& options)
                      ArrayMaker::fresh(cols_shape, DType::int64, engine, name)};
   if (dtype == DType::float64) {
     launch_matching<double>(result, scores, threshold, options);
-  } else if (dtype == DType::float32) {
-    launch_matching<float>(result, scores, static_cast<float>(threshold), options);
-  } else if (dtype == DType::float16) {
-    launch_matching<float>(result, scores, Float16(threshold), options);
   } else {
-    launch_matching<float>(result, scores, BFloat16(threshold), options);
+    launch_matching<float>(result, scores, static_cast<float>(rounded(threshold, dtype)), options);
   }
   return result;
 }

@@ -6,6 +6,7 @@
 #include <ostream>
 #include <utility>
 
+#include "cpu/dtypes.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/scalar.h"
@@ -53,6 +54,16 @@ bool detail::holds_exactly(DType to, DType from) {
   return false;
 }
 
+DType result_type(DType a, DType b) {
+  using enum DType;
+  if (detail::holds_exactly(a, b)) return a;
+  if (detail::holds_exactly(b, a)) return b;
+  for (const DType wider : {int16, int32, int64, float32}) {
+    if (detail::holds_exactly(wider, a) && detail::holds_exactly(wider, b)) return wider;
+  }
+  return std::max({a, b, float64}) == float64 ? float64 : complex128;
+}
+
 DType Scalar::dtype() const noexcept {
   if (std::holds_alternative<bool>(value_)) return DType::bool_;
   if (std::holds_alternative<double>(value_)) return DType::float64;
@@ -60,14 +71,22 @@ DType Scalar::dtype() const noexcept {
   return large != nullptr && !std::in_range<std::int64_t>(*large) ? DType::uint64 : DType::int64;
 }
 
+bool Scalar::fits(DType dtype) const {
+  return !detail::is_integer(dtype) ||
+         std::visit([&](auto value) { return in_range(value, detail::info(dtype)); }, value_);
+}
+
+void Scalar::require_fit(DType dtype, const char* caller) const {
+  if (fits(dtype)) return;
+  std::visit(
+      [&](auto value) { detail::fail<ValueError>(caller, value, " is out of range for ", dtype); },
+      value_);
+}
+
 void Scalar::store(void* element, DType dtype, const char* caller) const {
+  require_fit(dtype, caller);
   std::visit(
       [&]<class T>(T value) {
-        const detail::DTypeInfo& target = detail::info(dtype);
-        if ((target.kind == Kind::signed_integer || target.kind == Kind::unsigned_integer) &&
-            !in_range(value, target)) {
-          detail::fail<ValueError>(caller, value, " is out of range for ", dtype);
-        }
         const std::array data = {static_cast<std::byte*>(element),
                                  reinterpret_cast<std::byte*>(&value)};
         constexpr std::array<std::int64_t, 2> steps = {};

@@ -57,6 +57,11 @@ std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller) {
   return size;
 }
 
+std::int64_t checked_sum(std::int64_t a, std::int64_t b, const char* caller) {
+  if (__builtin_add_overflow(a, b, &a)) fail<ValueError>(caller, "an extent would be 2^63 or more");
+  return a;
+}
+
 Shape row_major_strides(const Shape& shape) {
   Shape strides;
   set_row_major(strides, shape);
@@ -68,6 +73,34 @@ int checked_axis(int axis, int rank, const char* caller) {
     fail<IndexError>(caller, "axis ", axis, " is out of range for an array of rank ", rank);
   }
   return axis < 0 ? axis + rank : axis;
+}
+
+std::uint64_t checked_axes(const Axes& axes, int rank, const char* caller) {
+  if (!axes.list()) return (std::uint64_t{1} << rank) - 1;
+  std::uint64_t chosen = 0;
+  for (const std::int64_t axis : *axes.list()) {
+    const std::uint64_t bit = std::uint64_t{1}
+                              << checked_axis(static_cast<int>(axis), rank, caller);
+    if ((chosen & bit) != 0) fail<ValueError>(caller, "axes ", *axes.list(), " name one twice");
+    chosen |= bit;
+  }
+  return chosen;
+}
+
+std::optional<Shape> joint_shape(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return joint_shape(b, a);
+  Shape shape = a;
+  for (std::int64_t* extent = shape.end() - b.size(); const std::int64_t other : b) {
+    if (*extent == 1) *extent = other;
+    if (*extent++ != other && other != 1) return std::nullopt;
+  }
+  return shape;
+}
+
+Shape broadcast_shapes(const Shape& a, const Shape& b, const char* caller) {
+  std::optional<Shape> shape = joint_shape(a, b);
+  if (!shape) fail<ValueError>(caller, "shapes ", a, " and ", b, " do not broadcast together");
+  return std::move(*shape);
 }
 
 void require_broadcast(const Shape& from, const Shape& to, const char* caller) {
@@ -85,8 +118,12 @@ void require_writable(const Array& array, const char* caller) {
   }
 }
 
-Engine& engine_of(const Array& array, const char* caller) {
+void require_handle(const Array& array, const char* caller) {
   if (!array) fail<Error>(caller, "the array is an empty handle: default-made or moved from");
+}
+
+Engine& engine_of(const Array& array, const char* caller) {
+  require_handle(array, caller);
   return engine_of(static_cast<const Var&>(array));
 }
 
@@ -138,6 +175,7 @@ Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, s
 }
 
 Array ArrayMaker::view(const Array& base, Shape shape, Shape strides, std::int64_t offset) {
+  require_handle(base, "view");
   return over(base.buffer(), base.dtype(), std::move(shape), std::move(strides), offset,
               base.read_only());
 }

@@ -1,43 +1,29 @@
 #include "plait/ops/random.h"
 
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <span>
 #include <type_traits>
 
+#include "cpu/dtypes.h"
+#include "cpu/philox.h"
 #include "plait/engine/extension.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
+#include "plait/ops/scalar.h"
 
 namespace plait {
 namespace {
 
+using detail::block_words;
+using detail::ceil_div;
 using detail::convert;
-
-constexpr std::int64_t block_words = 4;
-
-// The part of a stream that one draw has taken.
-struct Stream {
-  // Fills `words`, a whole number of blocks, starting `skip` blocks in.
-  void read(std::int64_t skip, std::span<std::uint32_t> words) const {
-    const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
-    const philox4x32_key_t key = {{low(seed), low(seed >> 32)}};
-    std::uint64_t block = first_block + static_cast<std::uint64_t>(skip);
-    for (auto at = words.begin(); at != words.end(); at += block_words, ++block) {
-      const philox4x32_ctr_t counter = {{low(block), low(block >> 32), 0, 0}};
-      std::ranges::copy(philox4x32_R(10, counter, key).v, at);
-    }
-  }
-
-  std::uint64_t seed;
-  std::uint64_t first_block;
-};
+using detail::fail;
 
 // The neighbour of a finite `value` in the direction of `sign`.
 template <class T>
@@ -52,18 +38,26 @@ T neighbour(T value, int sign) {
   }
 }
 
+// A number in [0, 1): 24 bits from one word, or 53 from two.
+template <std::int64_t count>
+double unit(const std::uint32_t* words) {
+  const double coarse = static_cast<std::int32_t>(words[0] >> 8) * 0x1p-24;
+  return count == 1 ? coarse : coarse + static_cast<std::int32_t>(words[1] >> 3) * 0x1p-53;
+}
+
+// A distribution turns `words_each` words of the stream into each `Value`.
+
 template <class T>
-class UniformKernel {
+class Uniform {
  public:
+  using Value = std::conditional_t<detail::is_half<T>, float, T>;
   static constexpr std::int64_t words_each = sizeof(T) == 8 ? 2 : 1;
 
-  UniformKernel(Stream stream, std::int64_t count, double low, double high)
-      : stream_(stream), count_(count), low_(low), width_(high - low) {
+  Uniform(double low, double high) : low_(low), width_(high - low) {
     T least = convert<T>(low);
     T most = convert<T>(high);
     if (!std::isfinite(least) || !std::isfinite(most) || !std::isfinite(width_) || low > high) {
-      detail::fail<ValueError>("uniform", "[", low, ", ", high, ") is not a finite range of ",
-                               dtype_of<T>);
+      fail<ValueError>("uniform", "[", low, ", ", high, ") is not a finite range of ", dtype_of<T>);
     }
     if (least < low) least = neighbour(least, 1);
     if (most >= high) most = neighbour(most, -1);
@@ -72,60 +66,152 @@ class UniformKernel {
     most_ = most;
   }
 
+  void fill(Value* values, const std::uint32_t* words, std::int64_t count) const {
+    const Uniform self = *this;  // A local, which the stores below cannot alias.
+    if (std::same_as<T, float> && low_ == 0 && width_ == 1) {  // The same values, sooner.
+      for (std::int64_t i = 0; i < count; ++i) {
+        values[i] = static_cast<float>(static_cast<std::int32_t>(words[i] >> 8)) * 0x1p-24F;
+      }
+      return;
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto value =
+          static_cast<Value>(self.low_ + unit<words_each>(words + i * words_each) * self.width_);
+      values[i] = std::min(std::max(value, self.least_), self.most_);
+    }
+  }
+
+ private:
+  double low_;
+  double width_;
+  Value least_;  // The values of T at the ends of the range. Rounding could pass them.
+  Value most_;
+};
+
+// Box and Muller's transform: two uniform numbers give two normal ones.
+template <class T>
+struct Normal {
+  using Value = T;
+  static constexpr std::int64_t words_each = 2;
+
+  // An odd count is rounded up, which the words and the room for values allow.
+  void fill(T* values, const std::uint32_t* words, std::int64_t count) const {
+    for (std::int64_t i = 0; i < count; i += 2, words += 2 * words_each) {
+      const T radius = stddev * std::sqrt(-2 * std::log(static_cast<T>(1 - unit<2>(words))));
+      const auto angle = static_cast<T>(2 * std::numbers::pi * unit<2>(words + 2));
+      values[i] = mean + radius * std::cos(angle);
+      values[i + 1] = mean + radius * std::sin(angle);
+    }
+  }
+
+  T mean;
+  T stddev;
+};
+
+// Scales a 128-bit fraction to the range. That favours no value by as much as 2^-64, and unlike
+// rejection it takes a fixed part of the stream.
+struct Integers {
+  using Value = std::int64_t;
+  static constexpr std::int64_t words_each = 4;
+
+  void fill(Value* values, const std::uint32_t* words, std::int64_t count) const {
+    __extension__ using Wide = unsigned __int128;
+    for (std::int64_t i = 0; i < count; ++i, words += words_each) {
+      const Wide upper = Wide{std::uint64_t{words[0]} << 32 | words[1]} * width;
+      const Wide lower = Wide{std::uint64_t{words[2]} << 32 | words[3]} * width;
+      values[i] =
+          static_cast<Value>(low + static_cast<std::uint64_t>((upper + (lower >> 64)) >> 64));
+    }
+  }
+
+  std::uint64_t low;
+  std::uint64_t width;
+};
+
+template <class Distribution>
+struct DrawKernel {
+  using Value = Distribution::Value;
+  static constexpr std::int64_t batch = 512;
+
+  static std::int64_t blocks_for(std::int64_t values) {
+    return values / block_words * Distribution::words_each +
+           ceil_div(values % block_words * Distribution::words_each, block_words);
+  }
+
   void operator()(Context& context, std::byte* const* data) const {
-    context.parallel_for(count_, 64 * batch, [&](std::int64_t begin, std::int64_t end) {
-      for (; begin < end; begin += batch) {
-        fill(reinterpret_cast<T*>(data[0]) + begin, begin, std::min(batch, end - begin));
+    context.parallel_for(count, 32 * batch, [&](std::int64_t i, std::int64_t end) {
+      alignas(64) std::array<std::uint32_t, batch * Distribution::words_each> words;
+      std::array<Value, batch> values;
+      for (; i < end; i += batch) {
+        const std::int64_t length = std::min(batch, end - i);
+        detail::philox(seed, first_block + blocks_for(i),
+                       std::span(words).first(blocks_for(length) * block_words));
+        distribution.fill(values.data(), words.data(), length);
+        cast(std::array{data[0] + i * size, reinterpret_cast<std::byte*>(values.data())}.data(),
+             std::array<std::int64_t, 2>{size, sizeof(Value)}.data(), length);
       }
     });
   }
 
- private:
-  using Wide = std::conditional_t<detail::is_half<T>, float, T>;
-  static constexpr std::int64_t batch = 256;
-
-  void fill(T* values, std::int64_t position, std::int64_t count) const {
-    std::array<std::uint32_t, batch * words_each> words;
-    const std::int64_t blocks = (count * words_each + block_words - 1) / block_words;
-    stream_.read(position * words_each / block_words,
-                 std::span(words).first(static_cast<std::size_t>(blocks * block_words)));
-    const UniformKernel self = *this;  // A local, which the stores below cannot alias.
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::uint32_t* word = words.data() + i * words_each;
-      double unit = static_cast<std::int32_t>(word[0] >> 8) * 0x1p-24;
-      if constexpr (words_each == 2) unit += static_cast<std::int32_t>(word[1] >> 3) * 0x1p-53;
-      const auto value = static_cast<Wide>(self.low_ + unit * self.width_);
-      values[i] = convert<T>(std::min(std::max(value, self.least_), self.most_));
-    }
-  }
-
-  Stream stream_;
-  std::int64_t count_;
-  double low_;
-  double width_;
-  Wide least_;  // The values of T at the ends of the range. Rounding could pass them.
-  Wide most_;
+  Distribution distribution;
+  std::uint64_t seed;
+  std::uint64_t first_block;
+  std::int64_t count;
+  std::int64_t size;  // Of an element of the result.
+  detail::Loop cast;
 };
+
+void require_real(DType dtype, const char* name) {
+  if (!detail::is_real(dtype)) {
+    fail<TypeError>(name, "the dtype must be a real floating-point one, not ", dtype);
+  }
+}
 
 }  // namespace
 
+template <class Distribution>
+Array Rng::draw(const char* name, const Shape& shape, DType dtype,
+                const Distribution& distribution) {
+  using Kernel = DrawKernel<Distribution>;
+  if (!home_) fail<Error>(name, "the generator has been moved from");
+  Array result = detail::ArrayMaker::fresh(shape, dtype, detail::engine_of(home_), name);
+  detail::launch(name, {detail::output(result)},
+                 Kernel{distribution, seed_, next_block_, result.size(), item_size(dtype),
+                        detail::cast_loop(dtype, dtype_of<typename Kernel::Value>, name)});
+  next_block_ += Kernel::blocks_for(result.size());
+  return result;
+}
+
 Array Rng::uniform(const Shape& shape, const UniformOptions& options) {
-  if (!home_) detail::fail<Error>("uniform", "the generator has been moved from");
-  return detail::visit_dtype(options.dtype, [&]<class T>(std::type_identity<T>) -> Array {
-    if constexpr (detail::info(dtype_of<T>).kind == detail::Kind::real) {
-      const std::int64_t count = detail::checked_size(shape, options.dtype, "uniform");
-      const UniformKernel<T> kernel({seed_, next_block_}, count, options.low, options.high);
-      Array result =
-          detail::ArrayMaker::fresh(shape, options.dtype, detail::engine_of(home_), "uniform");
-      detail::launch("uniform", {detail::output(result)}, kernel);
-      next_block_ +=
-          static_cast<std::uint64_t>((count * kernel.words_each + block_words - 1) / block_words);
-      return result;
-    } else {
-      detail::fail<TypeError>("uniform", "the dtype must be a real floating-point one, not ",
-                              options.dtype);
-    }
-  });
+  const auto [low, high, dtype] = options;
+  require_real(dtype, "uniform");
+  if (dtype == DType::float32) return draw("uniform", shape, dtype, Uniform<float>(low, high));
+  if (dtype == DType::float64) return draw("uniform", shape, dtype, Uniform<double>(low, high));
+  if (dtype == DType::float16) return draw("uniform", shape, dtype, Uniform<Float16>(low, high));
+  return draw("uniform", shape, dtype, Uniform<BFloat16>(low, high));
+}
+
+Array Rng::normal(const Shape& shape, const NormalOptions& options) {
+  const auto [mean, stddev, dtype] = options;
+  require_real(dtype, "normal");
+  if (!std::isfinite(mean) || !std::isfinite(stddev) || stddev < 0) {
+    fail<ValueError>(
+        "normal", "the mean must be finite and the stddev finite and not negative, but they are ",
+        mean, " and ", stddev);
+  }
+  if (dtype == DType::float64) return draw("normal", shape, dtype, Normal<double>{mean, stddev});
+  return draw("normal", shape, dtype,
+              Normal<float>{static_cast<float>(mean), static_cast<float>(stddev)});
+}
+
+Array Rng::integers(const Shape& shape, std::int64_t low, std::int64_t high, DType dtype) {
+  if (!detail::is_integer(dtype))
+    fail<TypeError>("integers", "the dtype must be an integer one, not ", dtype);
+  if (low >= high) fail<ValueError>("integers", "[", low, ", ", high, ") is empty");
+  Scalar(low).require_fit(dtype, "integers");
+  Scalar(high - 1).require_fit(dtype, "integers");
+  const auto first = static_cast<std::uint64_t>(low);
+  return draw("integers", shape, dtype, Integers{first, static_cast<std::uint64_t>(high) - first});
 }
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 #include "plait/ops/views.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "plait/ops/detail/cast.h"
@@ -84,8 +85,79 @@ Array swapaxes(const Array& x, int axis1, int axis2) {
   return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
 }
 
+Array permute_dims(const Array& x, const Axes& axes) {
+  if (std::popcount(detail::checked_axes(axes, x.rank(), "permute_dims")) != x.rank()) {
+    fail<ValueError>("permute_dims", "axes ", *axes.list(), " must name each of ", x.rank(),
+                     " axes");
+  }
+  if (!axes.list()) return x;
+  Shape shape;
+  Shape strides;
+  for (const std::int64_t axis : *axes.list()) {
+    shape.push_back(x.shape()[axis < 0 ? axis + x.rank() : axis]);
+    strides.push_back(x.strides()[axis < 0 ? axis + x.rank() : axis]);
+  }
+  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+}
+
+Array transpose(const Array& x) {
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  std::ranges::reverse(shape);
+  std::ranges::reverse(strides);
+  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+}
+
+Array broadcast_to(const Array& x, const Shape& shape) {
+  detail::checked_size(shape, x.dtype(), "broadcast_to");
+  detail::require_broadcast(x.shape(), shape, "broadcast_to");
+  Shape strides;
+  while (strides.size() < shape.size() - x.shape().size()) strides.push_back(0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);
+  }
+  return ArrayMaker::view(x, shape, std::move(strides), x.offset());
+}
+
+Array expand_dims(const Array& x, int axis) {
+  axis = detail::checked_axis(axis, x.rank() + 1, "expand_dims");
+  const auto widened = [&](Shape values) {
+    values.push_back(1);
+    std::rotate(values.begin() + axis, values.end() - 1, values.end());
+    return values;
+  };
+  Shape shape = widened(x.shape());
+  detail::checked_size(shape, x.dtype(), "expand_dims");
+  return ArrayMaker::view(x, std::move(shape), widened(x.strides()), x.offset());
+}
+
+Array squeeze(const Array& x, const Axes& axes) {
+  const std::uint64_t chosen = detail::checked_axes(axes, x.rank(), "squeeze");
+  Shape shape;
+  Shape strides;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if ((chosen >> axis & 1) != 0) {
+      if (x.shape()[axis] == 1) continue;
+      if (axes.list())
+        fail<ValueError>("squeeze", "axis ", axis, " of shape ", x.shape(), " is not of length 1");
+    }
+    shape.push_back(x.shape()[axis]);
+    strides.push_back(x.strides()[axis]);
+  }
+  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+}
+
+Array flip(const Array& x, const Axes& axes) {
+  const std::uint64_t chosen = detail::checked_axes(axes, x.rank(), "flip");
+  Array flipped = x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if ((chosen >> axis & 1) != 0) flipped = slice(flipped, {.step = -1}, axis);
+  }
+  return flipped;
+}
+
 Array reshape(const Array& x, const Shape& shape) {
-  if (!x) fail<Error>("reshape", "the array is an empty handle: default-made or moved from");
+  detail::require_handle(x, "reshape");
   const Shape full = resolved(shape, x);
   if (std::optional<Shape> strides = strides_for(full, x)) {
     return ArrayMaker::view(x, full, std::move(*strides), x.offset());

@@ -113,6 +113,10 @@ template <Element T>
 inline constexpr DType dtype_of =
     static_cast<DType>(detail::element_index<std::remove_const_t<T>>());
 
+/// The dtype that `a` and `b` promote to: the smallest that holds every value of both, or else
+/// float64 or complex128.
+[[nodiscard]] DType result_type(DType a, DType b);
+
 /// The bytes of one element.
 [[nodiscard]] constexpr std::int64_t item_size(DType dtype) { return detail::info(dtype).size; }
 

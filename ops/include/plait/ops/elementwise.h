@@ -41,10 +41,6 @@ class ArrayOrScalar {
   Scalar scalar_ = false;
 };
 
-/// The dtype that `a` and `b` promote to: the smallest that holds every value of both, or else
-/// float64 or complex128.
-[[nodiscard]] DType result_type(DType a, DType b);
-
 namespace detail {
 
 /// The dtype that an operator computes in, given the one that its inputs promote to.

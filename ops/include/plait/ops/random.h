@@ -47,6 +47,9 @@ class Rng {
                                DType dtype = DType::int64);
 
  private:
+  template <class Distribution>
+  Array draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution);
+
   Var home_;  // Leads to the engine, and stays safe to use after that has ended.
   std::uint64_t seed_;
   std::uint64_t next_block_ = 0;

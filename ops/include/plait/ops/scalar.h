@@ -24,8 +24,12 @@ class Scalar {
   /// The dtype that it takes on its own: bool, int64 (uint64 if too large for that) or float64.
   [[nodiscard]] DType dtype() const noexcept;
 
-  /// Writes it at `element`, converted to `dtype`. Throws `ValueError`, starting with `caller`, if
-  /// that is an integer type which cannot hold its whole part.
+  /// False if `dtype` is an integer type that cannot hold its whole part.
+  [[nodiscard]] bool fits(DType dtype) const;
+  /// Throws `ValueError`, starting with `caller`, unless it fits.
+  void require_fit(DType dtype, const char* caller) const;
+
+  /// Writes it at `element`, converted to `dtype`. Throws as `require_fit` does.
   void store(void* element, DType dtype, const char* caller) const;
 
  private:

@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "plait/ops/array.h"
+#include "plait/ops/axes.h"
 
 namespace plait::detail {
 
@@ -16,16 +18,31 @@ using Extents = std::span<const std::int64_t>;
 /// than an `int64_t` counts.
 std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller);
 
+/// The sum of two extents. Throws `ValueError` if it overflows.
+[[nodiscard]] std::int64_t checked_sum(std::int64_t a, std::int64_t b, const char* caller);
+
 [[nodiscard]] Shape row_major_strides(const Shape& shape);
 
 /// Resolves a negative axis. Throws `IndexError` if it is out of range.
 [[nodiscard]] int checked_axis(int axis, int rank, const char* caller);
+
+/// Bit `i` says whether axis `i` is among `axes`. Throws as `Axes` says.
+[[nodiscard]] std::uint64_t checked_axes(const Axes& axes, int rank, const char* caller);
+
+/// The shape that both broadcast to, if there is one.
+[[nodiscard]] std::optional<Shape> joint_shape(const Shape& a, const Shape& b);
+
+/// As `joint_shape`, but throws `ValueError` if there is none.
+[[nodiscard]] Shape broadcast_shapes(const Shape& a, const Shape& b, const char* caller);
 
 /// Throws `ValueError` unless `from` broadcasts to `to`.
 void require_broadcast(const Shape& from, const Shape& to, const char* caller);
 
 /// Throws `ValueError` if the array is read-only.
 void require_writable(const Array& array, const char* caller);
+
+/// Throws `Error` for an empty handle.
+void require_handle(const Array& array, const char* caller);
 
 /// The engine that the array lives on. Throws `Error` for an empty handle.
 [[nodiscard]] Engine& engine_of(const Array& array, const char* caller);

@@ -2,9 +2,11 @@
 
 // The one N-d traversal. Kernels supply only 1-D loops.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 
 #include "plait/ops/array.h"
 #include "plait/ops/detail/layout.h"
@@ -19,6 +21,8 @@ using LoopRef = FunctionRef<LoopSignature>;
 
 /// How an operand lies in memory. It borrows its shape and strides.
 struct Strided {
+  /// One element, which stands still. As operand 0, it makes a walk row-major.
+  Strided() noexcept = default;
   Strided(Extents extents, Extents element_strides, std::int64_t element_size) noexcept
       : shape(extents), strides(element_strides), item_size(element_size) {}
   Strided(const Array& array)
@@ -26,7 +30,7 @@ struct Strided {
 
   Extents shape;
   Extents strides;
-  std::int64_t item_size;
+  std::int64_t item_size = 0;
 };
 
 /// A plan for visiting the same index of several operands together, in as few and as long runs as
@@ -39,9 +43,19 @@ class Walk {
   static constexpr std::int64_t default_grain = 1 << 16;
 
   /// Each operand must broadcast to `shape`.
-  Walk(Extents shape, std::initializer_list<Strided> operands);
+  Walk(Extents shape, std::span<const Strided> operands);
+  Walk(Extents shape, std::initializer_list<Strided> operands) : Walk(shape, std::span(operands)) {}
 
   [[nodiscard]] std::int64_t size() const noexcept;
+  /// The elements in a whole run, and the bytes between an operand's.
+  [[nodiscard]] std::int64_t run_length() const noexcept { return plan_[1]; }
+  [[nodiscard]] std::int64_t run_step(std::size_t operand) const noexcept {
+    return plan_[2 + operand];
+  }
+
+  /// Each operand's element at one position of the order.
+  [[nodiscard]] std::array<std::byte*, max_operands> at(std::byte* const* data,
+                                                        std::int64_t position) const;
 
   /// Visits elements [begin, end) of the order, on this thread.
   void run(std::byte* const* data, LoopRef loop, std::int64_t begin, std::int64_t end) const;

@@ -1,0 +1,30 @@
+# Plait splits a matrix product over its own threads, so BLAS must run on the caller's alone.
+# OpenBLAS's thread count is one setting for all its users, so Plait takes a copy of its own: the
+# needed part of the static library, as one object whose other symbols are local. A host may link
+# and configure any BLAS, this one included, and neither sees the other.
+#
+# Sets plait_openblas_object. Debian's serial build would not do, since it has no locks.
+
+find_path(PLAIT_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-pthread openblas)
+find_library(PLAIT_OPENBLAS_ARCHIVE NAMES libopenblasp.a libopenblas.a PATH_SUFFIXES openblas-pthread)
+if(NOT PLAIT_CBLAS_INCLUDE_DIR OR NOT PLAIT_OPENBLAS_ARCHIVE)
+  message(FATAL_ERROR "Plait needs cblas.h and the static library of OpenBLAS's pthread build "
+                      "(libopenblas-pthread-dev on Debian and Ubuntu). To name them, set "
+                      "PLAIT_CBLAS_INCLUDE_DIR and PLAIT_OPENBLAS_ARCHIVE.")
+endif()
+
+set(wanted "")
+set(renamed --redefine-sym getenv=plait_blas_getenv)
+foreach(function cblas_sgemm cblas_dgemm cblas_sgemv cblas_dgemv)
+  list(APPEND wanted -u ${function})
+  list(APPEND renamed --redefine-sym ${function}=plait_${function} -G plait_${function})
+endforeach()
+
+set(plait_openblas_object ${CMAKE_CURRENT_BINARY_DIR}/openblas.o)
+add_custom_command(
+  OUTPUT ${plait_openblas_object}
+  COMMAND ${CMAKE_LINKER} -r -d -z noexecstack ${wanted} ${PLAIT_OPENBLAS_ARCHIVE} -o openblas_whole.o
+  COMMAND ${CMAKE_OBJCOPY} ${renamed} openblas_whole.o ${plait_openblas_object}
+  COMMAND ${CMAKE_COMMAND} -E rm openblas_whole.o
+  DEPENDS ${PLAIT_OPENBLAS_ARCHIVE}
+  VERBATIM)

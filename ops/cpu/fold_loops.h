@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "plait/ops/dtype.h"
+
+namespace plait::detail {
+
+enum class Fold : std::uint8_t { sum, prod, min, max };
+
+/// The 1-D loops of a reduction, on packed elements. They give the same bits on every target.
+struct FoldLoops {
+  /// Folds `count` elements into one, pairwise.
+  void (*line)(std::byte* result, const std::byte* x, std::int64_t count);
+  /// Folds `count` rows, `step` bytes apart, into the row `results`, or replaces it if `first`.
+  void (*rows)(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
+               std::int64_t step, bool first);
+  /// For min and max: the first index of what `line` gives, among at least one element.
+  std::int64_t (*find)(const std::byte* x, std::int64_t count);
+};
+
+/// For a `loop_dtype`, which for sum and prod is float32 or 64 bits wide. A bool is folded as its
+/// byte.
+[[nodiscard]] FoldLoops fold_loops(Fold fold, DType dtype);
+
+}  // namespace plait::detail

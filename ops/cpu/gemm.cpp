@@ -1,0 +1,79 @@
+#include "cpu/gemm.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+// Plait's own copy of OpenBLAS, from cmake/openblas.cmake.
+extern "C" {
+decltype(cblas_sgemm) plait_cblas_sgemm;
+decltype(cblas_dgemm) plait_cblas_dgemm;
+decltype(cblas_sgemv) plait_cblas_sgemv;
+decltype(cblas_dgemv) plait_cblas_dgemv;
+
+// That copy's `getenv`. Told that it has one thread, it starts none and works on the caller's.
+[[gnu::visibility("hidden")]] const char* plait_blas_getenv(const char* name) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): it is called while the library loads.
+  return std::string_view(name) == "OPENBLAS_NUM_THREADS" ? "1" : std::getenv(name);
+}
+}
+
+namespace plait::detail {
+namespace {
+
+template <class T, auto blas_gemm, auto blas_gemv>
+void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
+  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
+  const int m = narrow(task.m);
+  const int n = narrow(task.n);
+  const int k = narrow(task.k);
+  const int a_stride = narrow(task.a.stride);
+  const int b_stride = narrow(task.b.stride);
+  const int result_stride = narrow(task.result_stride);
+  const auto order = [](GemmLayout x) { return x.by_columns ? CblasColMajor : CblasRowMajor; };
+  const auto turned = [](GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; };
+  if (n == 1) {
+    blas_gemv(order(task.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(task.b.row_step()), 0,
+              result, result_stride);
+  } else if (m == 1) {
+    blas_gemv(order(task.b), CblasTrans, k, n, 1, b, b_stride, a, narrow(task.a.col_step()), 0,
+              result, 1);
+  } else {
+    blas_gemm(CblasRowMajor, turned(task.a), turned(task.b), m, n, k, 1, a, a_stride, b, b_stride,
+              0, result, result_stride);
+  }
+}
+
+void integer_product(const GemmTask& task, std::uint64_t* result, const std::uint64_t* a,
+                     const std::uint64_t* b) {
+  for (std::int64_t i = 0; i < task.m; ++i) {
+    std::uint64_t* __restrict row = result + i * task.result_stride;
+    std::fill_n(row, task.n, 0);
+    for (std::int64_t p = 0; p < task.k; ++p) {
+      const std::uint64_t factor = a[i * task.a.row_step() + p * task.a.col_step()];
+      for (std::int64_t j = 0; j < task.n; ++j) {
+        row[j] += factor * b[p * task.b.row_step() + j * task.b.col_step()];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void gemm(const GemmTask& task, std::byte* result, const std::byte* a, const std::byte* b) {
+  const auto call = [&]<class T>(void (*product)(const GemmTask&, T*, const T*, const T*)) {
+    product(task, reinterpret_cast<T*>(result), reinterpret_cast<const T*>(a),
+            reinterpret_cast<const T*>(b));
+  };
+  if (task.dtype == DType::float32) {
+    call(real_product<float, plait_cblas_sgemm, plait_cblas_sgemv>);
+  } else if (task.dtype == DType::float64) {
+    call(real_product<double, plait_cblas_dgemm, plait_cblas_dgemv>);
+  } else {
+    call(integer_product);
+  }
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,307 @@
+#include "plait/ops/elementwise.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "cpu/dtypes.h"
+#include "cpu/elementwise_loops.h"
+#include "plait/ops/creation.h"
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/launch.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait::detail {
+namespace {
+
+using Inputs = std::span<const ArrayOrScalar>;
+
+constexpr std::size_t max_inputs = 3;
+
+// The inputs' dtype, and the result's, as the user sees them.
+struct Typing {
+  DType common;
+  DType result;
+};
+
+// A number takes an array's dtype unless it is of a higher level.
+int level(DType dtype) { return dtype == DType::bool_ ? 0 : is_integer(dtype) ? 1 : 2; }
+
+DType dtype_of_input(const ArrayOrScalar& input) {
+  return input.array() ? input.array()->dtype() : input.scalar().dtype();
+}
+
+DType promoted(Inputs inputs) {
+  DType arrays = DType::bool_;
+  DType numbers = DType::bool_;
+  for (const ArrayOrScalar& input : inputs) {
+    DType& joined = input.array() ? arrays : numbers;
+    const DType dtype = dtype_of_input(input);
+    joined = joined == DType::bool_ || joined == dtype ? dtype : result_type(joined, dtype);
+  }
+  return level(numbers) > level(arrays) ? numbers : arrays;
+}
+
+// Comparisons of integers are exact, also with a number that the array's dtype cannot hold.
+DType compared_in(DType common, Inputs inputs) {
+  for (const ArrayOrScalar& input : inputs) {
+    if (!input.array() && !input.scalar().fits(common)) {
+      common = result_type(common, input.scalar().dtype());
+    }
+  }
+  return common;
+}
+
+Typing typing_of(const ElementwiseInfo& op, Inputs inputs) {
+  DType dtype = promoted(op.rule == Rule::choice ? inputs.subspan(1) : inputs);
+  refuse_complex(dtype, op.name);
+  switch (op.rule) {
+    case Rule::common:
+    case Rule::choice:
+      break;
+    case Rule::no_bool:
+      if (dtype == DType::bool_) fail<TypeError>(op.name, "expected numbers, not bool");
+      break;
+    case Rule::bits:
+    case Rule::integer:
+      if (is_real(dtype))
+        fail<TypeError>(op.name, "expected integers, but the inputs promote to ", dtype);
+      if (op.rule == Rule::bits) break;
+      [[fallthrough]];
+    case Rule::number:
+      if (dtype == DType::bool_) dtype = DType::int8;
+      break;
+    case Rule::quotient:
+      if (!is_real(dtype)) dtype = DType::float64;
+      break;
+    case Rule::real:
+      if (!is_real(dtype)) dtype = result_type(dtype, DType::float16);
+      break;
+    case Rule::predicate:
+      return {compared_in(dtype, inputs), DType::bool_};
+    case Rule::logical:
+      return {DType::bool_, DType::bool_};
+  }
+  return {dtype, dtype};
+}
+
+// Runs a packed loop over operands of any layout and dtype. Those that it cannot use where they
+// lie pass through buffers, a block at a time.
+class BufferedKernel {
+ public:
+  struct Slot {
+    Loop cast = nullptr;  // Between the operand and the loop's dtype.
+    Elements<1> number = {};
+    std::int8_t size = 0;  // Of an element of the loop's dtype.
+    bool converts = false;
+    bool is_number = false;
+  };
+  using Slots = std::array<Slot, max_inputs + 1>;
+
+  BufferedKernel(PackedLoop loop, Walk walk, const Slots& slots, std::size_t count)
+      : loop_(loop), walk_(std::move(walk)), slots_(slots), count_(count) {}
+
+  void operator()(Context& context, std::byte* const* data) const {
+    std::array<Elements<1>, max_inputs + 1> numbers;
+    std::array<std::byte*, max_inputs + 1> starts = {};
+    for (std::size_t k = 0; k < count_; ++k) {
+      numbers[k] = slots_[k].number;
+      starts[k] = slots_[k].is_number ? numbers[k].bytes : data[k];
+    }
+    walk_.run(context, starts.data(),
+              [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
+                run(at, steps, count);
+              });
+  }
+
+ private:
+  static constexpr std::int64_t block = 512;
+
+  void run(std::byte* const* data, const std::int64_t* steps, std::int64_t count) const {
+    std::array<Elements<block>, max_inputs + 1> buffers;
+    std::array<std::byte*, max_inputs + 1> packed;
+    for (std::int64_t done = 0; done < count; done += block) {
+      const std::int64_t length = std::min(block, count - done);
+      for (std::size_t k = 0; k < count_; ++k) {
+        const std::int64_t size = slots_[k].size;
+        std::byte* at = data[k] + done * steps[k];
+        packed[k] = !slots_[k].converts && steps[k] == size ? at : buffers[k].bytes;
+        if (k > 0 && packed[k] != at && (done == 0 || steps[k] != 0)) {
+          slots_[k].cast(std::array{packed[k], at}.data(), std::array{size, steps[k]}.data(),
+                         length);
+        }
+      }
+      loop_(packed.data(), length);
+      if (packed[0] == buffers[0].bytes) {
+        slots_[0].cast(std::array{data[0] + done * steps[0], packed[0]}.data(),
+                       std::array<std::int64_t, 2>{steps[0], slots_[0].size}.data(), length);
+      }
+    }
+  }
+
+  PackedLoop loop_;
+  Walk walk_;
+  Slots slots_;
+  std::size_t count_;
+};
+
+// A number has no place in the access list, so the result stands in for it.
+template <class Kernel>
+void launch_map(const char* name, const Array& out, Inputs inputs, Kernel kernel) {
+  const auto operand = [&](std::size_t k) {
+    return inputs[k].array() ? input(*inputs[k].array()) : output(out);
+  };
+  if (inputs.size() == 1) return launch(name, {output(out), operand(0)}, std::move(kernel));
+  if (inputs.size() == 2)
+    return launch(name, {output(out), operand(0), operand(1)}, std::move(kernel));
+  launch(name, {output(out), operand(0), operand(1), operand(2)}, std::move(kernel));
+}
+
+// `out` has the result's dtype and overlaps no input, unless it is that input.
+void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array& out) {
+  const DType working = loop_dtype(typing.common);
+  const PackedLoop loop = elementwise_loop(op.id, working);
+  const auto ready = [&](const ArrayOrScalar& input) {
+    const Array* x = input.array();
+    return x && x->contiguous() && x->dtype() == working && x->size() == out.size();
+  };
+  if (out.size() <= Walk::default_grain && out.contiguous() && op.rule != Rule::choice &&
+      working == typing.common && std::ranges::all_of(inputs, ready)) {
+    return launch_map(
+        op.name, out, inputs,
+        [loop, size = out.size()](Context&, std::byte* const* data) { loop(data, size); });
+  }
+
+  const auto slot = [](Loop cast, DType operand, DType in_loop) {
+    return BufferedKernel::Slot{.cast = cast,
+                                .size = static_cast<std::int8_t>(item_size(in_loop)),
+                                .converts = operand != in_loop};
+  };
+  const DType produced = loop_dtype(typing.result);
+  BufferedKernel::Slots slots = {
+      slot(cast_loop(out.dtype(), produced, op.name), out.dtype(), produced)};
+  std::array<Strided, max_inputs + 1> layouts = {out};
+  for (std::size_t k = 1; k <= inputs.size(); ++k) {
+    const Array* x = inputs[k - 1].array();
+    const DType wanted = op.rule == Rule::choice && k == 1 ? DType::bool_ : typing.common;
+    const DType given = x ? x->dtype() : wanted;
+    slots[k] = slot(cast_loop(loop_dtype(wanted), given, op.name), given, loop_dtype(wanted));
+    if (x) {
+      layouts[k] = *x;
+    } else {
+      inputs[k - 1].scalar().store(slots[k].number.bytes, wanted, op.name);
+      slots[k].is_number = true;
+    }
+  }
+  const std::size_t count = inputs.size() + 1;
+  launch_map(
+      op.name, out, inputs,
+      BufferedKernel(loop, Walk(out.shape(), std::span(layouts).first(count)), slots, count));
+}
+
+// Whether these are integers that only float64 comes near to holding: a uint64 and a signed one.
+bool mixes_signs(const ElementwiseInfo& op, Typing typing, Inputs inputs) {
+  return op.rule == Rule::predicate && typing.common == DType::float64 &&
+         std::ranges::all_of(inputs, is_integer, dtype_of_input);
+}
+
+// float64 orders them rightly if the signed one is negative, and uint64 does if it is not.
+Array compare_mixed(Elementwise id, Inputs inputs, Engine& engine) {
+  const auto as_array = [&](const ArrayOrScalar& input) {
+    return input.array() ? *input.array() : full({}, input.scalar(), {}, engine);
+  };
+  const Array a = as_array(inputs[0]);
+  const Array b = as_array(inputs[1]);
+  const auto compared = [&](DType dtype) {
+    return map(id, std::array<ArrayOrScalar, 2>{astype(a, dtype), astype(b, dtype)});
+  };
+  return where((a.dtype() == DType::uint64 ? b : a) < 0, compared(DType::float64),
+               compared(DType::uint64));
+}
+
+// NumPy's "same_kind" rule: a result may lose width, but not its sign or its fraction.
+bool may_receive(DType out, DType result) {
+  const bool drops_sign =
+      info(result).kind == Kind::signed_integer && info(out).kind == Kind::unsigned_integer;
+  return level(out) >= level(result) && !drops_sign;
+}
+
+const ElementwiseInfo& checked_operator(Elementwise id, Inputs inputs) {
+  const ElementwiseInfo& op = elementwise_table.at(static_cast<std::size_t>(id));
+  if (std::ssize(inputs) != op.arity) {
+    fail<TypeError>(op.name, "expected ", op.arity, " inputs, not ", inputs.size());
+  }
+  for (const ArrayOrScalar& input : inputs) {
+    if (input.array()) require_handle(*input.array(), op.name);
+  }
+  return op;
+}
+
+// `spare` serves if all the inputs are numbers; if that is null too, the default engine does.
+Array map_fresh(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array* spare) {
+  Shape joined;
+  const Shape* shape = &joined;
+  const Array* first = nullptr;
+  for (const ArrayOrScalar& input : inputs) {
+    const Array* x = input.array();
+    if (!x) continue;
+    if (!first) {
+      first = x;
+      shape = &x->shape();
+    } else if (x->shape() != *shape) {
+      joined = broadcast_shapes(*shape, x->shape(), op.name);
+      shape = &joined;
+    }
+  }
+  if (!first) first = spare;
+  Engine& engine = first ? engine_of(*first, op.name) : default_engine();
+  if (mixes_signs(op, typing, inputs)) return compare_mixed(op.id, inputs, engine);
+  Array result = ArrayMaker::fresh(*shape, typing.result, engine, op.name);
+  compute(op, typing, inputs, result);
+  return result;
+}
+
+}  // namespace
+
+std::optional<Elementwise> find_elementwise(std::string_view name) {
+  for (const ElementwiseInfo& op : elementwise_table) {
+    if (name == op.name) return op.id;
+  }
+  return std::nullopt;
+}
+
+Array map(Elementwise id, Inputs inputs) {
+  const ElementwiseInfo& op = checked_operator(id, inputs);
+  return map_fresh(op, typing_of(op, inputs), inputs, nullptr);
+}
+
+void map(Elementwise id, Inputs inputs, const Array& out) {
+  const ElementwiseInfo& op = checked_operator(id, inputs);
+  const Typing typing = typing_of(op, inputs);
+  require_handle(out, op.name);
+  require_writable(out, op.name);
+  if (!may_receive(out.dtype(), typing.result)) {
+    fail<TypeError>(op.name, "the result is ", typing.result, " and cannot go into an array of ",
+                    out.dtype(), "; convert it with astype or assign");
+  }
+  for (const ArrayOrScalar& input : inputs) {
+    if (input.array()) require_broadcast(input.array()->shape(), out.shape(), op.name);
+  }
+  if (out.dtype() != typing.result || mixes_signs(op, typing, inputs)) {
+    return assign(out, map_fresh(op, typing, inputs, &out));
+  }
+
+  std::array<Array, max_inputs> copies;
+  std::array<ArrayOrScalar, max_inputs> safe = {false, false, false};
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    safe[k] = inputs[k];
+    if (const Array* x = inputs[k].array(); x && x != &out && may_overlap(*x, out)) {
+      copies[k] = unaliased(*x, out, op.name);
+      safe[k] = copies[k];
+    }
+  }
+  compute(op, typing, std::span(safe).first(inputs.size()), out);
+}
+
+}  // namespace plait::detail

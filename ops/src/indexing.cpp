@@ -1,0 +1,296 @@
+// Integers and slices only change the layout. Index arrays and masks are turned into one array of
+// byte offsets, which a gather or a scatter follows.
+
+#include "plait/ops/indexing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "plait/ops/creation.h"
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/launch.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+#include "plait/ops/detail/walk.h"
+
+namespace plait {
+namespace {
+
+using detail::ArrayMaker;
+using detail::Extents;
+using detail::fail;
+using detail::Strided;
+using detail::Walk;
+
+// Who asked, for errors.
+struct Caller {
+  const char* name;
+  std::source_location site;
+};
+
+std::int64_t checked_index(std::int64_t index, std::int64_t length, int axis, const char* name) {
+  if (index < -length || index >= length) {
+    fail<IndexError>(name, "index ", index, " is out of range for axis ", axis, " of length ",
+                     length);
+  }
+  return index < 0 ? index + length : index;
+}
+
+void require_integers(const Array& indices, const char* name) {
+  detail::require_handle(indices, name);
+  if (indices.dtype() == DType::bool_ || !detail::holds_exactly(DType::int64, indices.dtype())) {
+    fail<TypeError>(name, "indices must be integers that int64 holds, not ", indices.dtype());
+  }
+}
+
+// The byte offsets of `indices` along one axis of `x`.
+Array index_offsets(const Array& x, int axis, const Array& indices, const Caller& caller) {
+  require_integers(indices, caller.name);
+  Array offsets = ArrayMaker::fresh(indices.shape(), DType::int64,
+                                    detail::engine_of(x, caller.name), caller.name);
+  const Array positions = detail::packed(indices, DType::int64, caller.name);
+  detail::launch(
+      caller.name, {detail::output(offsets), detail::input(positions)},
+      [count = offsets.size(), length = x.shape()[axis],
+       step = x.strides()[axis] * item_size(x.dtype()), axis,
+       name = caller.name](Context&, std::byte* const* data) {
+        const auto* from = reinterpret_cast<const std::int64_t*>(data[1]);
+        std::transform(
+            from, from + count, reinterpret_cast<std::int64_t*>(data[0]),
+            [=](std::int64_t index) { return checked_index(index, length, axis, name) * step; });
+      },
+      caller.site);
+  return offsets;
+}
+
+// The byte offsets of the elements that `mask` marks on the axes of `x` from `axis`.
+Array mask_offsets(const Array& x, int axis, const Array& mask, const char* name) {
+  const Shape covered = Extents(x.shape()).subspan(axis, mask.shape().size());
+  if (mask.shape() != covered) {
+    fail<IndexError>(name, "the mask has shape ", mask.shape(), ", but the axes from ", axis,
+                     " have shape ", covered);
+  }
+  const std::vector flags = mask.to_vector<std::uint8_t>();
+  Array offsets = ArrayMaker::fresh({std::ranges::count(flags, 1)}, DType::int64,
+                                    detail::engine_of(x, name), name);
+  auto* next = reinterpret_cast<std::int64_t*>(detail::first_element(offsets));
+  const std::int64_t* end = next + offsets.size();
+
+  const auto step = [&](int i) { return x.strides()[axis + i] * item_size(x.dtype()); };
+  const int last = mask.rank() - 1;
+  const std::int64_t width = last < 0 ? 1 : covered[last];
+  const std::int64_t spacing = last < 0 ? 0 : step(last);
+  for (std::int64_t row = 0; next != end; ++row) {
+    std::int64_t start = 0;
+    std::int64_t rest = row;
+    for (int i = last - 1; i >= 0; rest /= covered[i--]) start += rest % covered[i] * step(i);
+    for (std::int64_t col = 0; col < width && next != end; ++col) {
+      *next =
+          start + col * spacing;  // Overwritten unless marked: there is no branch to mispredict.
+      next += flags[row * width + col];
+    }
+  }
+  return offsets;
+}
+
+// Copies between operand 0 and operand 1 at the offsets in operand 2: out of 1, or into it.
+template <std::int64_t size, bool scatter>
+void move(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
+  const auto copy = [](std::byte* plain, std::byte* indexed, std::int64_t bytes) {
+    std::memcpy(scatter ? indexed : plain, scatter ? plain : indexed,
+                static_cast<std::size_t>(bytes));
+  };
+  const auto [plain, indexed, offsets] = std::array{data[0], data[1], data[2]};
+  const auto [plain_step, indexed_step, offset_step] = std::array{steps[0], steps[1], steps[2]};
+  if (offset_step == 0 && plain_step == size && indexed_step == size) {
+    return copy(plain, indexed + detail::load<std::int64_t>(offsets), count * size);
+  }
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto offset = detail::load<std::int64_t>(offsets + i * offset_step);
+    copy(plain + i * plain_step, indexed + i * indexed_step + offset, size);
+  }
+}
+
+template <bool scatter>
+detail::Loop move_loop(DType dtype) {
+  constexpr std::array loops = {move<1, scatter>, move<2, scatter>, move<4, scatter>,
+                                move<8, scatter>, move<16, scatter>};
+  return loops.at(std::countr_zero(static_cast<std::uint64_t>(item_size(dtype))));
+}
+
+// What a list of indices chooses from an array.
+class Selection {
+ public:
+  Selection(const Array& x, const std::vector<Index>& indices, const Caller& caller)
+      : x_(x), caller_(caller) {
+    detail::require_handle(x, caller.name);
+    const int untouched = untouched_axes(indices);
+    // The axes of the index arrays go where those stand, or first if something stands between them.
+    // Beside an array, an integer counts as one.
+    int groups = 0;
+    bool in_group = false;
+    for (const Index& index : indices) {
+      const bool picks =
+          std::holds_alternative<Array>(index) || std::holds_alternative<std::int64_t>(index);
+      if (picks && !in_group) place_ = groups++ == 0 ? shape_.size() : 0;
+      in_group = picks;
+      if (std::holds_alternative<Ellipsis>(index)) keep(untouched);
+      std::visit([&](const auto& each) { apply(each); }, index);
+    }
+    keep(x.rank() - axis_);
+    if (offsets_) {
+      index_strides_ = spliced(zeros(shape_.size()), offsets_.strides());
+      strides_ = spliced(strides_, zeros(offsets_.shape().size()));
+      shape_ = spliced(shape_, offsets_.shape());
+    }
+    detail::checked_size(shape_, x.dtype(), caller.name);
+  }
+
+  [[nodiscard]] Array read() const {
+    if (!offsets_) return view();
+    Array result =
+        ArrayMaker::fresh(shape_, x_.dtype(), detail::engine_of(x_, caller_.name), caller_.name);
+    detail::launch(
+        caller_.name, {detail::output(result), detail::input(x_), detail::input(offsets_)},
+        [walk = Walk(shape_, {result, indexed(), offsets()}), start = start(),
+         loop = move_loop<false>(x_.dtype())](Context& context, std::byte* const* data) {
+          walk.run(context, std::array{data[0], data[1] + start, data[2]}.data(), loop);
+        },
+        caller_.site);
+    return result;
+  }
+
+  void write(Array source) const {
+    while (source.shape().size() > shape_.size() && source.shape()[0] == 1)
+      source = squeeze(source, 0);
+    if (!offsets_) return assign(view(), source);
+    detail::require_broadcast(source.shape(), shape_, caller_.name);
+    if (source.dtype() != x_.dtype() || detail::may_overlap(source, x_))
+      source = astype(source, x_.dtype());
+    // In row-major order and on one thread, so that the last of repeated indices wins.
+    detail::launch(
+        caller_.name, {detail::updated(x_), detail::input(source), detail::input(offsets_)},
+        [walk = Walk(shape_, {Strided(), source, indexed(), offsets()}), start = start(),
+         loop = move_loop<true>(x_.dtype())](Context&, std::byte* const* data) {
+          walk.run(std::array{data[0], data[1], data[0] + start, data[2]}.data(),
+                   [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
+                     loop(at + 1, steps + 1, count);
+                   });
+        },
+        caller_.site);
+  }
+
+ private:
+  static Shape zeros(std::size_t count) { return std::vector<std::int64_t>(count); }
+
+  [[nodiscard]] int untouched_axes(const std::vector<Index>& indices) const {
+    std::int64_t taken = 0;
+    int ellipses = 0;
+    for (const Index& index : indices) {
+      if (std::holds_alternative<Ellipsis>(index)) {
+        if (++ellipses > 1) fail<IndexError>(caller_.name, "there may be only one ellipsis");
+      } else if (!std::holds_alternative<NewAxis>(index)) {
+        const auto* array = std::get_if<Array>(&index);
+        taken += array && array->dtype() == DType::bool_ ? array->rank() : 1;
+      }
+    }
+    if (taken > x_.rank()) {
+      fail<IndexError>(caller_.name, "the indices take ", taken, " axes, but the shape is ",
+                       x_.shape());
+    }
+    return x_.rank() - static_cast<int>(taken);
+  }
+
+  void add_axis(std::int64_t extent, std::int64_t stride) {
+    shape_.push_back(extent);
+    strides_.push_back(stride);
+  }
+
+  void keep(int count) {
+    for (; count > 0; --count, ++axis_) add_axis(x_.shape()[axis_], x_.strides()[axis_]);
+  }
+
+  void apply(Ellipsis /*index*/) {}
+  void apply(NewAxis /*index*/) { add_axis(1, 0); }
+
+  void apply(std::int64_t index) {
+    shift_ += checked_index(index, x_.shape()[axis_], axis_, caller_.name) * x_.strides()[axis_];
+    ++axis_;
+  }
+
+  void apply(const Slice& range) {
+    const Array part = slice(x_, range, axis_);
+    shift_ += part.offset() - x_.offset();
+    add_axis(part.shape()[axis_], part.strides()[axis_]);
+    ++axis_;
+  }
+
+  void apply(const Array& index) {
+    const bool is_mask = index.dtype() == DType::bool_;
+    const Array more = is_mask ? mask_offsets(x_, axis_, index, caller_.name)
+                               : index_offsets(x_, axis_, index, caller_);
+    axis_ += is_mask ? index.rank() : 1;
+    if (offsets_ && !detail::joint_shape(offsets_.shape(), more.shape())) {
+      fail<IndexError>(caller_.name, "index arrays of shapes ", offsets_.shape(), " and ",
+                       more.shape(), " do not broadcast together");
+    }
+    offsets_ = offsets_ ? offsets_ + more : more;
+  }
+
+  [[nodiscard]] Shape spliced(Extents outer, Extents inner) const {
+    Shape result = outer.first(place_);
+    result.append(inner);
+    result.append(outer.subspan(place_));
+    return result;
+  }
+
+  [[nodiscard]] Array view() const {
+    return ArrayMaker::view(x_, shape_, strides_, x_.offset() + shift_);
+  }
+  [[nodiscard]] std::int64_t start() const { return shift_ * item_size(x_.dtype()); }
+  [[nodiscard]] Strided indexed() const { return {shape_, strides_, item_size(x_.dtype())}; }
+  [[nodiscard]] Strided offsets() const {
+    return {shape_, index_strides_, item_size(DType::int64)};
+  }
+
+  const Array& x_;
+  Caller caller_;
+  int axis_ = 0;  // The next one of `x_` to be indexed.
+  // The selection's layout in `x_`. It stands still on the axes of `offsets_`, and they on the
+  // rest.
+  Shape shape_;
+  Shape strides_;
+  std::int64_t shift_ = 0;
+  Array offsets_;
+  Shape index_strides_;
+  std::size_t place_ = 0;
+};
+
+}  // namespace
+
+Array index(const Array& x, const std::vector<Index>& indices, std::source_location site) {
+  return Selection(x, indices, {"index", site}).read();
+}
+
+void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScalar source,
+            std::source_location site) {
+  Engine& engine = detail::engine_of(target, "assign");
+  detail::require_writable(target, "assign");
+  Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
+  if (!source.array())
+    source.scalar().store(detail::first_element(values), target.dtype(), "assign");
+  Selection(target, indices, {"assign", site}).write(std::move(values));
+}
+
+Array take(const Array& x, const Array& indices, std::optional<int> axis,
+           std::source_location site) {
+  detail::require_handle(x, "take");
+  require_integers(indices, "take");
+  const Array source = axis ? x : reshape(x, {x.size()});
+  std::vector<Index> list(detail::checked_axis(axis.value_or(0), source.rank(), "take"), Slice());
+  list.emplace_back(indices);
+  return Selection(source, list, {"take", site}).read();
+}
+
+}  // namespace plait

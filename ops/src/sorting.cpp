@@ -1,0 +1,94 @@
+#include "plait/ops/sorting.h"
+
+#include "cpu/dtypes.h"
+#include "cpu/sorter.h"
+#include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/launch.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+#include "plait/ops/views.h"
+
+namespace plait {
+namespace {
+
+using detail::input;
+using detail::output;
+
+// An array seen as packed lines along one axis, in a dtype that can be sorted.
+class Lines {
+ public:
+  Lines(const Array& x, int axis, bool descending, const char* name)
+      : name_(name),
+        engine_(&detail::engine_of(x, name)),
+        axis_(detail::checked_axis(axis, x.rank(), name)) {
+    detail::refuse_complex(x.dtype(), name);
+    const std::int64_t length = x.shape()[axis_];
+    DType dtype = item_size(x.dtype()) == 1 ? DType::int32 : detail::loop_dtype(x.dtype());
+    if (length >> 32 != 0) dtype = result_type(dtype, DType::uint32);  // 8 bytes wide.
+    elements_ = detail::packed(swapaxes(x, axis_, -1), dtype, name);
+    task_ = {dtype, descending, length == 0 ? 0 : x.size() / length, length, engine_->threads()};
+  }
+
+  [[nodiscard]] const Array& elements() const { return elements_; }
+  [[nodiscard]] const detail::SortTask& task() const { return task_; }
+
+  // As many new lines.
+  [[nodiscard]] Array fresh(std::int64_t length, DType dtype) const {
+    Shape shape = elements_.shape();
+    shape[shape.size() - 1] = length;
+    return detail::ArrayMaker::fresh(shape, dtype, *engine_, name_);
+  }
+
+  // Such lines, turned back to lie along the axis.
+  [[nodiscard]] Array restored(const Array& lines, DType dtype) const {
+    return detail::packed(swapaxes(lines, axis_, -1), dtype, name_);
+  }
+
+ private:
+  const char* name_;
+  Engine* engine_;
+  int axis_;
+  Array elements_;
+  detail::SortTask task_;
+};
+
+}  // namespace
+
+Array sort(const Array& x, const SortOptions& options) {
+  const Lines lines(x, options.axis, options.descending, "sort");
+  const Array sorted = lines.fresh(lines.task().length, lines.task().dtype);
+  detail::launch("sort", {output(sorted), input(lines.elements())},
+                 [task = lines.task()](Context& context, std::byte* const* data) {
+                   sort_values(context, task, data[0], data[1]);
+                 });
+  return lines.restored(sorted, x.dtype());
+}
+
+Array argsort(const Array& x, const SortOptions& options) {
+  const Lines lines(x, options.axis, options.descending, "argsort");
+  const Array indices = lines.fresh(lines.task().length, DType::int64);
+  detail::launch("argsort", {output(indices), input(lines.elements())},
+                 [task = lines.task()](Context& context, std::byte* const* data) {
+                   sort_indices(context, task, task.length,
+                                reinterpret_cast<std::int64_t*>(data[0]), nullptr, data[1]);
+                 });
+  return lines.restored(indices, DType::int64);
+}
+
+TopK topk(const Array& x, std::int64_t k, const TopKOptions& options) {
+  const Lines lines(x, options.axis, options.largest, "topk");
+  if (k < 0 || k > lines.task().length) {
+    detail::fail<ValueError>("topk", "k is ", k, "; it must be from 0 to ", lines.task().length,
+                             ", the length of axis ", options.axis);
+  }
+  const Array indices = lines.fresh(k, DType::int64);
+  const Array values = lines.fresh(k, lines.task().dtype);
+  detail::launch("topk", {output(indices), output(values), input(lines.elements())},
+                 [task = lines.task(), k](Context& context, std::byte* const* data) {
+                   sort_indices(context, task, k, reinterpret_cast<std::int64_t*>(data[0]), data[1],
+                                data[2]);
+                 });
+  return {lines.restored(values, x.dtype()), lines.restored(indices, DType::int64)};
+}
+
+}  // namespace plait
