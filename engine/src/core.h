@@ -13,6 +13,7 @@
 
 #include "crew.h"
 #include "failures.h"
+#include "flow.h"
 #include "loops.h"
 #include "operation.h"
 #include "plait/engine.h"
@@ -116,7 +117,8 @@ struct Core : std::enable_shared_from_this<Core> {
 
   // run.cpp: an operation is taken, run and ended.
   /// Finds a ready compute operation, starting at `device` and moving that to where it was found.
-  [[nodiscard]] Operation* take(DeviceSet devices, unsigned& device) noexcept;
+  /// Unless it may `look`, it leaves alone the cache lines that pushers write.
+  [[nodiscard]] Operation* take(DeviceSet devices, unsigned& device, bool look = true) noexcept;
   /// Returns a compute operation that became ready and should run next, or null.
   [[nodiscard]] Operation* run(Operation& op) noexcept;
   /// Queues a ready operation, if not null, for another thread.
@@ -193,6 +195,7 @@ struct Core : std::enable_shared_from_this<Core> {
     std::uint64_t pending = 0;
     Clock::time_point at;
   } stall;
+  Flow flow;  ///< As pushers see it.
 
   Failures failures;
   alignas(apart) Turns turns;

@@ -14,9 +14,8 @@ using namespace std::chrono_literals;
 constexpr auto tick = 1ms;
 constexpr int ticks_until_dormant = 100;
 constexpr std::uint32_t ticks_until_hand_back = 16;
-/// A worker that has run dry looks again this often. Each look takes a cache line from the pusher,
-/// so it lets a batch gather.
-constexpr auto search_interval = 600ns;
+constexpr auto batch_interval = 6us;
+constexpr auto search_interval = 500ns;
 constexpr auto search_length = 200us;
 
 /// oneTBB tasks of all engines, enqueued or running.
@@ -47,8 +46,9 @@ class Crew::Worker {
         core_.hand_over(std::exchange(op, nullptr));
         if (!stay()) return;
       }
-      if (op == nullptr) op = core_.take(all_devices, device_);
+      if (op == nullptr) op = take();
       if (op != nullptr) {
+        ++batch_;
         start(*op);
         op = core_.run(*op);
       } else if (!core_.loops.join(core_, join_any) && !search()) {
@@ -58,6 +58,20 @@ class Crew::Worker {
   }
 
  private:
+  Operation* take() noexcept {
+    if (batch_ != 0) {
+      if (Operation* op = core_.take(all_devices, device_, false)) return op;
+      // Each look takes cache lines from the pusher, so while it is busy, let a batch gather.
+      Clock::time_point now = Clock::now();
+      if (batch_ > 1 && !std::exchange(Frame::pushed, false) && now - looked_at_ < batch_interval) {
+        now = spin_for(batch_interval - (now - looked_at_));
+      }
+      looked_at_ = now;
+      batch_ = 0;
+    }
+    return core_.take(all_devices, device_);
+  }
+
   bool start(const Operation& op) noexcept {
     if (searching_) [[unlikely]] {
       searching_ = false;
@@ -89,8 +103,13 @@ class Crew::Worker {
       rivals_ = ++crew_.searching_;
       crew_.publish();
       dry_since_ = {};
+      (void)flow_.saturated(core_.queues, Clock::now());
     }
-    const Clock::time_point now = spin_for(search_interval * rivals_);
+    Clock::time_point now = spin_for(search_interval * rivals_);
+    while (flow_.saturated(core_.queues, now) && crew_.epoch() == epoch_) {
+      dry_since_ = now = spin_for(Flow::pause * rivals_);
+    }
+    looked_at_ = now;
     if (dry_since_ == Clock::time_point()) dry_since_ = now;
     const bool patient = core_.settings.may_spin() && !crew_.exclusive_;
     if (now - dry_since_ < (patient ? search_length : search_length / 20)) return true;
@@ -103,6 +122,7 @@ class Crew::Worker {
   bool stay() noexcept {
     epoch_ = crew_.epoch();
     device_ = (device_ + 1) % Device::max_cpus;
+    batch_ = 0;
     Lock lock(crew_.lock_);
     if (crew_.workers_ > crew_.seats_for_workers()) return leave(lock);
     if (!from_arena_ || epoch_ - first_epoch_ < ticks_until_hand_back) return true;
@@ -131,6 +151,9 @@ class Crew::Worker {
   bool searching_ = true;
   int rivals_ = 1;  ///< Searchers look less often the more there are.
   Clock::time_point dry_since_;
+  Clock::time_point looked_at_;
+  std::uint64_t batch_ = 0;  ///< Operations run since then.
+  Flow flow_;
   std::uint32_t first_epoch_ = crew_.epoch();
   std::uint32_t epoch_ = first_epoch_;
   const cpu_set_t* binding_ = nullptr;
@@ -164,7 +187,9 @@ void Crew::publish() noexcept {
 void Crew::unlock_and_notify(Lock& lock, int workers) noexcept {
   publish();
   lock.unlock();
-  if (wanted_.load()) recruit(workers);
+  if (!wanted_.load()) return;
+  core_.order.pass();
+  recruit(workers);
 }
 
 void Crew::recruit(int workers) noexcept {

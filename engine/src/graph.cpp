@@ -119,6 +119,7 @@ const std::vector<Access>& Recording::seal(const Var& own) {
   run.unchecked = run.after.size();
   run.phase.store(Phase::queued, std::memory_order_relaxed);
   enqueue(run);
+  Frame::pushed = true;
   lock.unlock();
   crew->notify();
   return nullptr;

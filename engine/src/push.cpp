@@ -213,6 +213,7 @@ void Core::commit(Operation& op) noexcept {
   if (op.kind == Kind::run) next_seq += op.recording->nodes.size();  // Their numbers come first.
   op.seq = op.origin = next_seq++;
   if (Frame::current != nullptr) {
+    Frame::pushed = true;
     if (const Operation* parent = Frame::operation_of(*this)) op.origin = origin_of(*parent);
   } else if (op.kind != Kind::upkeep) {
     outside_pushes.store(outside_pushes.load(std::memory_order_relaxed) + 1,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -16,8 +17,9 @@ namespace plait::detail {
 /// One device's compute work: a ring of fresh operations, in push order and not yet examined, and a
 /// heap of those that became ready after parking or have a priority.
 ///
-/// Adding work and `has_work` are sequentially consistent, as is the crew's flag that asks for a
-/// worker. So a worker that leaves sees the work, or the thread that added it sees the flag.
+/// `add_ready` and `has_work` are sequentially consistent, as is the crew's flag that asks for a
+/// worker. So a worker that leaves sees the work, or the thread that added it sees the flag. For
+/// `add_fresh`, taking the order lock does the same.
 class Queue {
  public:
   /// Needs the order lock. Returns false if the ring is full.
@@ -28,24 +30,29 @@ class Queue {
       if (tail - head_seen_ == slots) return false;
     }
     ring_[tail % slots].store(&op, std::memory_order_relaxed);
-    tail_.store(tail + 1);
+    tail_.store(tail + 1, std::memory_order_release);
+    prefetch_to_write(&ring_[(tail + 32) % slots]);
     return true;
   }
 
-  [[nodiscard]] Operation* take_fresh() noexcept {
+  /// Unless it may `look`, it takes only what an earlier call has seen.
+  [[nodiscard]] Operation* take_fresh(bool look = true) noexcept {
     for (std::uint64_t head = head_.load(std::memory_order_relaxed);;) {
       // Takers share a copy of the tail, and so leave its line with the pusher for a whole batch.
       std::uint64_t tail = tail_seen_.load(std::memory_order_acquire);
       if (head >= tail) {
+        if (!look) return nullptr;
         tail = tail_.load(std::memory_order_acquire);
         if (head >= tail) return nullptr;
         tail_seen_.store(tail, std::memory_order_release);
-        for (std::uint64_t i = head; i < tail && i < head + lookahead; ++i) prefetch(i);
+        for (std::uint64_t i = head; i < std::min(tail, head + 4 * lookahead); i += 8) __builtin_prefetch(&ring_[i % slots]);
+        for (std::uint64_t i = head; i < std::min(tail, head + lookahead); ++i) prefetch(i);
       }
       Operation* const op = ring_[head % slots].load(std::memory_order_relaxed);
       if (head_.compare_exchange_weak(head, head + 1, std::memory_order_release,
                                       std::memory_order_relaxed)) {
         if (head + lookahead < tail) prefetch(head + lookahead);
+        if (head + 4 * lookahead < tail) __builtin_prefetch(&ring_[(head + 4 * lookahead) % slots]);
         return op;
       }
     }
@@ -73,6 +80,8 @@ class Queue {
     return top_.load() != Top::none || head_.load() < tail_.load();
   }
 
+  [[nodiscard]] std::uint64_t taken() const noexcept { return head_.load(std::memory_order_relaxed); }
+
   /// Must be the last use of the operation's record, since records are freed when none is pending.
   void count_finished() noexcept { finished_.fetch_add(1, std::memory_order_release); }
   [[nodiscard]] std::uint64_t finished() const noexcept {
@@ -88,7 +97,7 @@ class Queue {
   }
 
  private:
-  static constexpr std::uint64_t slots = 4096, lookahead = 6;
+  static constexpr std::uint64_t slots = 4096, lookahead = 12;
   enum class Top : std::uint8_t { none, last, first };
 
   void prefetch(std::uint64_t position) const noexcept {
@@ -141,16 +150,19 @@ class Queues {
     return false;
   }
 
-  [[nodiscard]] std::uint64_t finished() const noexcept {
+  [[nodiscard]] std::uint64_t taken() const noexcept { return total(&Queue::taken); }
+  [[nodiscard]] std::uint64_t finished() const noexcept { return total(&Queue::finished); }
+
+ private:
+  std::uint64_t total(auto count) const noexcept {
     std::uint64_t sum = 0;
     any(all_devices, 0, [&](unsigned device) {
-      sum += queues_[device]->finished();
+      sum += (*queues_[device].*count)();
       return false;
     });
     return sum;
   }
 
- private:
   std::atomic<DeviceSet> used_ = 0;
   std::array<std::unique_ptr<Queue>, Device::max_cpus> queues_;
 };

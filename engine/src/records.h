@@ -31,7 +31,7 @@ class Records {
   [[nodiscard]] Operation& take(const Pending& pending) {
     for (bool turned = false;;) {
       if (hand_ == end_) [[unlikely]] {
-        const bool turn = !turned && next_slab_ * slab_size >= pending() * 3 / 2 + slab_size;
+        const bool turn = !turned && next_slab_ * slab_size >= pending() * 3 / 2 + slack;
         turned = turned || turn;
         enter(turn ? 0 : next_slab_);
       }
@@ -79,8 +79,8 @@ class Records {
   [[nodiscard]] Pool& pool() noexcept { return pool_; }
 
  private:
-  static constexpr std::size_t slab_size = 256, slabs_kept = 8;
-  static constexpr std::ptrdiff_t lookahead = 4;
+  static constexpr std::size_t slab_size = 256, slack = 1024, slabs_kept = 12;
+  static constexpr std::ptrdiff_t lookahead = 16;
   using Slab = std::array<Operation, slab_size>;
 
   void enter(std::size_t slab) {
@@ -88,6 +88,7 @@ class Records {
     hand_ = slabs_[slab]->data();
     end_ = hand_ + slab_size;
     next_slab_ = slab + 1;
+    for (std::ptrdiff_t i = 0; i <= lookahead; ++i) hand_[i].prefetch();
   }
 
   Operation* hand_ = nullptr;

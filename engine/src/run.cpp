@@ -64,14 +64,14 @@ void add_ready(Core& core, Operation& op) noexcept {
 
 }  // namespace
 
-Operation* Core::take(DeviceSet devices, unsigned& device) noexcept {
+Operation* Core::take(DeviceSet devices, unsigned& device, bool look) noexcept {
   Operation* op = nullptr;
   queues.any(devices, device, [&](unsigned candidate) {
     Queue& queue = queues[candidate];
     while (!queue.ready_first() || (op = queue.take_ready()) == nullptr) {
-      op = queue.take_fresh();
+      op = queue.take_fresh(look);
       if (op == nullptr) {
-        op = queue.take_ready();
+        if (look) op = queue.take_ready();
         break;
       }
       if (becomes_ready(*this, *op)) break;

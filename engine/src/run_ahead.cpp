@@ -62,7 +62,8 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
 
 [[gnu::noinline]] void Core::admit(OrderLock& lock) {
   const bool helps = settings.pusher_helps && settings.schedule != Schedule::serial;
-  for (std::uint64_t earned = 0;; lock.lock()) {
+  for (std::uint64_t earned = 0, helped = 0;; lock.lock()) {
+    flow.ignore(std::exchange(helped, 0));
     if (ended || (closing && Frame::operation_of(*this) == nullptr)) {
       throw Error("push: the engine has ended");
     }
@@ -77,10 +78,15 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
     const auto base = static_cast<double>(settings.max_pending);
     const double spare = base * stretch(*this) - static_cast<double>(backlog);
     if (backlog >= window && helps && earned == 0) {
+      const bool saturated = flow.saturated(queues, Clock::now());
       lock.unlock();
+      if (saturated) {  // The workers will have made room in a moment.
+        spin_for(Flow::pause);
+        continue;
+      }
       // One push for each operation run keeps the backlog level. If none was ready, go on.
-      const std::uint64_t count = help(*this);
-      earned = count == 0 ? 32 : count;
+      helped = help(*this);
+      earned = helped == 0 ? 32 : helped;
     } else if (spare < 1) {
       lock.unlock();
       const auto over = [&](double factor) {

@@ -67,18 +67,21 @@ class Backoff {
 class SpinLock {
  public:
   void lock() noexcept {
-    if (locked_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+    if (locked_.exchange(true)) [[unlikely]]
       contend();
   }
   void unlock() noexcept { locked_.store(false, std::memory_order_release); }
 
+  /// Returns once it has seen the lock free. Like `lock` it is sequentially consistent, so each
+  /// holder either sees what the caller stored before, or has its own stores seen.
+  void pass() const noexcept {
+    for (Backoff backoff; locked_.load();) backoff();
+  }
+
  private:
   [[gnu::noinline]] void contend() noexcept {
     Backoff backoff;
-    while (locked_.load(std::memory_order_relaxed) ||
-           locked_.exchange(true, std::memory_order_acquire)) {
-      backoff();
-    }
+    while (locked_.load(std::memory_order_relaxed) || locked_.exchange(true)) backoff();
   }
 
   std::atomic<bool> locked_ = false;

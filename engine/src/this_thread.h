@@ -35,6 +35,8 @@ struct Frame {
   }
 
   static inline constinit thread_local Frame* current = nullptr;
+  /// Set when this thread adds work from inside an operation, and so should look for it at once.
+  static inline constinit thread_local bool pushed = false;
   Core* core;
   Operation* op;
   bool may_wait;

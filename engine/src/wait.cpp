@@ -106,6 +106,7 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
     return (core_.settings.bound >> owner.queue & 1U) == 0 && depends_on(owner);
   };
   unsigned device = 0;
+  Flow flow;
   Clock::time_point dry_since;  // Unset while there is work.
   Operation* op = nullptr;
   for (bool others = false; !enough();) {
@@ -116,7 +117,9 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
       dry_since = {};
       continue;
     }
-    const Clock::time_point now = spin_for(100ns);
+    if (dry_since == Clock::time_point()) (void)flow.saturated(core_.queues, Clock::now());
+    Clock::time_point now = spin_for(400ns);
+    while (!enough() && flow.saturated(core_.queues, now)) dry_since = now = spin_for(Flow::pause / 2);
     if (dry_since == Clock::time_point()) dry_since = now;
     if (others || !core_.settings.may_spin() || now - dry_since >= patience) break;
   }
