@@ -14,6 +14,8 @@
 #include "crew.h"
 #include "failures.h"
 #include "flow.h"
+#include "interpreter.h"
+#include "keeper.h"
 #include "loops.h"
 #include "operation.h"
 #include "plait/engine.h"
@@ -93,6 +95,8 @@ struct Core : std::enable_shared_from_this<Core> {
   void push(const Request& request);
   /// Puts a lease in the order, without waiting for its turn. Needs the order lock.
   [[nodiscard]] Operation& push_lease(const Request& request);
+  /// Turns a lease that has not been granted into an operation that does nothing.
+  void withdraw(Operation& lease) noexcept;
   /// Call when the last handle has gone.
   void retire(Variable& var) noexcept;
   /// Throws `Error`, starting with `caller`, for an empty or foreign variable.
@@ -203,7 +207,7 @@ struct Core : std::enable_shared_from_this<Core> {
   alignas(apart) Signal room;
   std::array<Signal, 64> signals;
   SpinLock ending;
-  std::shared_ptr<Core> immortal;  ///< Set if threads had to be left running at exit.
+  Keeper keeper;
 };
 
 /// A body that does nothing.

@@ -77,6 +77,8 @@ class Crew::Worker {
       searching_ = false;
       Lock lock(crew_.lock_);
       --crew_.searching_;
+      crew_.futile_ = 0;
+      came_for_nothing_ = false;
       crew_.unlock_and_notify(lock, 2);  // Two, so that the crew doubles while work is left over.
     }
     if (core_.settings.bound != 0) [[unlikely]]
@@ -140,6 +142,7 @@ class Crew::Worker {
   bool leave(Lock& lock) noexcept {
     --crew_.workers_;
     if (searching_) --crew_.searching_;
+    if (came_for_nothing_) crew_.futile_ = std::min(crew_.futile_ + 1, 2);
     crew_.unlock_and_notify(lock);
     return false;
   }
@@ -149,6 +152,7 @@ class Crew::Worker {
   unsigned device_;
   bool from_arena_;
   bool searching_ = true;
+  bool came_for_nothing_ = true;
   int rivals_ = 1;  ///< Searchers look less often the more there are.
   Clock::time_point dry_since_;
   Clock::time_point looked_at_;
@@ -176,7 +180,13 @@ int Crew::seats_for_workers() const noexcept {
   return stopped_ ? 0 : seats_ + lent_ - std::max(callers_, reserved_ ? 1 : 0);
 }
 
+bool Crew::may_dawdle() const noexcept {
+  return dawdling_.load() && Frame::current == nullptr && core_.pending() == 1;
+}
+
 void Crew::publish() noexcept {
+  const bool dawdling = futile_ >= 2 && !dormant_;
+  if (dawdling_.load(std::memory_order_relaxed) != dawdling) dawdling_.store(dawdling);
   const bool wanted =
       !stopped_ && (dormant_ || (searching_ == 0 && workers_ < seats_for_workers()));
   if (wanted_.load(std::memory_order_relaxed) != wanted) wanted_.store(wanted);
@@ -306,6 +316,7 @@ void Crew::leave(Caller caller) noexcept {
 }
 
 void Crew::count_resting(int change) noexcept {
+  retry_threads();
   Lock lock(lock_);
   resting_ += change;
   reserved_ = keeps_seat_ && change < 0;
@@ -331,6 +342,12 @@ void Crew::reclaim() noexcept {
 bool Crew::busy() noexcept {
   const std::lock_guard lock(lock_);
   return workers_ - searching_ + callers_ - lent_ > 0;
+}
+
+void Crew::retry_threads() noexcept {
+  monitor_.retry();
+  stand_ins_.retry();
+  for (const std::unique_ptr<SideLane>& lane : core_.side_lanes) lane->retry();
 }
 
 void Crew::monitor() noexcept {
@@ -364,6 +381,7 @@ void Crew::monitor() noexcept {
     epoch_.fetch_add(1, std::memory_order_relaxed);
     unlock_and_notify(lock);
     if (late) stand_ins_.call();
+    retry_threads();
   }
   core_.trim();
 }

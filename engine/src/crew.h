@@ -29,6 +29,14 @@ class Crew final : public Team {
       recruit(1);
   }
 
+  /// The same, but a lone operation is left until the next tick if the last few workers came for
+  /// nothing. Waking one costs far more than the push, and the pusher is then likely to wait at
+  /// once and run the operation itself.
+  void notify_of_push() noexcept {
+    if (wanted_.load() && !may_dawdle()) [[unlikely]]
+      recruit(1);
+  }
+
   /// Changes at each tick, and when a worker should give up its seat.
   [[nodiscard]] std::uint32_t epoch() const noexcept {
     return epoch_.load(std::memory_order_relaxed);
@@ -83,6 +91,7 @@ class Crew final : public Team {
   using Lock = std::unique_lock<SpinLock>;
 
   [[nodiscard]] int seats_for_workers() const noexcept;
+  [[nodiscard]] bool may_dawdle() const noexcept;
   void publish() noexcept;
   void unlock_and_notify(Lock& lock, int workers = 1) noexcept;
   void recruit(int workers) noexcept;
@@ -98,6 +107,7 @@ class Crew final : public Team {
   void lend() noexcept override;
   void reclaim() noexcept override;
 
+  void retry_threads() noexcept;
   void monitor() noexcept;
   void read_host_limit() noexcept;
 
@@ -107,6 +117,7 @@ class Crew final : public Team {
 
   alignas(apart) std::atomic<bool> wanted_ = true;  ///< Whether new work should `recruit`.
   std::atomic<std::uint32_t> epoch_ = 0;
+  std::atomic<bool> dawdling_ = false;
 
   alignas(apart) SpinLock lock_;
   int seats_;
@@ -116,6 +127,7 @@ class Crew final : public Team {
   int callers_ = 0;
   int lent_ = 0;  ///< Seated threads that are absent.
   int resting_ = 0;
+  int futile_ = 0;  ///< Workers in a row that found nothing to do.
   /// A seat is kept for the program's own thread, since a worker in it would fight that thread for
   /// its core. It is given up when that thread sleeps in a wait, or stops pushing.
   bool reserved_;

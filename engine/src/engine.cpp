@@ -50,21 +50,27 @@ bool wait_until(Core& core, const Var& var, std::string_view caller,
 Engine::Engine(const EngineOptions& options)
     : owned_(std::make_shared<Core>(options)), core_(owned_.get()) {
   detail::remember_engine(*core_);
+  core_->keeper.keep(owned_);
 }
 
 Engine::~Engine() {
   if (!owned_) return;
+  const auto end = [core = owned_] {
+    core->end();
+    core->keeper.let_go();
+  };
   if (detail::Frame::operation_of(*core_) == nullptr) {
-    core_->end();
+    end();
   } else {  // One of its own operations held the last reference, and cannot wait for itself.
-    std::thread([core = owned_] { core->end(); }).detach();
+    std::thread(end).detach();
   }
 }
 
 Var Engine::make_var(std::string_view name, std::unique_ptr<detail::Resource> resource) {
   auto var = std::make_unique<Variable>();
   var->name = name;
-  var->core = core_->shared_from_this();
+  var->core = core_;
+  core_->keeper.add();
   var->resource = std::move(resource);
   return Internals::adopt(var.release());
 }
@@ -102,7 +108,12 @@ Lease Engine::acquire(AccessList accesses, std::source_location site) {
             {accesses, detail::no_body(), {.name = "(lease)"}, site, detail::Kind::lease});
       }
     }
-    wait.finish();
+    try {
+      wait.finish();
+    } catch (...) {
+      if (op != nullptr) core_->withdraw(*op);
+      throw;
+    }
   }
   if (op == nullptr) {
     for (const Access& access : accesses) {
@@ -186,6 +197,8 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller) 
   const std::lock_guard lock(core.order);
   begin(wait, accesses);
 }
+
+void set_interpreter(const Interpreter* interpreter) noexcept { Pause::interpreter = interpreter; }
 
 void hold_back(Engine& engine, FunctionRef<bool(double)> over) {
   Internals::core(engine).hold_back(over, 1);

@@ -7,6 +7,9 @@
 #include "core.h"
 #include "plait/engine/extension.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's name.
+extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
+
 namespace plait {
 namespace detail {
 namespace {
@@ -34,7 +37,7 @@ void unwind(Item item) noexcept {
 }
 
 void destroy(Variable*& var) noexcept {
-  const std::shared_ptr<Core> core = std::move(var->core);
+  Core* const core = var->core;
   const Frame frame(*core, nullptr);
   try {
     if (var->resource) var->resource->release();
@@ -44,6 +47,7 @@ void destroy(Variable*& var) noexcept {
   }
   core->failures.set(*var, nullptr);
   delete var;
+  core->keeper.remove();
 }
 
 struct Fired {
@@ -64,6 +68,8 @@ void fire(std::shared_ptr<Core> core, Operation& op) noexcept {
 }
 
 }  // namespace
+
+bool address_sanitized() noexcept { return __asan_address_is_poisoned != nullptr; }
 
 void disown(Variable& var) noexcept {
   if (var.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) unwind<Variable*, destroy>(&var);

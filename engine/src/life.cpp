@@ -95,6 +95,7 @@ void Core::hire() {
 
 void Core::drain(FunctionRef<bool(const Operation&)> wanted) noexcept {
   if (pending() == 0) return;
+  const Pause pause;
   const Crew::Rest rest(*crew);
   constexpr Clock::time_point never = Clock::time_point::max();
   Clock::time_point bark_at = settings.watchdog ? Clock::now() + *settings.watchdog : never;
@@ -118,6 +119,7 @@ void Core::drain_earlier() noexcept {
 }
 
 void Core::end() noexcept {
+  const Pause pause;
   const std::lock_guard once(ending);
   if (ended) return;
   drain_earlier();
@@ -138,7 +140,7 @@ void Core::end() noexcept {
   lock.unlock();
 
   if (stuck) {
-    immortal = shared_from_this();
+    keeper.add();  // For good, since threads are left running.
   } else {
     crew->stop();
     for (const std::unique_ptr<SideLane>& lane : side_lanes) lane->stop();

@@ -2,20 +2,19 @@
 
 #include <pthread.h>
 
-#include <utility>
-
 #include "text.h"
 
 namespace plait::detail {
 
-void PlainThreads::call() noexcept {
+void PlainThreads::staff(std::size_t calls) noexcept {
   {
     const std::lock_guard lock(mutex_);
     if (stopped_) return;
     try {
-      for (++calls_; idle_ < calls_; ++idle_) threads_.emplace_back([this] { serve(); });
+      for (calls_ += calls; idle_ < calls_; ++idle_) threads_.emplace_back([this] { serve(); });
+      short_staffed_ = false;
     } catch (const std::exception&) {
-      if (!std::exchange(warned_, true)) warn("cannot start a thread; work waits for the others");
+      if (!short_staffed_.exchange(true)) warn("cannot start a thread; work waits for the others");
     }
   }
   wake_.notify_one();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <functional>
@@ -18,12 +19,16 @@ class PlainThreads {
       : settings_(settings), name_(name), job_(std::move(job)) {}
 
   /// Has a thread that is not in the job call it once. If the system gives no new thread, it says
-  /// so, and the call waits for an old one.
-  void call() noexcept;
+  /// so, and the call waits for an old thread or for `retry`.
+  void call() noexcept { staff(1); }
+  void retry() noexcept {
+    if (short_staffed_.load(std::memory_order_relaxed)) staff(0);
+  }
   /// Waits for the calls in progress, and drops the others.
   void stop() noexcept;
 
  private:
+  void staff(std::size_t calls) noexcept;
   void serve() noexcept;
 
   const Settings& settings_;
@@ -34,7 +39,7 @@ class PlainThreads {
   std::size_t calls_ = 0;
   std::size_t idle_ = 0;
   bool stopped_ = false;
-  bool warned_ = false;
+  std::atomic<bool> short_staffed_ = false;
   std::vector<std::thread> threads_;
 };
 

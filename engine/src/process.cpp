@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "core.h"
@@ -64,13 +63,15 @@ void drain_at_exit() noexcept {
 
 void before_fork() noexcept {
   excuse_own_operations(true);
-  std::optional<Team::Absence> absence(std::in_place);
   Process& all = process();
-  all.fork_mutex.lock();
-  all.forking = engines();
-  for (const std::shared_ptr<Core>& core : all.forking) hold_pushes(*core, true);
-  for (const std::shared_ptr<Core>& core : all.forking) drain_for_fork(*core);
-  absence.reset();
+  {
+    const Pause pause;
+    const Team::Absence absence;
+    all.fork_mutex.lock();
+    all.forking = engines();
+    for (const std::shared_ptr<Core>& core : all.forking) hold_pushes(*core, true);
+    for (const std::shared_ptr<Core>& core : all.forking) drain_for_fork(*core);
+  }
   all.mutex.lock();
   for (Core* core : all.engines) {
     core->order.lock();

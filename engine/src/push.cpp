@@ -113,6 +113,7 @@ inline bool is_ordinary(const Core& core, const Operation& op) noexcept {
 
 /// Under the serial schedule, runs `op` if it is ready, and all else that is.
 [[gnu::noinline]] void run_serially(Core& core, Operation& op) noexcept {
+  const Pause pause;
   const Crew::Seat seat(*core.crew, Crew::Caller::serial);
   core.examine(op);
   unsigned device = 0;
@@ -131,7 +132,7 @@ Body no_body() noexcept {
 void Core::check(AccessList accesses, std::string_view caller) const {
   for (std::size_t i = 0; i < accesses.size(); ++i) {
     const Variable* var = Internals::variable(accesses[i]);
-    if (var == nullptr || var->core.get() != this) [[unlikely]]
+    if (var == nullptr || var->core != this) [[unlikely]]
       refuse(caller, i, var);
   }
 }
@@ -288,7 +289,7 @@ void Core::enqueue(Operation& op) noexcept {
       return run_serially(*this, op);
     examine(op);
   }
-  crew->notify();
+  crew->notify_of_push();
 }
 
 Operation& Core::push_lease(const Request& request) {
@@ -302,6 +303,17 @@ Operation& Core::push_lease(const Request& request) {
   commit(op);
   leases.push_back({{&op, op.seq}, thread_number()});
   return op;
+}
+
+void Core::withdraw(Operation& lease) noexcept {
+  {
+    const std::lock_guard lock(order);
+    std::erase_if(leases, [&](const Holding& holding) { return holding.lease.op == &lease; });
+    lease.kind = Kind::upkeep;
+    lease.uses.resize(0);
+  }
+  examine(lease);
+  crew->notify();
 }
 
 void Core::retire(Variable& var) noexcept {
@@ -323,7 +335,7 @@ void Core::retire(Variable& var) noexcept {
     }
     var.since.release(records.pool());
   }
-  if (in_use) crew->notify();
+  if (in_use) crew->notify_of_push();
   disown(var);  // Last, since it may be all that keeps this engine's state alive.
 }
 

@@ -45,7 +45,8 @@ class Queue {
         tail = tail_.load(std::memory_order_acquire);
         if (head >= tail) return nullptr;
         tail_seen_.store(tail, std::memory_order_release);
-        for (std::uint64_t i = head; i < std::min(tail, head + 4 * lookahead); i += 8) __builtin_prefetch(&ring_[i % slots]);
+        for (std::uint64_t i = head; i < std::min(tail, head + 4 * lookahead); i += 8)
+          __builtin_prefetch(&ring_[i % slots]);
         for (std::uint64_t i = head; i < std::min(tail, head + lookahead); ++i) prefetch(i);
       }
       Operation* const op = ring_[head % slots].load(std::memory_order_relaxed);
@@ -80,7 +81,9 @@ class Queue {
     return top_.load() != Top::none || head_.load() < tail_.load();
   }
 
-  [[nodiscard]] std::uint64_t taken() const noexcept { return head_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t taken() const noexcept {
+    return head_.load(std::memory_order_relaxed);
+  }
 
   /// Must be the last use of the operation's record, since records are freed when none is pending.
   void count_finished() noexcept { finished_.fetch_add(1, std::memory_order_release); }

@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 
 /// Runs a few ready operations, for one tick at most. Returns how many.
 std::uint64_t help(Core& core) noexcept {
+  const Pause pause;
   Crew& crew = *core.crew;
   const Crew::Seat seat(crew, Crew::Caller::pusher);
   if (!seat) return 0;
@@ -70,6 +71,7 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
     if (Frame::current != nullptr) return;
     if (forking) {
       lock.unlock();
+      const Pause pause;
       std::this_thread::sleep_for(100us);
       continue;
     }
@@ -114,6 +116,7 @@ void Core::hold_back(FunctionRef<bool(double)> over, std::int64_t batch) {
   };
   if (!must_wait()) return;
 
+  Pause pause;
   const Crew::Rest rest(*crew);
   std::uint64_t finished = queues.finished();
   for (Clock::time_point moved = Clock::now();;) {
@@ -123,6 +126,7 @@ void Core::hold_back(FunctionRef<bool(double)> over, std::int64_t batch) {
     // The count only spares wake-ups. The timeout covers room that is made in any other way.
     room.sleep(ticket, 5ms);
     const Clock::time_point now = Clock::now();
+    pause.poll(now);
     const std::uint64_t before = std::exchange(finished, queues.finished());
     if (finished != before || crew->busy()) moved = now;
     if (now - moved < 1s) continue;

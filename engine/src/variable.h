@@ -7,6 +7,7 @@
 
 #include "heap.h"
 #include "operation.h"
+#include "plait/engine/recycler.h"
 #include "short_list.h"
 
 namespace plait::detail {
@@ -16,7 +17,10 @@ struct Failure;
 /// What a `Var` points to. Operations do not count references to it: when its last handle goes, its
 /// release is ordered after them, as a write would be.
 struct Variable {
-  std::shared_ptr<Core> core;
+  static void* operator new(std::size_t) { return Recycler<sizeof(Variable)>::take(); }
+  static void operator delete(void* memory) { Recycler<sizeof(Variable)>::give(memory); }
+
+  Core* core = nullptr;  ///< Its keeper counts this variable.
   std::atomic<std::uint64_t> version = 0;
 
   // Guarded by the order lock.

@@ -98,8 +98,10 @@ Operation* Wait::take_own(unsigned& device, bool& others) noexcept {
 
 /// Runs what the wait depends on, until `enough()` or there has been none for `patience`.
 void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
+  if (!pause_) pause_.emplace();
   // The watchdog must be able to speak while a body is stuck.
-  if (timed() || Frame::current != nullptr || core_.settings.watchdog) return;
+  if (timed() || Frame::current != nullptr || core_.settings.watchdog || pause_->interpreted())
+    return;
   Crew& crew = *core_.crew;
   const Crew::Seat seat(crew, Crew::Caller::waiter);
   const auto may_join = [&](const Operation& owner) {
@@ -119,7 +121,8 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
     }
     if (dry_since == Clock::time_point()) (void)flow.saturated(core_.queues, Clock::now());
     Clock::time_point now = spin_for(400ns);
-    while (!enough() && flow.saturated(core_.queues, now)) dry_since = now = spin_for(Flow::pause / 2);
+    while (!enough() && flow.saturated(core_.queues, now))
+      dry_since = now = spin_for(Flow::pause / 2);
     if (dry_since == Clock::time_point()) dry_since = now;
     if (others || !core_.settings.may_spin() || now - dry_since >= patience) break;
   }
@@ -142,6 +145,8 @@ bool Wait::finish() {
       until = std::min(until, *started_ + *core_.settings.watchdog);
       if (now >= until) bark();
     }
+    pause_->poll(now);
+    if (pause_->interpreted()) until = std::min(until, now + Pause::poll_interval);
     const Ref target = targets[left_ - 1];
     Signal& signal = core_.signal_for(target.seq);
     const std::uint32_t ticket = signal.ticket();

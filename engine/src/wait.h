@@ -50,6 +50,7 @@ class Wait {
   std::string_view caller_;
   std::optional<Clock::time_point> deadline_;
   std::optional<Clock::time_point> started_;
+  std::optional<Pause> pause_;
   bool listed_ = false;
   bool barked_ = false;
   std::size_t left_ = 0;  ///< The targets from here on have ended.

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "ledger.h"
+#include "plait/engine/recycler.h"
 #include "pool.h"
-#include "recycler.h"
 
 namespace plait::detail {
 

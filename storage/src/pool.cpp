@@ -12,11 +12,9 @@
 #include <utility>
 
 #include "plait/engine/extension.h"
+#include "plait/engine/recycler.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/memory.h"
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's name.
-extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
 
 namespace plait::detail {
 namespace {
@@ -78,8 +76,6 @@ void free_block(void* data, std::size_t capacity) {
 }
 
 }  // namespace
-
-bool address_sanitized() noexcept { return __asan_address_is_poisoned != nullptr; }
 
 // The first bytes of a cached block.
 struct Pool::Block {

@@ -6,10 +6,6 @@
 
 namespace plait::detail {
 
-/// Whether the program runs under AddressSanitizer, even if Plait was built without it. Each
-/// request is then an exact allocation that is never reused, so that every stray access is seen.
-[[nodiscard]] bool address_sanitized() noexcept;
-
 /// Keeps freed blocks for reuse, by size class, and drops the least recently used past a cap.
 class Pool {
  public:

@@ -237,6 +237,7 @@ void steady_pushes_allocate_nothing() {
 }
 
 void pushes_survive_failed_allocations() {
+  int refused = 0;
   for (long allowed = 0; allowed < 40; ++allowed) {
     Engine engine({.threads = 1});
     std::vector<Var> vars(300);
@@ -252,13 +253,14 @@ void pushes_survive_failed_allocations() {
                     [&, large = std::array<char, 200>()] { ran += 1 + large[0]; });
         ++pushed;
       } catch (const std::bad_alloc&) {
-        allocations_left = -1;
+        ++refused;
       }
     }
     gate.open();
     engine.wait_all();
-    require(pushed == 599 && ran == pushed);
+    require(pushed >= 599 && ran == pushed);
   }
+  require(refused > 20);  // Now and then it is a thread that cannot be started instead.
 }
 
 void* allocate(std::size_t size, std::size_t alignment) {

@@ -41,6 +41,18 @@ void hold_back(Engine& engine, FunctionRef<bool(double stretch)> over);
 /// Has `mutex`, which must never be destroyed, locked across `fork`, after the engines drain.
 void lock_across_fork(std::mutex& mutex);
 
+/// An interpreter whose threads hold a lock that bodies may need.
+struct Interpreter {
+  /// Called before a thread helps, sleeps or drains. Returns null if it does not hold the lock.
+  void* (*release)() noexcept;
+  void (*resume)(void* token) noexcept;
+  /// Called now and then in a wait or a throttled push. If it throws, the call has no effect.
+  void (*poll)(void* token);
+};
+
+/// `interpreter` must last for good. The waits of its threads run no bodies.
+void set_interpreter(const Interpreter* interpreter) noexcept;
+
 /// Tells traces how to read the bytes in use.
 void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 

@@ -1,14 +1,18 @@
 #pragma once
 
+// For Plait's own layers. It is not part of the supported interface.
+
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <new>
 #include <utility>
 
-#include "pool.h"
-
 namespace plait::detail {
+
+/// Whether the program runs under AddressSanitizer, even if Plait was built without it. Each
+/// request is then an exact allocation that is never reused, so that every stray access is seen.
+[[nodiscard]] bool address_sanitized() noexcept;
 
 /// Memory for small objects that one thread makes and another destroys. `malloc` takes a lock for
 /// each such object, which costs more than a small operation does. Here each thread keeps a batch
