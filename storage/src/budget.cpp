@@ -137,8 +137,11 @@ void make_room(Engine& engine, std::size_t size) {
     return static_cast<double>(excess(charged, held)) > default_headroom * stretch;
   };
   if (!over(1)) return;
-  hold_back(engine, over);
-  if (over(1)) counts.held.store(counts.charged(), relaxed);
+  // Only a drain shows what the program holds. A thread that is never held back, an idle engine or
+  // a stretched limit says nothing of that, and would raise the limit without end.
+  bool drained_in_vain = false;
+  hold_back(engine, [&](double stretch) { return drained_in_vain = over(stretch); });
+  if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);
 }
 
 void add_live(std::size_t size) noexcept {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
@@ -180,6 +181,29 @@ TEST_F(Storage, ALoopWithoutWaitsStaysWithinTheBudget) {
   EXPECT_LE(highest_charge(), 132 * mib);
   configure_memory({.limit = 16 * mib});
   EXPECT_LE(highest_charge(), 16 * mib);
+}
+
+TEST_F(Storage, RequestsThatAreNotHeldBackLeaveTheDefaultLimitWhereItIs) {
+  Engine idle;
+  const Var chain = engine.var();
+  for (int round = 0; round < 200; ++round) {
+    engine.push({writes(chain), reads(Buffer(4 * mib, engine))}, [this] {
+      const Buffer from_a_body(1000, engine);
+      for (std::atomic<int> spin = 0; spin < 2000;) ++spin;
+    });
+    const Buffer with_nothing_pending(1000, idle);
+    ASSERT_LE(charged(), 133 * mib);
+  }
+}
+
+TEST_F(Storage, AStallOnlyDoublesTheDefaultLimit) {
+  const Var order = engine.var();
+  Gate gate(engine, {writes(order)});
+  const auto start = std::chrono::steady_clock::now();
+  while (charged() < 300 * mib) engine.push({reads(order), reads(Buffer(4 * mib, engine))}, [] {});
+  // One second to pass 128 MiB, and another to pass 256 MiB.
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(2));
+  gate.open();
 }
 
 TEST_F(Storage, AFullBudgetDoesNotDeadlockAPusherWhoseOwnActIsAwaited) {
