@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -37,7 +38,31 @@ DLDataType describe(DType dtype) {
           .lanes = 1};
 }
 
+bool operator==(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+Array with_read_only(const Array& array, bool read_only) {
+  return ArrayMaker::over(array.buffer(), array.dtype(), array.shape(), array.strides(),
+                          array.offset(), read_only);
+}
+
 // Export.
+
+// While it lives, operators that could conflict with foreign access in this mode are waits.
+class Share {
+ public:
+  Share(const Array& array, Mode mode) : memory_(detail::memory_of(array.buffer())), mode_(mode) {
+    memory_.share(mode_);
+  }
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  ~Share() { memory_.unshare(mode_); }
+
+ private:
+  Memory& memory_;
+  Mode mode_;
+};
 
 // A tensor with all that it points at: the shape, the strides, and the array or a copy of it.
 template <class Managed>
@@ -59,7 +84,7 @@ class Export {
     }
 
     const Mode mode = read_only || copy ? Mode::read : Mode::write;
-    const Lease turn = engine.acquire({Access(array, mode)});
+    Lease turn = engine.acquire({Access(array, mode)});
     std::byte* data = detail::first_element(array);
     if (copy) {
       // Not an operation, so that it works after the engine has ended.
@@ -68,11 +93,12 @@ class Export {
       data = copy_->data();
       strides_ = detail::row_major_strides(shape_);
     } else {
-      array_ = ArrayMaker::over(array.buffer(), array.dtype(), shape_, strides_, array.offset(),
-                                read_only);
+      array_ = with_read_only(array, read_only);
       if (options.sharing == Sharing::coherent) {
-        shared_ = &detail::memory_of(array.buffer());
-        shared_->share(mode);
+        share_.emplace(array, mode);
+        // Operators that were called during the wait saw no sharing, and queued behind that turn.
+        turn.release();
+        turn = engine.acquire({Access(array, mode)});
       }
     }
 
@@ -93,13 +119,13 @@ class Export {
   }
   Export(const Export&) = delete;
   Export& operator=(const Export&) = delete;
-  ~Export() {
-    if (shared_ != nullptr) shared_->unshare(array_.read_only() ? Mode::read : Mode::write);
-  }
+  ~Export() = default;
 
-  // The array that `tensor` shows, if it is one of Plait's and not a copy.
+  // The array that `tensor` shows, if it is one of Plait's, not a copy, and not changed since.
   static Array array_behind(const Managed& tensor) {
-    return tensor.deleter == deleter ? static_cast<Export*>(tensor.manager_ctx)->array_ : Array();
+    if (tensor.deleter != deleter) return {};
+    const Export& self = *static_cast<Export*>(tensor.manager_ctx);
+    return self.array_ && self.shows_array(tensor.dl_tensor) ? self.array_ : Array();
   }
 
   Managed managed = {};
@@ -109,11 +135,19 @@ class Export {
     if (tensor != nullptr) delete static_cast<Export*>(tensor->manager_ctx);
   }
 
+  [[nodiscard]] bool shows_array(const DLTensor& tensor) const {
+    return (array_.size() == 0 || tensor.data == detail::first_element(array_)) &&
+           tensor.byte_offset == 0 && tensor.device.device_type == kDLCPU &&
+           tensor.dtype == describe(array_.dtype()) && tensor.ndim == array_.rank() &&
+           tensor.shape == shape_.data() && shape_ == array_.shape() &&
+           tensor.strides == strides_.data() && strides_ == array_.strides();
+  }
+
   Shape shape_;
   Shape strides_;
   Array array_;
   std::unique_ptr<Memory> copy_;
-  Memory* shared_ = nullptr;
+  std::optional<Share> share_;  // After `array_`, which keeps its memory alive.
 };
 
 // Import.
@@ -139,7 +173,7 @@ DType dtype_from(DLDataType type) {
   if (type.lanes != 1) refuse("the dtype has ", type.lanes, " lanes; only 1 is supported");
   for (std::size_t i = 0; i < detail::dtype_table.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
-    if (describe(dtype).code == type.code && describe(dtype).bits == type.bits) return dtype;
+    if (describe(dtype) == type) return dtype;
   }
   refuse("the dtype with code ", +type.code, " and ", +type.bits, " bits is not supported");
 }
@@ -237,11 +271,6 @@ struct Foreign {
   std::int64_t offset = 0;
 };
 
-Array with_read_only(const Array& array, bool read_only) {
-  return ArrayMaker::over(array.buffer(), array.dtype(), array.shape(), array.strides(),
-                          array.offset(), read_only);
-}
-
 // A variable leads to a view of its engine, not to the object, so compare two such views.
 bool lives_on(const Array& array, Engine& engine) {
   return &detail::engine_of(array, "from_dlpack") == &detail::engine_of(engine.var());
@@ -298,7 +327,8 @@ Array import_tensor(Managed* tensor, const ImportOptions& options) {
       own && (options.engine == nullptr || lives_on(own, *options.engine))) {
     owned.reset();  // Ends the sharing first, so that the copy need not be waited for.
     if (options.copy == true) return with_read_only(copy(own), options.read_only.value_or(false));
-    return with_read_only(own, wants_read_only(options, own.read_only()));
+    const bool flagged = (flags.value_or(0) & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+    return with_read_only(own, wants_read_only(options, flagged || own.read_only()));
   }
   return import_foreign(tensor->dl_tensor, flags,
                         std::make_unique<Owner<Managed>>(std::move(owned)), options);

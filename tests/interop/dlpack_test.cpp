@@ -188,6 +188,23 @@ TEST(Import, OurOwnExportGivesBackTheSameBuffer) {
   }
 }
 
+TEST(Import, OurOwnExportIsReadAsItsHolderHasChangedIt) {
+  using Tensor = DLManagedTensorVersioned;
+  const Array x = array<std::int32_t>({0, 1, 2, 3});
+  const auto changed = [&](void (*change)(Tensor&)) {
+    Tensor* tensor = to_dlpack(slice(x, {0, 2}));
+    change(*tensor);
+    return from_dlpack(tensor);
+  };
+  EXPECT_EQ(ints(changed([](Tensor& t) { t.dl_tensor.byte_offset = 4; })), Ints({1, 2}));
+  EXPECT_EQ(ints(changed([](Tensor& t) { t.dl_tensor.shape[0] = 1; })), Ints{0});
+  EXPECT_EQ(ints(changed([](Tensor& t) { t.dl_tensor.strides[0] = 2; })), Ints({0, 2}));
+  EXPECT_EQ(changed([](Tensor& t) { t.dl_tensor.dtype.code = kDLUInt; }).dtype(), DType::uint32);
+  EXPECT_TRUE(changed([](Tensor& t) { t.flags = DLPACK_FLAG_BITMASK_READ_ONLY; }).read_only());
+  EXPECT_THROW(changed([](Tensor& t) { t.dl_tensor.device.device_type = kDLCUDA; }), BufferError);
+  EXPECT_FALSE(waits([&] { assign(x, 1); }));  // Each export has been deleted.
+}
+
 TEST(Import, AnExportCanMoveToAnotherEngine) {
   Engine other;
   const Array x = zeros({2}, DType::int64);
@@ -225,6 +242,18 @@ TEST(Export, ThrowsTheFailureOfAPendingWrite) {
   default_engine().push({writes(x)}, [] { throw std::runtime_error("broken"); });
   EXPECT_THAT([&] { (void)to_dlpack(x); }, ThrowsMessage<OpError>(HasSubstr("broken")));
   EXPECT_FALSE(waits([&] { assign(x, 1); }));
+}
+
+TEST(Export, CoversAnOperatorThatIsCalledWhileItWaits) {
+  Engine engine({.schedule = Schedule::parallel});
+  const Array x = zeros({1}, DType::int64, engine);
+  const Var& var = x;
+  engine.push({writes(x)}, [&, before_export = var.version() + 1] {
+    while (var.version() <= before_export) std::this_thread::yield();
+    assign(x, 7);
+  });
+  const Exported tensor(to_dlpack(x));
+  EXPECT_EQ(elements(tensor)[0], 7);
 }
 
 TEST(Export, OnlyAWritableExportWaitsForReaders) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Exchange with other libraries. To look inside the structs, include DLPack's own header too.
+// Exchange with other libraries. To look inside the structs, also include <dlpack/dlpack.h>,
+// version 1.x, which Plait does not install. It is one file, from https://github.com/dmlc/dlpack.
 
 #include <cstdint>
 #include <optional>
