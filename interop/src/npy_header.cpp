@@ -118,7 +118,8 @@ class Parser {
     }
     fail<FileError>(caller_, "dtype ", excerpt(text),
                     code.starts_with('O') ? " (pickled Python objects)" : "",
-                    " is not supported; only booleans and numbers are");
+                    " is not supported; booleans, integers, float16 to float64, complex64 and ",
+                    "complex128 are");
   }
 
   std::string_view rest_;

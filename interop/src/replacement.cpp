@@ -14,12 +14,26 @@
 #include "plait/ops/detail/message.h"
 
 namespace plait::detail {
+namespace {
+
+// Not `weakly_canonical`, which stops at a link whose target has yet to be made.
+std::filesystem::path follow_links(const std::filesystem::path& start, const std::string& caller) {
+  constexpr int most_links = 40;  // As in Linux.
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::absolute(start, error);
+  if (error) fail<FileError>(caller, error.message());
+  for (int links = 0; links <= most_links; ++links) {
+    const std::filesystem::path next = std::filesystem::read_symlink(path, error);
+    if (error) return path;
+    path = path.parent_path() / next;
+  }
+  fail<FileError>(caller, std::generic_category().message(ELOOP));
+}
+
+}  // namespace
 
 Replacement::Replacement(const std::filesystem::path& path, std::string caller)
-    : caller_(std::move(caller)) {
-  std::error_code error;
-  target_ = std::filesystem::weakly_canonical(path, error);
-  if (error) fail<FileError>(caller_, error.message());
+    : caller_(std::move(caller)), target_(follow_links(path, caller_)) {
   struct stat old = {};
   const bool exists = stat(target_.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) fail<FileError>(caller_, "it is not a regular file");
@@ -32,7 +46,10 @@ Replacement::Replacement(const std::filesystem::path& path, std::string caller)
                  (".plait-" + std::to_string(getpid()) + "-" + std::to_string(serial++) + ".tmp");
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                        exists ? old.st_mode & 0777 : 0666);
-    if (descriptor_ < 0 && errno != EEXIST) fail_with_errno();
+    if (const int cause = errno; descriptor_ < 0 && cause != EEXIST) {
+      fail<FileError>(caller_, "cannot make a file in ", target_.parent_path().string(), ": ",
+                      std::generic_category().message(cause));
+    }
   }
   if (exists) fchmod(descriptor_, old.st_mode & 0777);  // Undoes the umask.
 }

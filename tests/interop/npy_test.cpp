@@ -82,6 +82,7 @@ TEST_F(Npy, AFileCutAtAnyLengthIsAnError) {
 TEST_F(Npy, AnErrorNamesTheFileAndTheCause) {
   expect_refusal(npy(header("'|O'", "(1,)")), "Python objects");
   expect_refusal(npy(header("'<U3'", "(1,)")), "\"<U3\" is not supported");
+  expect_refusal(npy(header("'<f16'", "(1,)")), "float16 to float64");
   expect_refusal(npy(header("[('x', '<f4')]", "(1,)")), "structured");
   expect_refusal(npy(header("'<f8'", "(1000000000000,)"), "x"), "needs 8000000000000 bytes");
   expect_refusal(npy(header("'<f8'", "(4611686018427387904, 4)")), "2^63 bytes");
@@ -125,7 +126,8 @@ TEST_F(Npy, EveryDtypeAndLayoutComesBack) {
 TEST_F(Npy, AFailedSaveLeavesTheOldFileAndNothingElse) {
   save(path, full({1}, 1));
   EXPECT_THROW(save(path, zeros({1}, DType::bfloat16)), TypeError);
-  EXPECT_THROW(save(folder / "absent" / "x.npy", zeros({1})), FileError);
+  EXPECT_THAT([&] { save(folder / "absent" / "x.npy", zeros({1})); },
+              ThrowsMessage<FileError>(HasSubstr("cannot make a file in")));
   EXPECT_THROW(save(folder, zeros({1})), FileError);
   const Array failed = zeros({1});
   default_engine().push({writes(failed)}, [] { throw std::runtime_error("broken"); });
@@ -154,6 +156,18 @@ TEST_F(Npy, ASaveKeepsPermissionsAndLinks) {
   save(folder / "link", full({1}, 2));
   EXPECT_EQ(ints(load(path)), Ints{2});
   EXPECT_EQ(fs::status(path).permissions(), mode);
+}
+
+TEST_F(Npy, ASaveThroughLinksMakesTheFileThatTheyLeadTo) {
+  fs::create_directory(folder / "inner");
+  fs::create_symlink("inner/second", folder / "first");
+  fs::create_symlink("../array.npy", folder / "inner" / "second");
+  save(folder / "first", full({1}, 3));
+  EXPECT_TRUE(fs::is_symlink(folder / "first"));
+  EXPECT_EQ(ints(load(path)), Ints{3});
+
+  fs::create_symlink("loop", folder / "loop");
+  EXPECT_THROW(save(folder / "loop", zeros({1})), FileError);
 }
 
 }  // namespace
