@@ -25,6 +25,13 @@ endfunction()
 plait_add_benchmark(plait engine/runtimes/plait.cpp plait::engine)
 plait_add_benchmark(serial engine/runtimes/serial.cpp)
 
+if(TARGET plait::ops)
+  plait_add_benchmark(operators operators/plait.cpp plait::ops)
+  find_library(PLAIT_HOST_OPENBLAS openblas REQUIRED)
+  plait_add_benchmark(baselines operators/baselines.cpp ${PLAIT_HOST_OPENBLAS})
+  target_include_directories(bench_baselines SYSTEM PRIVATE ${PLAIT_CBLAS_INCLUDE_DIR})
+endif()
+
 find_package(TBB REQUIRED)
 plait_add_benchmark(tbb_flow engine/runtimes/tbb_flow.cpp TBB::tbb)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from measure import Contender, Probe
 
@@ -52,6 +53,17 @@ DYNAMIC_PEERS = [
 GRAPH_PEERS = [*TASKFLOW, *configurations("oneTBB", "bench_tbb_flow", "default", "lightweight")]
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
 
+OPERATORS = Contender("Plait", "bench_operators")
+BENCH = Path(__file__).resolve().parent
+PEERS_PYTHON = str(BENCH.parent / "build/deps/peers/bin/python")
+PEERS_SCRIPT = str(BENCH / "operators/peers.py")
+NUMPY = Contender("NumPy", PEERS_PYTHON, arguments=(PEERS_SCRIPT, "numpy"))
+TORCH = [
+    Contender("PyTorch", PEERS_PYTHON, name, (PEERS_SCRIPT, "torch"), environment)
+    for name, environment in (("default", ()), ("one thread", (("OMP_NUM_THREADS", "1"),)))
+]
+KERNELS = ("add", "exp", "sum", "row_sums", "column_sums", "transposed_copy", "uniform", "sort")
+
 
 def probes(contenders: Iterable[Contender], benchmark: str) -> tuple[Probe, ...]:
     return tuple(Probe(contender, benchmark) for contender in contenders)
@@ -91,6 +103,10 @@ def traced(stream: str) -> Row:
     return Row(stream, "ns/op", Probe(TRACED, benchmark), probes([PLAIT], benchmark))
 
 
+def operator(benchmark: str, counter: str, peers: Iterable[Contender], target: float) -> Row:
+    return Row(benchmark, counter, Probe(OPERATORS, benchmark), probes(peers, benchmark), target)
+
+
 GROUPS = {
     "streams": Group(
         tuple(against_peers(s, "ns/op", f"streams/{s}", DYNAMIC_PEERS, 2) for s in STREAMS),
@@ -123,4 +139,22 @@ GROUPS = {
         (Row("after work", "% of a core", Probe(PLAIT, "idle/after_work"), target=1),), rounds=3
     ),
     "tracing": Group(tuple(traced(s) for s in STREAMS)),
+    "kernels": Group(
+        tuple(
+            operator(f"{kernel}/{size}", "us", [NUMPY, *TORCH], 0.8)
+            for size in ("64K", "16M")
+            for kernel in KERNELS
+        ),
+        rounds=3,
+        mean_target=1.5,
+    ),
+    "operators": Group(
+        (
+            operator("matmul", "us", [Contender("OpenBLAS", "bench_baselines")], 1 / 1.1),
+            operator("small_add", "ns", [NUMPY], 2),
+            operator("matching", "us", [Contender("plain C++", "bench_baselines")], 5),
+            Row("accumulation", "MB", Probe(OPERATORS, "accumulation"), target=500),
+        ),
+        rounds=3,
+    ),
 }
