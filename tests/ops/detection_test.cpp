@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <random>
@@ -143,6 +144,86 @@ TEST(BoxIou, ALargeResultIsRightInEveryPiece) {
 TEST(BoxIou, BoxesNeedFourCoordinates) {
   EXPECT_THROW((void)box_iou(zeros({2, 4}), zeros({2, 5})), ValueError);
   EXPECT_THROW((void)box_iou(zeros({}), zeros({4})), ValueError);
+}
+
+// Rows of class, score and corners.
+constexpr std::array<double, 6> nothing = {-1, -1, -1, -1, -1, -1};
+constexpr std::array<double, 6> weak = {0, 0.5, 0, 0, 2, 2};
+constexpr std::array<double, 6> strong = {1, 0.75, 0, 0, 2, 3};
+constexpr std::array<double, 6> apart = {0, 0.5, 4, 4, 6, 8};
+constexpr std::array<double, 6> invalid = {0, 0, 9, 9, 10, 10};
+
+Reals rows(std::initializer_list<std::array<double, 6>> boxes) {
+  Reals values;
+  for (const auto& box : boxes) values.insert(values.end(), box.begin(), box.end());
+  return values;
+}
+
+Reals survivors(const Reals& boxes, const NmsOptions& options) {
+  return box_nms(array(boxes, {std::ssize(boxes) / 6, 6}), options).to_vector<double>();
+}
+
+TEST(BoxNms, KeepsTheBestOfOverlappingBoxes) {
+  const Reals boxes = rows({weak, apart, strong});
+  EXPECT_EQ(survivors(boxes, {}), rows({strong, apart, nothing}));
+  EXPECT_EQ(survivors(boxes, {.overlap_thresh = 4.0 / 6}), rows({strong, weak, apart}));
+  EXPECT_EQ(survivors(boxes, {.valid_thresh = 0.5}), rows({strong, nothing, nothing}));
+  EXPECT_EQ(survivors(boxes, {.topk = 2}), rows({strong, nothing, nothing}));
+  EXPECT_EQ(survivors(boxes, {.id_index = 0}), rows({strong, weak, apart}));
+  EXPECT_EQ(survivors(boxes, {.id_index = 0, .background_id = 1}), rows({weak, apart, nothing}));
+  EXPECT_EQ(survivors(boxes, {.id_index = 0, .force_suppress = true}),
+            rows({strong, apart, nothing}));
+  const Reals centered = rows({{0, 0.5, 5, 6, 2, 4}});
+  EXPECT_EQ(survivors(rows({apart}), {.out_format = BoxFormat::center}), centered);
+  EXPECT_EQ(survivors(centered, {.in_format = BoxFormat::center}), rows({apart}));
+  EXPECT_EQ(survivors({}, {}), Reals());
+}
+
+TEST(BoxNms, EachBatchIsAsIfAloneAlsoOnReusedMemory) {
+  const Array boxes = array(rows({weak, strong, invalid, invalid, apart, weak}), {3, 2, 6});
+  for (const DType dtype : {DType::float16, DType::float32, DType::float64}) {
+    default_engine().wait(full_like(boxes, 7, dtype));
+    const Array result = box_nms(astype(boxes, dtype));
+    EXPECT_EQ(result.dtype(), dtype);
+    EXPECT_EQ(result.to_vector<double>(), rows({strong, nothing, nothing, nothing, apart, weak}));
+  }
+}
+
+TEST(BoxNms, EqualsStrikingOutOnRandomBoxesWithTies) {
+  Rng rng(11);
+  for (std::int64_t count = 1; count < 100; count += 3) {
+    const Array boxes = astype(rng.integers({count, 6}, 0, 5), DType::float64);
+    assign(boxes, {ellipsis, Slice{4}}, slice(boxes, {2, 4}, 1) + slice(boxes, {4}, 1));
+    const NmsOptions options = {.overlap_thresh = 0.25,
+                                .topk = count % 4 == 0 ? count / 2 : -1,
+                                .id_index = count > 50 ? 0 : -1};
+    const Reals fields = boxes.to_vector<double>();
+    const Reals overlap = box_iou(slice(boxes, {2}, 1), slice(boxes, {2}, 1)).to_vector<double>();
+    Ints order =
+        argsort(index(boxes, {ellipsis, 1}), {.descending = true}).to_vector<std::int64_t>();
+    if (options.topk > 0) order.resize(options.topk);
+    std::erase_if(order, [&](std::int64_t row) { return fields[6 * row + 1] <= 0; });
+    Reals expected;
+    while (!order.empty()) {
+      const std::int64_t best = order.front();
+      expected.insert(expected.end(), fields.begin() + 6 * best, fields.begin() + 6 * best + 6);
+      std::erase_if(order, [&](std::int64_t row) {
+        const bool rivals = options.id_index < 0 || fields[6 * row] == fields[6 * best];
+        return row == best || (rivals && overlap[best * count + row] > options.overlap_thresh);
+      });
+    }
+    expected.resize(fields.size(), -1);
+    ASSERT_EQ(survivors(fields, options), expected) << count;
+  }
+}
+
+TEST(BoxNms, ColumnsMustLieInsideARow) {
+  const Array boxes = zeros({2, 6});
+  EXPECT_THROW((void)box_nms(zeros({6})), ValueError);
+  EXPECT_THROW((void)box_nms(boxes, {.coord_start = 3}), ValueError);
+  EXPECT_THROW((void)box_nms(boxes, {.score_index = -1}), ValueError);
+  EXPECT_THROW((void)box_nms(boxes, {.id_index = 6}), ValueError);
+  EXPECT_THROW((void)box_nms(boxes, {.overlap_thresh = NAN}), ValueError);
 }
 
 }  // namespace

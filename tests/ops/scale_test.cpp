@@ -1,0 +1,55 @@
+// What only shows at full size. Sanitizers would change the figures and take minutes.
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "plait/ops.h"
+
+namespace plait {
+namespace {
+
+// Starts the measurement of `peak_resident_megabytes`.
+void reset_peak() { std::ofstream("/proc/self/clear_refs") << 5; }
+
+std::int64_t peak_resident_megabytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  std::int64_t kilobytes = INT64_MAX;
+  status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+TEST(Scale, AccumulatingLargeProductsWithoutAWaitStaysUnder500Megabytes) {
+  reset_peak();
+  const Array x = ones({128, 4096}, DType::float32);
+  const Array y = full_like(x, 2);
+  const Array w = zeros({4096, 4096}, DType::float32);
+  for (int round = 0; round < 100; ++round) w += matmul(transpose(x), y);
+  EXPECT_TRUE(all(w == 100 * 128 * 2).to_vector<bool>()[0]);
+  EXPECT_LT(peak_resident_megabytes(), 500);
+}
+
+TEST(Scale, AddingTenThousandFreshHostArraysWithoutAWaitStaysBounded) {
+  reset_peak();
+  const std::vector<float> host(1 << 20, 1);
+  const Array total = zeros({std::ssize(host)}, DType::float32);
+  for (int round = 0; round < 10'000; ++round) total += array(host);
+  EXPECT_TRUE(all(total == 10'000).to_vector<bool>()[0]);
+  EXPECT_LT(peak_resident_megabytes(), 500);
+}
+
+TEST(Scale, IndicesPassTwoToThe31) {
+  const Array x = zeros({(std::int64_t{1} << 31) + 5}, DType::uint8);
+  assign(x, {-1}, 7);
+  EXPECT_EQ(sum(x).to_vector<std::uint64_t>()[0], 7);
+  EXPECT_EQ(argmax(x).to_vector<std::int64_t>()[0], 2147483652);
+  EXPECT_EQ(take(x, argmax(x)).to_vector<int>()[0], 7);
+}
+
+}  // namespace
+}  // namespace plait
