@@ -22,7 +22,8 @@ plait_add_layer(engine
   src/text.cpp
   src/trace.cpp
   src/tracer.cpp
-  src/wait.cpp)
+  src/wait.cpp
+  src/worker.cpp)
 target_link_libraries(plait_engine PRIVATE TBB::tbb Threads::Threads)
 # Nobody replaces these functions at load time, so they can be inlined in position-independent code.
 target_compile_options(plait_engine PRIVATE -fno-semantic-interposition)

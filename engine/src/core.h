@@ -120,9 +120,9 @@ struct Core : std::enable_shared_from_this<Core> {
   void hold_back(FunctionRef<bool(double)> over, std::int64_t batch);
 
   // run.cpp: an operation is taken, run and ended.
-  /// Finds a ready compute operation, starting at `device` and moving that to where it was found.
+  /// Finds a ready compute operation, starting at the cursor's device, and moves the cursor there.
   /// Unless it may `look`, it leaves alone the cache lines that pushers write.
-  [[nodiscard]] Operation* take(DeviceSet devices, unsigned& device, bool look = true) noexcept;
+  [[nodiscard]] Operation* take(DeviceSet devices, Cursor& cursor, bool look = true) noexcept;
   /// Returns a compute operation that became ready and should run next, or null.
   [[nodiscard]] Operation* run(Operation& op) noexcept;
   /// Queues a ready operation, if not null, for another thread.

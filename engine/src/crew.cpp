@@ -5,6 +5,7 @@
 
 #include "core.h"
 #include "process.h"
+#include "worker.h"
 
 namespace plait::detail {
 namespace {
@@ -13,156 +14,11 @@ using namespace std::chrono_literals;
 
 constexpr auto tick = 1ms;
 constexpr int ticks_until_dormant = 100;
-constexpr std::uint32_t ticks_until_hand_back = 16;
-constexpr auto batch_interval = 6us;
-constexpr auto search_interval = 500ns;
-constexpr auto search_length = 200us;
 
 /// oneTBB tasks of all engines, enqueued or running.
 constinit std::atomic<int> arena_tasks = 0;
 
 }  // namespace
-
-/// One stay of one thread in a seat.
-class Crew::Worker {
- public:
-  Worker(Crew& crew, unsigned device, bool from_arena) noexcept
-      : crew_(crew), core_(crew.core_), device_(device), from_arena_(from_arena) {
-    current = &crew;
-    guard_exit(from_arena);
-    if (from_arena) (void)std::fesetenv(&core_.settings.float_modes);
-  }
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() {
-    if (binding_ != nullptr) sched_setaffinity(0, sizeof home_, &home_);
-    current = nullptr;
-  }
-
-  void work() noexcept {
-    const auto join_any = [&](const Operation& owner) { return start(owner); };
-    for (Operation* op = nullptr;;) {
-      if (crew_.epoch() != epoch_) [[unlikely]] {
-        core_.hand_over(std::exchange(op, nullptr));
-        if (!stay()) return;
-      }
-      if (op == nullptr) op = take();
-      if (op != nullptr) {
-        ++batch_;
-        start(*op);
-        op = core_.run(*op);
-      } else if (!core_.loops.join(core_, join_any) && !search()) {
-        return;
-      }
-    }
-  }
-
- private:
-  Operation* take() noexcept {
-    if (batch_ != 0) {
-      if (Operation* op = core_.take(all_devices, device_, false)) return op;
-      // Each look takes cache lines from the pusher, so while it is busy, let a batch gather.
-      Clock::time_point now = Clock::now();
-      if (batch_ > 1 && !std::exchange(Frame::pushed, false) && now - looked_at_ < batch_interval) {
-        now = spin_for(batch_interval - (now - looked_at_));
-      }
-      looked_at_ = now;
-      batch_ = 0;
-    }
-    return core_.take(all_devices, device_);
-  }
-
-  bool start(const Operation& op) noexcept {
-    if (searching_) [[unlikely]] {
-      searching_ = false;
-      Lock lock(crew_.lock_);
-      --crew_.searching_;
-      crew_.futile_ = 0;
-      came_for_nothing_ = false;
-      crew_.unlock_and_notify(lock, 2);  // Two, so that the crew doubles while work is left over.
-    }
-    if (core_.settings.bound != 0) [[unlikely]]
-      bind(op.queue);
-    return true;
-  }
-
-  void bind(unsigned device) noexcept {
-    const Settings& settings = core_.settings;
-    const cpu_set_t* binding =
-        (settings.bound >> device & 1U) != 0 ? &settings.bindings[device] : nullptr;
-    if (binding == binding_) return;
-    if (binding_ == nullptr) sched_getaffinity(0, sizeof home_, &home_);
-    sched_setaffinity(0, sizeof home_, binding == nullptr ? &home_ : binding);
-    binding_ = binding;
-  }
-
-  /// Waits a little for work. Returns false if it has left its seat instead.
-  bool search() noexcept {
-    if (!searching_) {
-      Lock lock(crew_.lock_);
-      if (crew_.workers_ > crew_.seats_for_workers()) return leave(lock);
-      searching_ = true;
-      rivals_ = ++crew_.searching_;
-      crew_.publish();
-      dry_since_ = {};
-      (void)flow_.saturated(core_.queues, Clock::now());
-    }
-    Clock::time_point now = spin_for(search_interval * rivals_);
-    while (flow_.saturated(core_.queues, now) && crew_.epoch() == epoch_) {
-      dry_since_ = now = spin_for(Flow::pause * rivals_);
-    }
-    looked_at_ = now;
-    if (dry_since_ == Clock::time_point()) dry_since_ = now;
-    const bool patient = core_.settings.may_spin() && !crew_.exclusive_;
-    if (now - dry_since_ < (patient ? search_length : search_length / 20)) return true;
-    Lock lock(crew_.lock_);
-    if (crew_.keeps_seat_ && crew_.resting_ == 0) crew_.reserved_ = true;
-    return leave(lock);
-  }
-
-  /// Moves on to the next device, unless the seat or the thread is needed elsewhere.
-  bool stay() noexcept {
-    epoch_ = crew_.epoch();
-    device_ = (device_ + 1) % Device::max_cpus;
-    batch_ = 0;
-    Lock lock(crew_.lock_);
-    if (crew_.workers_ > crew_.seats_for_workers()) return leave(lock);
-    if (!from_arena_ || epoch_ - first_epoch_ < ticks_until_hand_back) return true;
-    // A task that never ends would starve the host's arenas. Invite a successor and return.
-    if (!searching_) ++crew_.searching_;
-    ++crew_.invited_;
-    crew_.publish();
-    lock.unlock();
-    unsigned next = 0;
-    (void)core_.find_work(device_, next);
-    if (!crew_.call_arena(next, true)) crew_.stand_ins_.call();
-    return false;
-  }
-
-  bool leave(Lock& lock) noexcept {
-    --crew_.workers_;
-    if (searching_) --crew_.searching_;
-    if (came_for_nothing_) crew_.futile_ = std::min(crew_.futile_ + 1, 2);
-    crew_.unlock_and_notify(lock);
-    return false;
-  }
-
-  Crew& crew_;
-  Core& core_;
-  unsigned device_;
-  bool from_arena_;
-  bool searching_ = true;
-  bool came_for_nothing_ = true;
-  int rivals_ = 1;  ///< Searchers look less often the more there are.
-  Clock::time_point dry_since_;
-  Clock::time_point looked_at_;
-  std::uint64_t batch_ = 0;  ///< Operations run since then.
-  Flow flow_;
-  std::uint32_t first_epoch_ = crew_.epoch();
-  std::uint32_t epoch_ = first_epoch_;
-  const cpu_set_t* binding_ = nullptr;
-  cpu_set_t home_{};
-};
 
 Crew::Crew(Core& core)
     : core_(core),
@@ -262,7 +118,46 @@ void Crew::arrive(unsigned device, bool from_arena) noexcept {
     --invited_;
     ++arrivals_;
   }
-  Worker(*this, device, from_arena).work();
+  current = this;
+  Worker(core_, *this, device, from_arena).work();
+  current = nullptr;
+}
+
+void Crew::found_work() noexcept {
+  Lock lock(lock_);
+  --searching_;
+  futile_ = 0;
+  unlock_and_notify(lock, 2);  // Two, so that the crew doubles while work is left over.
+}
+
+int Crew::begin_search() noexcept {
+  const std::lock_guard lock(lock_);
+  ++searching_;
+  publish();
+  return workers_ > seats_for_workers() ? 0 : searching_;
+}
+
+bool Crew::dismiss(Standing standing, bool only_if_surplus) noexcept {
+  Lock lock(lock_);
+  if (only_if_surplus && workers_ <= seats_for_workers()) return false;
+  --workers_;
+  if (standing != Standing::working) --searching_;
+  if (standing == Standing::arrived) futile_ = std::min(futile_ + 1, 2);
+  if (!only_if_surplus && keeps_seat_ && resting_ == 0) reserved_ = true;
+  unlock_and_notify(lock);
+  return true;
+}
+
+void Crew::replace(Standing standing, unsigned device) noexcept {
+  {
+    const std::lock_guard lock(lock_);
+    if (standing == Standing::working) ++searching_;
+    ++invited_;
+    publish();
+  }
+  unsigned next = 0;
+  (void)core_.find_work(device, next);
+  if (!call_arena(next, true)) stand_ins_.call();
 }
 
 bool Crew::enter(Caller caller) noexcept {

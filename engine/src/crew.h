@@ -78,6 +78,16 @@ class Crew final : public Team {
     Absence absence_;
   };
 
+  // What a worker tells the crew.
+  enum class Standing : std::uint8_t { arrived, working, searching };
+  void found_work() noexcept;
+  /// Returns how many are searching now, or 0 if the worker's seat is needed.
+  [[nodiscard]] int begin_search() noexcept;
+  /// Returns whether the worker has lost its seat.
+  bool dismiss(Standing standing, bool only_if_surplus) noexcept;
+  /// Passes the worker's seat to a new one.
+  void replace(Standing standing, unsigned device) noexcept;
+
   /// Whether a compute body may be running.
   [[nodiscard]] bool busy() noexcept;
 
@@ -87,7 +97,6 @@ class Crew final : public Team {
   void disown() noexcept;
 
  private:
-  class Worker;
   using Lock = std::unique_lock<SpinLock>;
 
   [[nodiscard]] int seats_for_workers() const noexcept;

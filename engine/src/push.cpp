@@ -116,8 +116,8 @@ inline bool is_ordinary(const Core& core, const Operation& op) noexcept {
   const Pause pause;
   const Crew::Seat seat(*core.crew, Crew::Caller::serial);
   core.examine(op);
-  unsigned device = 0;
-  for (Operation* next = nullptr; next != nullptr || (next = core.take(1, device)) != nullptr;) {
+  Cursor cursor;
+  for (Operation* next = nullptr; next != nullptr || (next = core.take(1, cursor)) != nullptr;) {
     next = core.run(*next);
   }
 }
@@ -247,7 +247,8 @@ void Core::open(Operation& op, std::uint64_t seq) const noexcept {
 void Core::enqueue(Operation& op) noexcept {
   if (!is_ordinary(*this, op)) return examine(op);
   for (Queue& queue = queues[op.queue]; !queue.add_fresh(op);) {
-    if (Operation* oldest = queue.take_fresh()) examine(*oldest);
+    Cursor cursor;
+    if (Operation* oldest = queue.take_fresh(cursor)) examine(*oldest);
   }
 }
 

@@ -7,12 +7,22 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "heap.h"
 #include "operation.h"
 #include "spin.h"
 
 namespace plait::detail {
+
+/// Where a thread takes its work.
+struct Cursor {
+  unsigned device = 0;
+  std::uint64_t position = 0;  ///< In the ring, unless another thread has taken from it since.
+  /// How many more times it may run into another thread, or park an operation. Then it takes
+  /// nothing.
+  std::int64_t patience = INT64_MAX;
+};
 
 /// One device's compute work: a ring of fresh operations, in push order and not yet examined, and a
 /// heap of those that became ready after parking or have a priority.
@@ -36,7 +46,7 @@ class Queue {
   }
 
   /// Unless it may `look`, it takes only what an earlier call has seen.
-  [[nodiscard]] Operation* take_fresh(bool look = true) noexcept {
+  [[nodiscard]] Operation* take_fresh(Cursor& cursor, bool look = true) noexcept {
     for (std::uint64_t head = head_.load(std::memory_order_relaxed);;) {
       // Takers share a copy of the tail, and so leave its line with the pusher for a whole batch.
       std::uint64_t tail = tail_seen_.load(std::memory_order_acquire);
@@ -52,6 +62,7 @@ class Queue {
       Operation* const op = ring_[head % slots].load(std::memory_order_relaxed);
       if (head_.compare_exchange_weak(head, head + 1, std::memory_order_release,
                                       std::memory_order_relaxed)) {
+        if (std::exchange(cursor.position, head + 1) != head) --cursor.patience;
         if (head + lookahead < tail) prefetch(head + lookahead);
         if (head + 4 * lookahead < tail) __builtin_prefetch(&ring_[(head + 4 * lookahead) % slots]);
         return op;

@@ -12,6 +12,16 @@ inline bool becomes_ready(Core& core, Operation& op) noexcept {
   return op.ready_or_park() && ((op.traits & Operation::commutes) == 0 || core.turns.take(op));
 }
 
+Operation* take_from(Core& core, Queue& queue, Cursor& cursor, bool look) noexcept {
+  for (; cursor.patience > 0; --cursor.patience) {
+    if (Operation* op = queue.ready_first() ? queue.take_ready() : nullptr) return op;
+    Operation* const op = queue.take_fresh(cursor, look);
+    if (op == nullptr) return look ? queue.take_ready() : nullptr;
+    if (becomes_ready(core, *op)) return op;
+  }
+  return nullptr;
+}
+
 void add_ready(Core& core, Operation& op) noexcept {
   if (op.route == Lane::compute) {
     core.queues[op.queue].add_ready(op);
@@ -64,19 +74,11 @@ void add_ready(Core& core, Operation& op) noexcept {
 
 }  // namespace
 
-Operation* Core::take(DeviceSet devices, unsigned& device, bool look) noexcept {
+[[gnu::flatten]] Operation* Core::take(DeviceSet devices, Cursor& cursor, bool look) noexcept {
   Operation* op = nullptr;
-  queues.any(devices, device, [&](unsigned candidate) {
-    Queue& queue = queues[candidate];
-    while (!queue.ready_first() || (op = queue.take_ready()) == nullptr) {
-      op = queue.take_fresh(look);
-      if (op == nullptr) {
-        if (look) op = queue.take_ready();
-        break;
-      }
-      if (becomes_ready(*this, *op)) break;
-    }
-    if (op != nullptr) device = candidate;
+  queues.any(devices, cursor.device, [&](unsigned device) {
+    op = take_from(*this, queues[device], cursor, look);
+    if (op != nullptr) cursor.device = device;
     return op != nullptr;
   });
   return op;

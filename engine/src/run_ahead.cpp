@@ -18,11 +18,11 @@ std::uint64_t help(Core& core) noexcept {
   const Crew::Seat seat(crew, Crew::Caller::pusher);
   if (!seat) return 0;
   const std::uint32_t epoch = crew.epoch();
-  unsigned device = epoch % Device::max_cpus;
+  Cursor cursor{epoch % Device::max_cpus};
   std::uint64_t count = 0;
   Operation* op = nullptr;
   for (; count < 64 && (count == 0 || crew.epoch() == epoch); ++count) {
-    if (op == nullptr) op = core.take(~core.settings.bound, device);
+    if (op == nullptr) op = core.take(~core.settings.bound, cursor);
     if (op == nullptr) break;
     op = core.run(*op);
   }

@@ -81,12 +81,12 @@ bool Wait::depends_on(const Operation& op) noexcept {
 }
 
 /// Takes an operation that the wait depends on. Sets `others` if it came across any other.
-Operation* Wait::take_own(unsigned& device, bool& others) noexcept {
+Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
   // A shuffled order depends on its seed alone if no worker is called in.
   int tries = core_.settings.schedule == Schedule::shuffle ? INT_MAX : 4;
   Operation* aside = nullptr;
   Operation* op = nullptr;
-  while ((op = core_.take(~core_.settings.bound, device)) != nullptr && !depends_on(*op)) {
+  while ((op = core_.take(~core_.settings.bound, cursor)) != nullptr && !depends_on(*op)) {
     op->next = aside;
     aside = std::exchange(op, nullptr);
     if (--tries == 0) break;
@@ -107,13 +107,13 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
   const auto may_join = [&](const Operation& owner) {
     return (core_.settings.bound >> owner.queue & 1U) == 0 && depends_on(owner);
   };
-  unsigned device = 0;
+  Cursor cursor;
   Flow flow;
   Clock::time_point dry_since;  // Unset while there is work.
   Operation* op = nullptr;
   for (bool others = false; !enough();) {
     if (op != nullptr && !depends_on(*op)) core_.hand_over(std::exchange(op, nullptr));
-    if (op == nullptr && seat) op = take_own(device, others);
+    if (op == nullptr && seat) op = take_own(cursor, others);
     if (op != nullptr || (seat && core_.loops.join(core_, may_join))) {
       if (op != nullptr) op = core_.run(*op);
       dry_since = {};

@@ -42,7 +42,7 @@ class Wait {
   void unlist() noexcept;
   [[nodiscard]] bool done() noexcept;
   [[nodiscard]] bool depends_on(const Operation& op) noexcept;
-  [[nodiscard]] Operation* take_own(unsigned& device, bool& others) noexcept;
+  [[nodiscard]] Operation* take_own(Cursor& cursor, bool& others) noexcept;
   void help(FunctionRef<bool()> enough, Clock::duration patience) noexcept;
   void bark();
 
