@@ -32,16 +32,15 @@ void begin(Wait& wait, AccessList accesses) {
 bool wait_until(Core& core, const Var& var, std::string_view caller,
                 std::optional<Clock::time_point> deadline) {
   core.check({writes(var)}, caller);
-  const Var kept = var;  // The handle may belong to a closure that the wait lets go of.
   {
     Wait wait(core, caller, deadline);
     {
       const std::lock_guard lock(core.order);
-      begin(wait, {writes(kept)});
+      begin(wait, {writes(var)});
     }
     if (!wait.finish()) return false;
   }
-  detail::report(core.failures.of(*Internals::variable(kept)));
+  detail::report(core.failures.of(*Internals::variable(var)));
   return true;
 }
 
@@ -147,9 +146,7 @@ std::string Engine::explain(const Var& var) const {
       state.name.empty() ? "the variable " : "variable " + detail::quote(state.name) + ' ';
   {
     const std::lock_guard lock(core_->order);
-    text +=
-        detail::explain(*core_, state.since.empty() ? std::span(&state.writer, 1)
-                                                    : std::span<const detail::Ref>(state.since));
+    text += detail::explain(*core_, state.latest());
   }
   if (const FailurePtr failure = core_->failures.of(state)) {
     text += std::string("\nIt has failed: ") + failure->error().what();

@@ -20,16 +20,19 @@ class Flow {
   [[nodiscard]] bool saturated(const Queues& queues, Clock::time_point now) noexcept {
     constexpr std::chrono::nanoseconds handover(90);
     const std::uint64_t before = std::exchange(taken_, queues.taken());
-    const auto count = static_cast<std::int64_t>(taken_ - before);
+    count_ = static_cast<std::int64_t>(taken_ - before);
     const Clock::duration elapsed = now - std::exchange(at_, now);
-    return count >= 4 && count * handover >= elapsed;
+    return count_ >= 4 && count_ * handover >= elapsed;
   }
+  /// Whether any were taken between the last two calls.
+  [[nodiscard]] bool moved() const noexcept { return count_ > 0; }
 
   /// Leaves out operations that the caller ran itself.
   void ignore(std::uint64_t count) noexcept { taken_ += count; }
 
  private:
   std::uint64_t taken_ = 0;
+  std::int64_t count_ = 0;
   Clock::time_point at_;
 };
 

@@ -102,7 +102,8 @@ struct alignas(apart) Operation {
   std::uint8_t traits = 0;
   std::atomic<Phase> phase = Phase::queued;
   std::atomic<std::uint8_t> notes = 0;
-  ShortList<Operation*, 5> after;
+  static constexpr std::uint32_t after_in_place = 5;
+  ShortList<Operation*, after_in_place> after;
   alignas(std::max_align_t) std::array<std::byte, closure_bytes> closure;
 
   Operation* child = nullptr;  ///< In a heap.

@@ -33,26 +33,42 @@ int shuffled_priority(std::uint64_t seed, std::uint64_t seq) noexcept {
   return static_cast<int>(x >> 33U);
 }
 
-/// Adds `earlier` to what `op` comes after, once.
-inline void follow(Core& core, Operation& op, Ref earlier) {
-  if ((op.traits & Operation::traced) != 0) [[unlikely]]
-    op.event->follow(earlier.seq);
-  if (!core.records.current(earlier) || earlier.op->mark == core.marks) return;
-  earlier.op->mark = core.marks;
-  op.after.append(earlier.op, core.records.pool());
-}
-
-/// Orders `op` after every pending use of `var`. Those in `since` follow the writer themselves.
-inline void follow_all(Core& core, Operation& op, const Variable& var) {
-  if (var.since.empty()) return follow(core, op, var.writer);
-  for (const Ref earlier : var.since) follow(core, op, earlier);
+/// Sets what `op` comes after, from the lists that `for_each_list` offers. There are at most
+/// `bound`.
+inline void follow(Core& core, Operation& op, std::size_t bound, const auto& for_each_list) {
+  if (core.found.size() < bound + Operation::after_in_place) core.found.resize(2 * bound + 64);
+  Operation** const first = core.found.data();
+  Operation** next = first;
+  const std::uint64_t mark = ++core.marks;
+  const std::uint64_t floor = core.records.floor();
+  for_each_list([&](std::span<const Ref> list) {
+    for (const Ref earlier : list) {
+      if (earlier.seq < floor) continue;
+      // Without a branch, since there is no telling which records have been reused.
+      Operation& record = *earlier.op;
+      const std::uint64_t last_mark = record.mark;
+      const std::uint64_t is_new =
+          std::uint64_t{record.seq == earlier.seq} & std::uint64_t{last_mark != mark};
+      record.mark = last_mark + ((mark - last_mark) * is_new);
+      *next = &record;
+      next += is_new;
+    }
+  });
+  op.after.assign(first, static_cast<std::size_t>(next - first), core.records.pool());
+  if ((op.traits & Operation::traced) == 0) [[likely]]
+    return;
+  for_each_list([&](std::span<const Ref> list) {
+    for (const Ref earlier : list) op.event->follow(earlier.seq);
+  });
 }
 
 /// Drops the references that no longer matter, and grows the list unless that half empties it.
 void make_room(Core& core, Variable& var) {
-  const Ref* const end = std::remove_if(var.since.begin(), var.since.end(), [&](Ref ref) {
-    return !core.records.current(ref) && !core.tracer.covers(ref.seq);
-  });
+  Ref* end = var.since.begin();
+  for (const Ref ref : var.since) {
+    *end = ref;
+    end += static_cast<int>(core.tracer.covers(ref.seq) || core.records.current(ref));
+  }
   var.since.resize(static_cast<std::size_t>(end - var.since.begin()));
   if (var.since.size() > var.since.capacity() / 2) {
     var.since.reserve(std::size_t{var.since.capacity()} * 4, core.records.pool());
@@ -84,8 +100,7 @@ Operation& push_upkeep(Core& core, Variable& var, const Request& request, bool t
   core.describe(op, request, core.records.pool());
   request.body.type->construct(op.closure.data(), request.body.source);
   if (traced) core.tracer.begin(op);
-  ++core.marks;
-  follow_all(core, op, var);
+  follow(core, op, var.latest().size(), [&](const auto& offer) { offer(var.latest()); });
   reservation.dismiss();
   core.commit(op);
   // `wait_all` covers it if it covers all that it comes after.
@@ -193,21 +208,24 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
 }
 
 void Core::order_after(Operation& op) {
+  std::size_t bound = op.uses.size();
   for (const Use use : op.uses) {
     Variable& var = use.var();
+    bound += var.since.size();
     if (!use.shared()) continue;
     if (var.commuting != (use.mode() == Mode::commute) && !var.since.empty()) join(*this, var);
     if (var.since.size() == var.since.capacity()) make_room(*this, var);
   }
   tracer.begin(op);
-  ++marks;
-  for (const Use use : op.uses) {
-    if (use.shared()) {
-      follow(*this, op, use.var().writer);
-    } else {
-      follow_all(*this, op, use.var());
+  follow(*this, op, bound, [&](const auto& offer) {
+    for (const Use use : op.uses) {
+      if (use.shared()) {
+        offer({&use.var().writer, 1});
+      } else {
+        offer(use.var().latest());
+      }
     }
-  }
+  });
 }
 
 void Core::commit(Operation& op) noexcept {
@@ -321,9 +339,7 @@ void Core::retire(Variable& var) noexcept {
   bool in_use = false;
   {
     const std::lock_guard lock(order);
-    const auto is_pending = [&](Ref ref) { return records.pending(ref); };
-    in_use =
-        var.since.empty() ? is_pending(var.writer) : std::ranges::any_of(var.since, is_pending);
+    in_use = std::ranges::any_of(var.latest(), [&](Ref ref) { return records.pending(ref); });
     if (in_use) {
       var.owners.fetch_add(1, std::memory_order_relaxed);
       const auto release = [target = &var] { disown(*target); };

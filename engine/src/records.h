@@ -49,6 +49,8 @@ class Records {
   [[nodiscard]] bool current(Ref ref) const noexcept {
     return ref.seq >= floor_ && ref.op->seq == ref.seq;
   }
+  /// References below it may point into freed slabs.
+  [[nodiscard]] std::uint64_t floor() const noexcept { return floor_; }
   [[nodiscard]] bool pending(Ref ref) const noexcept {
     return current(ref) && ref.op->number() == ref.seq;
   }
@@ -79,7 +81,7 @@ class Records {
   [[nodiscard]] Pool& pool() noexcept { return pool_; }
 
  private:
-  static constexpr std::size_t slab_size = 256, slack = 1024, slabs_kept = 12;
+  static constexpr std::size_t slab_size = 256, slack = 384, slabs_kept = 12;
   static constexpr std::ptrdiff_t lookahead = 16;
   using Slab = std::array<Operation, slab_size>;
 
@@ -93,7 +95,7 @@ class Records {
 
   Operation* hand_ = nullptr;
   Operation* end_ = nullptr;
-  std::uint64_t floor_ = 1;  ///< References below it may point into freed slabs.
+  std::uint64_t floor_ = 1;
   std::size_t next_slab_ = 0;
   std::vector<std::unique_ptr<Slab>> slabs_;
   Pool pool_;

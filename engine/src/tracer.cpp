@@ -107,10 +107,10 @@ void Tracer::forget() noexcept {
   forgotten->push_back(std::move(timelines_));
 }
 
-bool Tracer::covers(std::uint64_t seq) const noexcept {
-  return on_ && std::ranges::any_of(timelines_, [&](const std::shared_ptr<Timeline>& timeline) {
-           return timeline && timeline->room != 0 && seq >= timeline->first_seq;
-         });
+bool Tracer::has_room_after(std::uint64_t seq) const noexcept {
+  return std::ranges::any_of(timelines_, [&](const std::shared_ptr<Timeline>& timeline) {
+    return timeline && timeline->room != 0 && seq >= timeline->first_seq;
+  });
 }
 
 [[gnu::noinline]] void Tracer::attach(Operation& op) { attach_to(op, timelines_); }

@@ -40,7 +40,7 @@ class Tracer {
       attach(op);
   }
   /// Whether a later span may need to name operation `seq`, though that has ended.
-  [[nodiscard]] bool covers(std::uint64_t seq) const noexcept;
+  [[nodiscard]] bool covers(std::uint64_t seq) const noexcept { return on_ && has_room_after(seq); }
 
   static void begin_node(Operation& node, const Operation& run, std::uint64_t first_seq) noexcept;
   /// Notes that `run`, if traced, ends after the node numbered `last`.
@@ -50,6 +50,7 @@ class Tracer {
 
  private:
   void attach(Operation& op);
+  [[nodiscard]] bool has_room_after(std::uint64_t seq) const noexcept;
 
   bool on_ = false;
   const Settings& settings_;

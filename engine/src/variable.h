@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "heap.h"
@@ -19,6 +20,11 @@ struct Failure;
 struct Variable {
   static void* operator new(std::size_t) { return Recycler<sizeof(Variable)>::take(); }
   static void operator delete(void* memory) { Recycler<sizeof(Variable)>::give(memory); }
+
+  /// What a write would come after. Those in `since` come after `writer` themselves.
+  [[nodiscard]] std::span<const Ref> latest() const noexcept {
+    return since.empty() ? std::span(&writer, 1) : std::span<const Ref>(since);
+  }
 
   Core* core = nullptr;  ///< Its keeper counts this variable.
   std::atomic<std::uint64_t> version = 0;

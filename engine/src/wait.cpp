@@ -46,8 +46,8 @@ void Wait::add(Ref ref) {
 }
 
 void Wait::add(const Variable& var, Mode mode) {
-  if (var.since.empty() || (mode == Mode::read && !var.commuting)) return add(var.writer);
-  for (const Ref ref : var.since) add(ref);
+  if (mode == Mode::read && !var.commuting) return add(var.writer);
+  for (const Ref ref : var.latest()) add(ref);
 }
 
 void Wait::begin() {
@@ -64,10 +64,13 @@ bool Wait::done() noexcept {
   return left_ == 0;
 }
 
-bool Wait::depends_on(const Operation& op) noexcept {
+inline bool Wait::depends_on(const Operation& op) noexcept {
   if (barrier_ != 0) return origin_of(op) < barrier_;
   const std::uint64_t seq = op.kind == Kind::node ? op.recording->run_seq : op.number();
-  if (left_ != 0 && seq == targets[left_ - 1].seq) return true;
+  return (left_ != 0 && seq == targets[left_ - 1].seq) || needs(seq);
+}
+
+bool Wait::needs(std::uint64_t seq) noexcept {
   if (needed_.empty()) {
     try {
       const std::lock_guard lock(core_.order);
@@ -81,7 +84,7 @@ bool Wait::depends_on(const Operation& op) noexcept {
 }
 
 /// Takes an operation that the wait depends on. Sets `others` if it came across any other.
-Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
+inline Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
   // A shuffled order depends on its seed alone if no worker is called in.
   int tries = core_.settings.schedule == Schedule::shuffle ? INT_MAX : 4;
   Operation* aside = nullptr;
@@ -96,8 +99,9 @@ Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
   return op;
 }
 
-/// Runs what the wait depends on, until `enough()` or there has been none for `patience`.
-void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
+/// Runs what the wait depends on, until it is over or there has been none for `patience`. With no
+/// targets, it is over when the engine is idle.
+void Wait::help(Clock::duration patience) noexcept {
   if (!pause_) pause_.emplace();
   // The watchdog must be able to speak while a body is stuck.
   if (timed() || Frame::current != nullptr || core_.settings.watchdog || pause_->interpreted())
@@ -111,7 +115,8 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
   Flow flow;
   Clock::time_point dry_since;  // Unset while there is work.
   Operation* op = nullptr;
-  for (bool others = false; !enough();) {
+  const auto over = [&] { return targets.empty() ? core_.pending() == 0 : done(); };
+  for (bool others = false; targets.empty() || !done();) {
     if (op != nullptr && !depends_on(*op)) core_.hand_over(std::exchange(op, nullptr));
     if (op == nullptr && seat) op = take_own(cursor, others);
     if (op != nullptr || (seat && core_.loops.join(core_, may_join))) {
@@ -119,9 +124,10 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
       dry_since = {};
       continue;
     }
+    if (over()) break;
     if (dry_since == Clock::time_point()) (void)flow.saturated(core_.queues, Clock::now());
     Clock::time_point now = spin_for(400ns);
-    while (!enough() && flow.saturated(core_.queues, now))
+    while (!over() && flow.saturated(core_.queues, now))
       dry_since = now = spin_for(Flow::pause / 2);
     if (dry_since == Clock::time_point()) dry_since = now;
     if (others || !core_.settings.may_spin() || now - dry_since >= patience) break;
@@ -131,7 +137,7 @@ void Wait::help(FunctionRef<bool()> enough, Clock::duration patience) noexcept {
 
 bool Wait::finish() {
   if (done()) return true;
-  help([&] { return done(); }, spin_length);
+  help(spin_length);
   if (done()) return true;
   if (timed() && Clock::now() >= *deadline_) return false;
 
@@ -168,7 +174,7 @@ void Wait::finish_all(std::uint64_t barrier) {
   barrier_ = barrier;
   const auto idle = [&] { return core_.pending() == 0; };
   // Looking through all the records costs more than waiting a moment for the last few to end.
-  if (!idle()) help(idle, spin_length / 4);
+  if (!idle()) help(spin_length / 4);
   while (!idle()) {
     unlist();
     targets.clear();

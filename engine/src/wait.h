@@ -42,8 +42,9 @@ class Wait {
   void unlist() noexcept;
   [[nodiscard]] bool done() noexcept;
   [[nodiscard]] bool depends_on(const Operation& op) noexcept;
+  [[nodiscard]] bool needs(std::uint64_t seq) noexcept;
   [[nodiscard]] Operation* take_own(Cursor& cursor, bool& others) noexcept;
-  void help(FunctionRef<bool()> enough, Clock::duration patience) noexcept;
+  void help(Clock::duration patience) noexcept;
   void bark();
 
   Core& core_;

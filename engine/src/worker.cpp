@@ -91,31 +91,40 @@ void Worker::bind(unsigned device) noexcept {
   binding_ = binding;
 }
 
-/// Waits a little for work. Returns false if it has left its seat instead.
+/// Waits until it is worth looking for work again. Returns false if it has left its seat instead.
 bool Worker::search() noexcept {
   // A worker that keeps running into others stands back, to see if they do better without it.
   const bool probing = cursor_.patience <= 0;
-  if (standing_ == Standing::working || probing) (void)flow_.saturated(core_.queues, Clock::now());
+  if (standing_ == Standing::working || probing || dry_since_ == Clock::time_point()) {
+    dry_since_ = Clock::now();
+    (void)flow_.saturated(core_.queues, dry_since_);
+  }
   if (standing_ == Standing::working) {
     standing_ = Standing::searching;
-    dry_since_ = {};
     searchers_ = crew_.begin_search();
     if (searchers_ == 0 && crew_.dismiss(standing_, true)) return false;
     searchers_ = std::max(searchers_, 1);
   }
-  // Searchers look less often the more there are.
-  Clock::time_point now =
-      spin_for(probing ? Clock::duration(probe_length) : search_interval * searchers_);
   if (probing) cursor_.patience = patience_ = std::min(patience_ * 4, most_patience);
-  while (flow_.saturated(core_.queues, now) && crew_.epoch() == epoch_) {
-    cursor_.patience = patience_ = least_patience;
-    dry_since_ = now = spin_for(Flow::pause * searchers_);
-  }
-  looked_at_ = now;
-  if (probing || dry_since_ == Clock::time_point()) dry_since_ = now;
-  const bool patient = core_.settings.may_spin() && core_.settings.schedule == Schedule::parallel;
-  return now - dry_since_ < (patient ? search_length : search_length / 20) ||
-         !crew_.dismiss(standing_, false);
+
+  const bool may_spin = core_.settings.may_spin() && core_.settings.schedule == Schedule::parallel;
+  Clock::duration pause = probing ? Clock::duration(probe_length) : search_interval;
+  do {
+    looked_at_ = spin_for(pause * searchers_);  // So that all together look as often as one.
+    if (flow_.saturated(core_.queues, looked_at_)) {
+      cursor_.patience = patience_ = least_patience;
+      dry_since_ = looked_at_;
+      pause = Flow::pause;
+    } else if (looked_at_ - dry_since_ > (may_spin ? search_length : search_length / 20)) {
+      return !crew_.dismiss(standing_, false);
+    } else if (flow_.moved() && core_.pending() <= 1 && !core_.loops.any()) {
+      // One at a time, and somebody takes them: most likely a thread that pushes, then waits.
+      pause = std::min<Clock::duration>(2 * pause, 2 * Flow::pause);
+    } else {
+      break;
+    }
+  } while (crew_.epoch() == epoch_);
+  return true;
 }
 
 /// Moves on to the next device, unless the seat or the thread is needed elsewhere.
