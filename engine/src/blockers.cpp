@@ -120,6 +120,7 @@ void refuse_deadlock(Core& core, const Wait& wait, std::string_view caller) {
 bool is_active(const Core& core, const Operation& op) noexcept {
   const Phase phase = op.phase.load(std::memory_order_acquire);
   if (phase == Phase::open || phase == Phase::contending) return false;
+  if (op.kind == Kind::lease && phase == Phase::queued) return false;
   if ((op.notes.load(std::memory_order_relaxed) & Operation::excused) != 0) return false;
   const std::uint64_t seq = op.number();
   bool blocked = false;

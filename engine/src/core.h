@@ -186,7 +186,6 @@ struct Core : std::enable_shared_from_this<Core> {
   std::uint64_t next_seq = 1;
   std::uint64_t marks = 0;
   Records records;
-  std::vector<Operation*> found;  ///< Scratch for a push.
   Tracer tracer;
   std::vector<Wait*> waits;
   std::vector<Holding> leases;

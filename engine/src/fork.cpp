@@ -56,8 +56,7 @@ void drain_for_fork(Core& core) noexcept {
   // Bodies may go on pushing for ever, so what they push from now on is given a second.
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
   core.drain([&](const Operation& op) {
-    const bool computes = op.lane == Lane::compute && op.kind != Kind::lease;
-    return computes && (op.number() < barrier || Clock::now() < deadline);
+    return op.lane == Lane::compute && (op.number() < barrier || Clock::now() < deadline);
   });
 }
 

@@ -31,13 +31,12 @@ class Use {
  public:
   Use() noexcept = default;
   Use(Variable* var, Mode mode) noexcept
-      : tagged_(reinterpret_cast<std::byte*>(var) + static_cast<int>(mode)) {}
+      : tagged_(reinterpret_cast<std::uintptr_t>(var) | static_cast<std::uintptr_t>(mode)) {}
 
-  [[nodiscard]] Mode mode() const noexcept {
-    return static_cast<Mode>(reinterpret_cast<std::uintptr_t>(tagged_) & 3U);
-  }
+  [[nodiscard]] Mode mode() const noexcept { return static_cast<Mode>(tagged_ & 3U); }
   [[nodiscard]] Variable& var() const noexcept {
-    return *reinterpret_cast<Variable*>(tagged_ - static_cast<int>(mode()));
+    return *reinterpret_cast<Variable*>(tagged_ &
+                                        ~std::uintptr_t{3});  // NOLINT(performance-no-int-to-ptr)
   }
   /// Whether neighbours in the same mode are left unordered.
   [[nodiscard]] bool shared() const noexcept {
@@ -45,7 +44,7 @@ class Use {
   }
 
  private:
-  std::byte* tagged_;
+  std::uintptr_t tagged_;
 };
 
 enum class Kind : std::uint8_t {
@@ -102,8 +101,7 @@ struct alignas(apart) Operation {
   std::uint8_t traits = 0;
   std::atomic<Phase> phase = Phase::queued;
   std::atomic<std::uint8_t> notes = 0;
-  static constexpr std::uint32_t after_in_place = 5;
-  ShortList<Operation*, after_in_place> after;
+  ShortList<Operation*, 5> after;
   alignas(std::max_align_t) std::array<std::byte, closure_bytes> closure;
 
   Operation* child = nullptr;  ///< In a heap.

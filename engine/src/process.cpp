@@ -31,6 +31,8 @@ Process& process() {
 }
 
 constinit std::atomic<bool> forked_child = false;
+constinit thread_local bool is_forking = false;
+constinit thread_local bool is_arena_worker = false;
 
 std::vector<std::shared_ptr<Core>> engines() {
   std::vector<std::shared_ptr<Core>> result;
@@ -55,23 +57,9 @@ void excuse_own_operations(bool excused) noexcept {
   }
 }
 
-void drain_at_exit() noexcept {
-  excuse_own_operations(true);
-  const Team::Absence absence;
-  for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
-}
-
 void before_fork() noexcept {
-  excuse_own_operations(true);
+  begin_fork();
   Process& all = process();
-  {
-    const Pause pause;
-    const Team::Absence absence;
-    all.fork_mutex.lock();
-    all.forking = engines();
-    for (const std::shared_ptr<Core>& core : all.forking) hold_pushes(*core, true);
-    for (const std::shared_ptr<Core>& core : all.forking) drain_for_fork(*core);
-  }
   all.mutex.lock();
   for (Core* core : all.engines) {
     core->order.lock();
@@ -89,13 +77,8 @@ void after_fork(bool child) noexcept {
     core->order.unlock();
   }
   all.mutex.unlock();
-  const std::vector<std::shared_ptr<Core>> held = std::move(all.forking);
-  for (const std::shared_ptr<Core>& core : held) hold_pushes(*core, false);
-  all.fork_mutex.unlock();
-  excuse_own_operations(false);
+  end_fork();
 }
-
-constinit thread_local bool is_arena_worker = false;
 
 /// oneTBB's own destructors crash if `exit` was called on one of its workers, so stop short of
 /// them.
@@ -130,6 +113,33 @@ struct Hooks {
 
 }  // namespace
 
+void drain_at_exit() noexcept {
+  excuse_own_operations(true);
+  const Team::Absence absence;
+  for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
+}
+
+void begin_fork() noexcept {
+  if (std::exchange(is_forking, true)) return;
+  excuse_own_operations(true);
+  const Pause pause;
+  const Team::Absence absence;
+  Process& all = process();
+  all.fork_mutex.lock();
+  all.forking = engines();
+  for (const std::shared_ptr<Core>& core : all.forking) hold_pushes(*core, true);
+  for (const std::shared_ptr<Core>& core : all.forking) drain_for_fork(*core);
+}
+
+void end_fork() noexcept {
+  if (!std::exchange(is_forking, false)) return;
+  Process& all = process();
+  const std::vector<std::shared_ptr<Core>> held = std::move(all.forking);
+  for (const std::shared_ptr<Core>& core : held) hold_pushes(*core, false);
+  all.fork_mutex.unlock();
+  excuse_own_operations(false);
+}
+
 void guard_exit(bool arena_worker) noexcept {
   if (arena_worker) is_arena_worker = true;
   // `exit` destroys its thread's thread-locals first, so queued work finishes while every static
@@ -161,6 +171,8 @@ std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept {
   }
   return nullptr;
 }
+
+bool is_forking_thread() noexcept { return is_forking; }
 
 bool is_forked_child() noexcept { return forked_child.load(std::memory_order_relaxed); }
 

@@ -19,6 +19,7 @@ void guard_exit(bool arena_worker = false) noexcept;
 /// Null if the engine with this id is gone.
 [[nodiscard]] std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept;
 
+[[nodiscard]] bool is_forking_thread() noexcept;
 [[nodiscard]] bool is_forked_child() noexcept;
 
 }  // namespace plait::detail

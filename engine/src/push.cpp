@@ -12,8 +12,17 @@
 namespace plait::detail {
 namespace {
 
-[[noreturn, gnu::cold]] void refuse(std::string_view caller, std::size_t index,
-                                    const Variable* var) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller,
+                                                   const PushOptions& options) {
+  throw Error(std::string(caller) +
+              (options.lane > Lane::blocking
+                   ? ": the lane must be compute, copy or blocking"
+                   : ": there is no device cpu(" + std::to_string(options.device.index()) +
+                         "); the indices run from 0 to 63"));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller, std::size_t index,
+                                                   const Variable* var) {
   std::string text = std::string(caller) + ": ";
   if (var == nullptr) {
     text += "the variable is empty (never made, or moved from)";
@@ -33,37 +42,53 @@ int shuffled_priority(std::uint64_t seed, std::uint64_t seq) noexcept {
   return static_cast<int>(x >> 33U);
 }
 
-/// Sets what `op` comes after, from the lists that `for_each_list` offers. There are at most
-/// `bound`.
-inline void follow(Core& core, Operation& op, std::size_t bound, const auto& for_each_list) {
-  if (core.found.size() < bound + Operation::after_in_place) core.found.resize(2 * bound + 64);
-  Operation** const first = core.found.data();
-  Operation** next = first;
-  const std::uint64_t mark = ++core.marks;
-  const std::uint64_t floor = core.records.floor();
-  for_each_list([&](std::span<const Ref> list) {
-    for (const Ref earlier : list) {
-      if (earlier.seq < floor) continue;
-      // Without a branch, since there is no telling which records have been reused.
-      Operation& record = *earlier.op;
-      const std::uint64_t last_mark = record.mark;
-      const std::uint64_t is_new =
-          std::uint64_t{record.seq == earlier.seq} & std::uint64_t{last_mark != mark};
-      record.mark = last_mark + ((mark - last_mark) * is_new);
-      *next = &record;
-      next += is_new;
-    }
-  });
-  op.after.assign(first, static_cast<std::size_t>(next - first), core.records.pool());
-  if ((op.traits & Operation::traced) == 0) [[likely]]
-    return;
-  for_each_list([&](std::span<const Ref> list) {
-    for (const Ref earlier : list) op.event->follow(earlier.seq);
-  });
-}
+/// Collects what an operation comes after, each once.
+class Follower {
+ public:
+  Follower(Core& core, Operation& op) noexcept
+      : op_(op),
+        pool_(core.records.pool()),
+        mark_(++core.marks),
+        floor_(core.records.floor()),
+        event_((op.traits & Operation::traced) != 0 ? op.event : nullptr),
+        next_(op.after.begin()),
+        end_(next_ + op.after.capacity()) {}
+  Follower(const Follower&) = delete;
+  Follower& operator=(const Follower&) = delete;
+  ~Follower() { op_.after.resize(static_cast<std::size_t>(next_ - op_.after.begin())); }
+
+  void follow(Ref earlier) {
+    if (event_ != nullptr) [[unlikely]]
+      event_->follow(earlier.seq);
+    if (earlier.seq < floor_) return;
+    Operation& record = *earlier.op;
+    if (record.seq != earlier.seq || record.mark == mark_) return;
+    record.mark = mark_;
+    if (next_ == end_) [[unlikely]]
+      grow();
+    *next_++ = &record;
+  }
+
+ private:
+  void grow() {
+    const std::size_t size = op_.after.capacity();
+    op_.after.resize(size);
+    op_.after.reserve(size < 8 ? 8 : 4 * size, pool_);
+    next_ = op_.after.end();
+    end_ = op_.after.begin() + op_.after.capacity();
+  }
+
+  Operation& op_;
+  Pool& pool_;
+  std::uint64_t mark_;
+  std::uint64_t floor_;
+  Event* event_;
+  Operation** next_;
+  Operation** end_;
+};
 
 /// Drops the references that no longer matter, and grows the list unless that half empties it.
-void make_room(Core& core, Variable& var) {
+[[gnu::noinline]] void make_room(Core& core, Variable& var) {
   Ref* end = var.since.begin();
   for (const Ref ref : var.since) {
     *end = ref;
@@ -100,7 +125,7 @@ Operation& push_upkeep(Core& core, Variable& var, const Request& request, bool t
   core.describe(op, request, core.records.pool());
   request.body.type->construct(op.closure.data(), request.body.source);
   if (traced) core.tracer.begin(op);
-  follow(core, op, var.latest().size(), [&](const auto& offer) { offer(var.latest()); });
+  for (Follower follower(core, op); const Ref earlier : var.latest()) follower.follow(earlier);
   reservation.dismiss();
   core.commit(op);
   // `wait_all` covers it if it covers all that it comes after.
@@ -124,6 +149,12 @@ Operation& push_upkeep(Core& core, Variable& var, const Request& request, bool t
 inline bool is_ordinary(const Core& core, const Operation& op) noexcept {
   return op.priority == 0 && op.route == Lane::compute &&
          core.settings.schedule == Schedule::parallel;
+}
+
+/// Makes room in a full ring.
+[[gnu::noinline]] void examine_oldest(Core& core, Queue& queue) noexcept {
+  Cursor cursor;
+  if (Operation* oldest = queue.take_fresh(cursor)) core.examine(*oldest);
 }
 
 /// Under the serial schedule, runs `op` if it is ready, and all else that is.
@@ -155,27 +186,26 @@ void Core::check(AccessList accesses, std::string_view caller) const {
 void Core::check(const Request& request, std::string_view caller) const {
   check(request.accesses, caller);
   const int device = request.options.device.index();
-  if (device < 0 || device >= Device::max_cpus) [[unlikely]] {
-    throw Error(std::string(caller) + ": there is no device cpu(" + std::to_string(device) +
-                "); the indices run from 0 to 63");
-  }
-  if (request.options.lane > Lane::blocking) [[unlikely]] {
-    throw Error(std::string(caller) + ": the lane must be compute, copy or blocking");
+  if (device < 0 || device >= Device::max_cpus || request.options.lane > Lane::blocking) {
+    refuse(caller, request.options);
   }
 }
 
 void Core::describe(Operation& op, const Request& request, Pool& pool) {
   const PushOptions& options = request.options;
+  const Schedule schedule = settings.schedule;
+  const auto device = static_cast<std::uint8_t>(options.device.index());
+  const bool may_commute = request.kind == Kind::body;
   op.kind = request.kind;
   op.type = request.body.type;
   op.site = request.site;
   op.recording = request.recording;
   op.priority = options.priority;
   op.lane = options.lane;
-  op.route = settings.schedule == Schedule::serial ? Lane::compute : options.lane;
-  op.device = static_cast<std::uint8_t>(options.device.index());
-  op.queue = settings.schedule == Schedule::parallel ? op.device : 0;
-  queues.require(op.queue);
+  op.route = schedule == Schedule::serial ? Lane::compute : options.lane;
+  op.device = device;
+  op.queue = schedule == Schedule::parallel ? device : 0;
+  if (device != 0) queues.require(op.queue);
   op.traits = options.always ? Operation::always : 0;
   if (options.stop.stop_possible()) {
     op.stop = options.stop;
@@ -192,49 +222,52 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
   std::uint32_t count = 0;
   for (const Access& access : request.accesses) {
     Variable* const var = Internals::variable(access);
-    // A lease or a graph takes commuting updates in order, which is one of the orders allowed.
-    const Mode mode =
-        access.mode() == Mode::commute && op.kind != Kind::body ? Mode::write : access.mode();
-    if (var->mark != mark) {
+    Mode mode = access.mode();
+    if (mode == Mode::commute) [[unlikely]] {
+      // A lease or a graph takes commuting updates in order, which is one of the orders allowed.
+      if (may_commute)
+        op.traits |= Operation::commutes;
+      else
+        mode = Mode::write;
+    }
+    if (var->mark != mark) [[likely]] {
       var->mark = mark;
       var->place = count;
       uses[count++] = {var, mode};
     } else if (uses[var->place].mode() != mode) {
       uses[var->place] = {var, Mode::write};
     }
-    if (mode == Mode::commute) op.traits |= Operation::commutes;
   }
   op.uses.resize(count);
 }
 
 void Core::order_after(Operation& op) {
-  std::size_t bound = op.uses.size();
   for (const Use use : op.uses) {
     Variable& var = use.var();
-    bound += var.since.size();
     if (!use.shared()) continue;
     if (var.commuting != (use.mode() == Mode::commute) && !var.since.empty()) join(*this, var);
     if (var.since.size() == var.since.capacity()) make_room(*this, var);
   }
   tracer.begin(op);
-  follow(*this, op, bound, [&](const auto& offer) {
-    for (const Use use : op.uses) {
-      if (use.shared()) {
-        offer({&use.var().writer, 1});
-      } else {
-        offer(use.var().latest());
-      }
+  for (Follower follower(*this, op); const Use use : op.uses) {
+    const Variable& var = use.var();
+    if (use.shared() || var.since.empty()) {
+      follower.follow(var.writer);
+    } else {
+      for (const Ref earlier : var.since) follower.follow(earlier);
     }
-  });
+  }
 }
 
 void Core::commit(Operation& op) noexcept {
   if (op.kind == Kind::run) next_seq += op.recording->nodes.size();  // Their numbers come first.
-  op.seq = op.origin = next_seq++;
+  const Ref ref{&op, next_seq++};
+  const bool counts = op.kind != Kind::upkeep;
+  op.seq = op.origin = ref.seq;
   if (Frame::current != nullptr) {
     Frame::pushed = true;
     if (const Operation* parent = Frame::operation_of(*this)) op.origin = origin_of(*parent);
-  } else if (op.kind != Kind::upkeep) {
+  } else if (counts) {
     outside_pushes.store(outside_pushes.load(std::memory_order_relaxed) + 1,
                          std::memory_order_relaxed);
   }
@@ -242,17 +275,17 @@ void Core::commit(Operation& op) noexcept {
     Variable& var = use.var();
     if (use.shared()) {
       var.commuting = use.mode() == Mode::commute;
-      var.since.append({&op, op.seq});
+      var.since.append(ref);
     } else {
-      var.writer = {&op, op.seq};
+      var.writer = ref;
       var.since.resize(0);
     }
-    if (use.mode() != Mode::read && op.kind != Kind::upkeep) {
+    if (use.mode() != Mode::read && counts) {
       var.version.store(var.version.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     }
   }
   pushed.store(pushed.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  open(op, op.seq);
+  open(op, ref.seq);
 }
 
 void Core::open(Operation& op, std::uint64_t seq) const noexcept {
@@ -264,10 +297,7 @@ void Core::open(Operation& op, std::uint64_t seq) const noexcept {
 
 void Core::enqueue(Operation& op) noexcept {
   if (!is_ordinary(*this, op)) return examine(op);
-  for (Queue& queue = queues[op.queue]; !queue.add_fresh(op);) {
-    Cursor cursor;
-    if (Operation* oldest = queue.take_fresh(cursor)) examine(*oldest);
-  }
+  for (Queue& queue = queues[op.queue]; !queue.add_fresh(op);) examine_oldest(*this, queue);
 }
 
 // Flattened, since this is the path that every operation takes.

@@ -85,7 +85,7 @@ class Records {
   static constexpr std::ptrdiff_t lookahead = 16;
   using Slab = std::array<Operation, slab_size>;
 
-  void enter(std::size_t slab) {
+  [[gnu::noinline]] void enter(std::size_t slab) {
     if (slab == slabs_.size()) slabs_.push_back(std::make_unique<Slab>());
     hand_ = slabs_[slab]->data();
     end_ = hand_ + slab_size;

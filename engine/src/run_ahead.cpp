@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core.h"
+#include "process.h"
 
 namespace plait::detail {
 namespace {
@@ -69,7 +70,7 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
       throw Error("push: the engine has ended");
     }
     if (Frame::current != nullptr) return;
-    if (forking) {
+    if (forking && !is_forking_thread()) {
       lock.unlock();
       const Pause pause;
       std::this_thread::sleep_for(100us);
@@ -98,6 +99,7 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
     } else {
       const std::uint64_t credit =
           std::max(backlog < window ? window - backlog : 0, earned == 0 ? 16 : earned);
+      if (forking) return;
       admit_at = pushed.load(std::memory_order_relaxed) +
                  static_cast<std::uint64_t>(std::min(static_cast<double>(credit), spare));
       return;

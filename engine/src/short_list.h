@@ -29,16 +29,6 @@ class ShortList {
       reserve(std::size_t{capacity_} * 4, pool);
     append(value);
   }
-  /// Fills an empty list that has no spill. It may read `N` values, however few it takes.
-  void assign(const T* values, std::size_t count, Pool& pool) {
-    if (count <= N) {
-      for (std::uint32_t i = 0; i < N; ++i) local_[i] = static_cast<const volatile T*>(values)[i];
-    } else {
-      reserve(count, pool);
-      std::copy_n(values, count, spill_);
-    }
-    resize(count);
-  }
   /// There must be room.
   void resize(std::size_t size) noexcept { size_ = static_cast<std::uint32_t>(size); }
 

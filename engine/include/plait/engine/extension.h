@@ -53,6 +53,16 @@ struct Interpreter {
 /// `interpreter` must last for good. The waits of its threads run no bodies.
 void set_interpreter(const Interpreter* interpreter) noexcept;
 
+/// Finishes the work that every engine can run, as `exit` does, for a host that must see to it
+/// sooner.
+void drain_at_exit() noexcept;
+
+/// Holds back pushes and drains, as `fork` does, for a host that may not let go of its lock in
+/// there. This thread must then call `fork` or `end_fork`.
+void begin_fork() noexcept;
+/// Lets pushes go on, unless a `fork` already has.
+void end_fork() noexcept;
+
 /// Tells traces how to read the bytes in use.
 void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 
