@@ -80,9 +80,8 @@ int main(int argc, char** argv) try {
   const int order = argc > 1 ? number(argv[1]) : 2048;
   const int tile_size = argc > 2 ? number(argv[2]) : 64;
 
-  const double serial =
-      run("serial", {.threads = 1, .schedule = plait::Schedule::serial}, order, tile_size);
   const double parallel = run("parallel", {}, order, tile_size);
+  const double serial = run("serial", {.schedule = plait::Schedule::serial}, order, tile_size);
   std::printf("speed-up=%.2f\n", serial / parallel);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "cholesky: %s\n", error.what());
