@@ -163,17 +163,18 @@ void Crew::replace(Standing standing, unsigned device) noexcept {
 bool Crew::enter(Caller caller) noexcept {
   guard_exit();
   Entry entry = try_enter(caller, false);
-  if (entry != Entry::full) return entry == Entry::seated;
+  if (entry == Entry::seated) return true;
   Backoff backoff;
   if (caller == Caller::serial) {
-    while (try_enter(caller, false) == Entry::full) backoff();
+    while (try_enter(caller, false) != Entry::seated) backoff();
     return true;
   }
   if (caller == Caller::waiter || exclusive_) return false;
-  // A worker leaves after its current body. If that is a long one, help all the same.
+  // A worker leaves after its current body, and an invited one comes soon. If not, help anyway.
   const Clock::time_point deadline = Clock::now() + 2 * tick;
   unsigned device = 0;
-  while (entry == Entry::full && core_.pending() >= Core::window && core_.find_work(0, device)) {
+  while (entry != Entry::seated && core_.find_work(0, device) &&
+         core_.pending() >= Core::window * (entry == Entry::full ? 1 : 3)) {
     backoff();
     entry = try_enter(caller, Clock::now() > deadline);
   }
@@ -184,7 +185,7 @@ Crew::Entry Crew::try_enter(Caller caller, bool force) noexcept {
   const std::lock_guard lock(lock_);
   const bool full = workers_ + callers_ >= seats_ + lent_;
   if (caller == Caller::pusher) {
-    if (searching_ != 0) return Entry::needless;  // An idle worker will take the work.
+    if (searching_ != 0 && !force) return Entry::needless;  // An idle worker will take the work.
     reserved_ = pusher_helped_ = true;
     overdue_ = full && !exclusive_ && (force || overdue_);
     if (full) epoch_.fetch_add(1, std::memory_order_relaxed);
@@ -234,6 +235,11 @@ void Crew::reclaim() noexcept {
   }
 }
 
+bool Crew::worth_spinning(Clock::duration dry, Clock::duration length) noexcept {
+  if (exclusive_ || !core_.settings.may_spin()) return dry < length / 20;
+  return dry < length || (dry < tick && core_.pending() > 1 && busy());
+}
+
 bool Crew::busy() noexcept {
   const std::lock_guard lock(lock_);
   return workers_ - searching_ + callers_ - lent_ > 0;
@@ -251,10 +257,11 @@ void Crew::monitor() noexcept {
   const int patience = exclusive_ ? 50 : 1;
   std::uint64_t pushes = core_.outside_pushes.load(std::memory_order_relaxed);
   std::uint64_t late_arrival = UINT64_MAX;
-  for (int quiet = 0, idle = 0; idle < ticks_until_dormant;) {
+  for (int quiet = 0, idle = 0, crowded = 0; idle < ticks_until_dormant;) {
     const std::uint32_t ticket = alarm_.ticket();
     if (const std::lock_guard lock(lock_); stopped_) return;
-    alarm_.sleep(ticket, tick);
+    // Each tick interrupts a body, and there is little to decide while every seat is taken.
+    alarm_.sleep(ticket, crowded >= 3 ? 4 * tick : tick);
 
     read_host_limit();
     unsigned device = 0;
@@ -272,6 +279,9 @@ void Crew::monitor() noexcept {
     const bool late = invited_ != 0 && arrivals_ == late_arrival;
     late_arrival = invited_ != 0 ? arrivals_ : UINT64_MAX;
     idle = work || pushes != before || workers_ + callers_ != 0 ? 0 : idle + 1;
+    const int running = workers_ - searching_ + std::max(callers_, pushing ? 1 : 0);
+    crowded =
+        running >= seats_ + lent_ && core_.queues.only_first_used() ? std::min(crowded + 1, 3) : 0;
     if (idle == ticks_until_dormant) dormant_ = true;
     epoch_.fetch_add(1, std::memory_order_relaxed);
     unlock_and_notify(lock);

@@ -88,6 +88,10 @@ class Crew final : public Team {
   /// Passes the worker's seat to a new one.
   void replace(Standing standing, unsigned device) noexcept;
 
+  /// Whether a seated thread that has had no work for `dry` should go on looking. It may for
+  /// `length`, and for longer while other bodies run, since their successors will need it.
+  [[nodiscard]] bool worth_spinning(Clock::duration dry, Clock::duration length) noexcept;
+
   /// Whether a compute body may be running.
   [[nodiscard]] bool busy() noexcept;
 

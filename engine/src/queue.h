@@ -164,6 +164,7 @@ class Queues {
     return false;
   }
 
+  [[nodiscard]] bool only_first_used() const noexcept { return used_.load() == 1; }
   [[nodiscard]] std::uint64_t taken() const noexcept { return total(&Queue::taken); }
   [[nodiscard]] std::uint64_t finished() const noexcept { return total(&Queue::finished); }
 

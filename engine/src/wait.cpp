@@ -99,9 +99,9 @@ inline Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
   return op;
 }
 
-/// Runs what the wait depends on, until it is over or there has been none for `patience`. With no
+/// Runs what the wait depends on, until it is over or there has been none for a while. With no
 /// targets, it is over when the engine is idle.
-void Wait::help(Clock::duration patience) noexcept {
+void Wait::help() noexcept {
   if (!pause_) pause_.emplace();
   // The watchdog must be able to speak while a body is stuck.
   if (timed() || Frame::current != nullptr || core_.settings.watchdog || pause_->interpreted())
@@ -130,14 +130,17 @@ void Wait::help(Clock::duration patience) noexcept {
     while (!over() && flow.saturated(core_.queues, now))
       dry_since = now = spin_for(Flow::pause / 2);
     if (dry_since == Clock::time_point()) dry_since = now;
-    if (others || !core_.settings.may_spin() || now - dry_since >= patience) break;
+    if (others || (targets.empty() && now - dry_since >= spin_length / 4)) break;
+    if (seat ? !crew.worth_spinning(now - dry_since, spin_length)
+             : !core_.settings.may_spin() || now - dry_since >= spin_length)
+      break;
   }
   core_.hand_over(op);
 }
 
 bool Wait::finish() {
   if (done()) return true;
-  help(spin_length);
+  help();
   if (done()) return true;
   if (timed() && Clock::now() >= *deadline_) return false;
 
@@ -174,7 +177,7 @@ void Wait::finish_all(std::uint64_t barrier) {
   barrier_ = barrier;
   const auto idle = [&] { return core_.pending() == 0; };
   // Looking through all the records costs more than waiting a moment for the last few to end.
-  if (!idle()) help(spin_length / 4);
+  if (!idle()) help();
   while (!idle()) {
     unlist();
     targets.clear();

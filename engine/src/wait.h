@@ -44,7 +44,7 @@ class Wait {
   [[nodiscard]] bool depends_on(const Operation& op) noexcept;
   [[nodiscard]] bool needs(std::uint64_t seq) noexcept;
   [[nodiscard]] Operation* take_own(Cursor& cursor, bool& others) noexcept;
-  void help(Clock::duration patience) noexcept;
+  void help() noexcept;
   void bark();
 
   Core& core_;

@@ -17,7 +17,7 @@ constexpr auto search_interval = 500ns;
 constexpr auto search_length = 200us;
 constexpr auto probe_length = 3us;
 constexpr std::int64_t most_patience = 8192;
-constexpr std::uint32_t ticks_until_hand_back = 16;
+constexpr std::uint32_t ticks_until_hand_back = 8;
 
 }  // namespace
 
@@ -107,7 +107,6 @@ bool Worker::search() noexcept {
   }
   if (probing) cursor_.patience = patience_ = std::min(patience_ * 4, most_patience);
 
-  const bool may_spin = core_.settings.may_spin() && core_.settings.schedule == Schedule::parallel;
   Clock::duration pause = probing ? Clock::duration(probe_length) : search_interval;
   do {
     looked_at_ = spin_for(pause * searchers_);  // So that all together look as often as one.
@@ -115,7 +114,7 @@ bool Worker::search() noexcept {
       cursor_.patience = patience_ = least_patience;
       dry_since_ = looked_at_;
       pause = Flow::pause;
-    } else if (looked_at_ - dry_since_ > (may_spin ? search_length : search_length / 20)) {
+    } else if (!crew_.worth_spinning(looked_at_ - dry_since_, search_length)) {
       return !crew_.dismiss(standing_, false);
     } else if (flow_.moved() && core_.pending() <= 1 && !core_.loops.any()) {
       // One at a time, and somebody takes them: most likely a thread that pushes, then waits.
