@@ -36,7 +36,7 @@ class Wait;
 /// The private parts of the public types.
 struct Internals {
   static Core& core(const Engine& engine) noexcept { return *engine.core_; }
-  static Engine view(Core* core) noexcept { return Engine(core); }
+  static Engine view(Core* core) noexcept { return {nullptr, core}; }
   static Variable* variable(const Var& var) noexcept { return var.state_; }
   static Variable* variable(const Access& access) noexcept { return access.var_; }
   static Var make_var(Engine& engine, std::unique_ptr<Resource> resource) {

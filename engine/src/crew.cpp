@@ -173,7 +173,7 @@ bool Crew::enter(Caller caller) noexcept {
   // A worker leaves after its current body, and an invited one comes soon. If not, help anyway.
   const Clock::time_point deadline = Clock::now() + 2 * tick;
   unsigned device = 0;
-  while (entry != Entry::seated && core_.find_work(0, device) &&
+  while (entry != Entry::seated && entry != Entry::overfull && core_.find_work(0, device) &&
          core_.pending() >= Core::window * (entry == Entry::full ? 1 : 3)) {
     backoff();
     entry = try_enter(caller, Clock::now() > deadline);
@@ -190,8 +190,15 @@ Crew::Entry Crew::try_enter(Caller caller, bool force) noexcept {
     overdue_ = full && !exclusive_ && (force || overdue_);
     if (full) epoch_.fetch_add(1, std::memory_order_relaxed);
     if (full && !overdue_) return Entry::full;
+    if (workers_ + callers_ > seats_ + lent_) return Entry::overfull;
   } else if (full) {
-    if (invited_ == 0 || workers_ + callers_ > seats_ + lent_) return Entry::full;
+    if (invited_ == 0 || workers_ + callers_ > seats_ + lent_) {
+      if (caller == Caller::serial) {
+        reserved_ = true;
+        epoch_.fetch_add(1, std::memory_order_relaxed);
+      }
+      return Entry::full;
+    }
     --invited_;  // Being here already, the caller takes the invited worker's seat.
     --searching_;
     --workers_;
@@ -207,7 +214,7 @@ void Crew::leave(Caller caller) noexcept {
   Lock lock(lock_);
   --callers_;
   if (caller == Caller::pusher) pusher_helped_ = true;
-  if (caller == Caller::pusher || keeps_seat_) reserved_ = true;
+  if (caller != Caller::waiter || keeps_seat_) reserved_ = caller != Caller::serial;
   unlock_and_notify(lock);
 }
 
@@ -257,7 +264,7 @@ void Crew::monitor() noexcept {
   const int patience = exclusive_ ? 50 : 1;
   std::uint64_t pushes = core_.outside_pushes.load(std::memory_order_relaxed);
   std::uint64_t late_arrival = UINT64_MAX;
-  for (int quiet = 0, idle = 0, crowded = 0; idle < ticks_until_dormant;) {
+  for (int quiet = 0, idle = 0, crowded = 0, gathered = 0; idle < ticks_until_dormant;) {
     const std::uint32_t ticket = alarm_.ticket();
     if (const std::lock_guard lock(lock_); stopped_) return;
     // Each tick interrupts a body, and there is little to decide while every seat is taken.
@@ -273,8 +280,10 @@ void Crew::monitor() noexcept {
         std::exchange(pusher_helped_, false) ||
         (keeps_seat_ && (seats_ > 1 || exclusive_) && pushes - before >= busy_pushes);
     quiet = pushing ? 0 : std::min(quiet + 1, patience);
-    if (pushing) reserved_ = resting_ == 0 || reserved_;
+    if (pushing && resting_ == 0 && !exclusive_) reserved_ = true;
     if (quiet == patience && (work || !keeps_seat_)) reserved_ = false;
+    gathered = exclusive_ && work && workers_ + callers_ == 0 ? gathered + 1 : 0;
+    if (gathered > 2 * patience) reserved_ = false;  // However steadily the program pushes.
     // oneTBB's workers may be busy with the host's tasks.
     const bool late = invited_ != 0 && arrivals_ == late_arrival;
     late_arrival = invited_ != 0 ? arrivals_ : UINT64_MAX;

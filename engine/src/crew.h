@@ -113,7 +113,7 @@ class Crew final : public Team {
   void arrive(unsigned device, bool from_arena) noexcept;
 
   bool enter(Caller caller) noexcept;
-  enum class Entry : std::uint8_t { seated, full, needless };
+  enum class Entry : std::uint8_t { seated, full, overfull, needless };
   Entry try_enter(Caller caller, bool force) noexcept;
   void leave(Caller caller) noexcept;
   void count_resting(int change) noexcept;

@@ -34,13 +34,14 @@ bool wait_until(Core& core, const Var& var, std::string_view caller,
   core.check({writes(var)}, caller);
   {
     Wait wait(core, caller, deadline);
+    wait.subject = Internals::variable(var);
     {
       const std::lock_guard lock(core.order);
       begin(wait, {writes(var)});
     }
     if (!wait.finish()) return false;
   }
-  detail::report(core.failures.of(*Internals::variable(var)));
+  detail::report(core, core.failures.of(*Internals::variable(var)));
   return true;
 }
 
@@ -90,8 +91,10 @@ bool Engine::wait_seconds(const Var& var, double seconds) {
 
 void Engine::wait_all() {
   Wait(*core_, "wait_all").finish_all(core_->barrier());
-  const auto [earliest, count] = core_->failures.take_unreported();
-  if (count != 0) throw earliest.front()->error(count - 1);
+  const auto [earliest, count] = core_->failures.take_unreported(core_->barrier());
+  if (count == 0) return;
+  detail::stop_here_if_exiting();
+  throw earliest.front()->error(count - 1);
 }
 
 Lease Engine::acquire(AccessList accesses, std::source_location site) {
@@ -117,14 +120,14 @@ Lease Engine::acquire(AccessList accesses, std::source_location site) {
   if (op == nullptr) {
     for (const Access& access : accesses) {
       if (access.mode() != Mode::overwrite)
-        detail::report(core_->failures.of(*Internals::variable(access)));
+        detail::report(*core_, core_->failures.of(*Internals::variable(access)));
     }
     return {};
   }
   if ((op->traits & detail::Operation::traced) != 0) op->event->start();
   if (const FailurePtr failure = detail::Failures::of_inputs(*op)) {
     core_->hand_over(core_->finish(*op));
-    detail::report(failure);
+    detail::report(*core_, failure);
   }
   op->phase = detail::Phase::open;
   return Internals::token<Lease>(core_->shared_from_this(), *op);
@@ -183,7 +186,10 @@ Engine& default_engine() {
 namespace detail {
 
 Var make_var(Engine& engine, std::unique_ptr<Resource> resource) {
-  if (Internals::core(engine).ended) throw Error("the engine has ended");
+  if (Internals::core(engine).ended) {
+    stop_here_if_exiting();
+    throw Error("the engine has ended");
+  }
   return Internals::make_var(engine, std::move(resource));
 }
 

@@ -68,13 +68,21 @@ void Failures::compact(std::vector<FailurePtr>& dropped) {
   std::size_t beyond_waits = 0;
   for (FailurePtr& failure : unreported_) {
     const bool held = failure.use_count() > 1;  // By a variable, so a wait may yet report it.
-    const bool reported = failure->reported;
+    const bool reported = failure->reported_at != 0;
     if (!reported && (held || ++beyond_waits <= listed)) continue;
     if (!reported) ++unlisted_;
     dropped.push_back(std::move(failure));
   }
   std::erase(unreported_, nullptr);
   compact_at_ = 2 * std::max(listed, unreported_.size());
+}
+
+FailurePtr Failures::pass_on(const Operation& op, const FailurePtr& input) noexcept {
+  const std::uint64_t reported_at = input->reported_at;
+  const bool unseen =
+      reported_at != 0 && op.number() >= reported_at &&
+      std::ranges::all_of(op.uses, [](Use use) { return use.mode() == Mode::read; });
+  return unseen ? add(op.number(), input->name, input->site, input->cause) : input;
 }
 
 FailurePtr Failures::of_inputs(const Operation& op) noexcept {
@@ -107,14 +115,14 @@ FailurePtr Failures::of(const Variable& var) noexcept {
   return var.failure;
 }
 
-Failures::Unreported Failures::take_unreported() {
+Failures::Unreported Failures::take_unreported(std::uint64_t next_seq) {
   Unreported result;
   {
     const std::lock_guard guard(lock);
     result.earliest.swap(unreported_);
     result.count = std::exchange(unlisted_, 0);
   }
-  std::erase_if(result.earliest, [](const FailurePtr& f) { return f->reported.exchange(true); });
+  std::erase_if(result.earliest, [&](const FailurePtr& f) { return !f->report(next_seq); });
   sort_by_push(result.earliest);
   result.count += result.earliest.size();
   if (result.earliest.empty() && result.count != 0) result.earliest.push_back(no_memory_);

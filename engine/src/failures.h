@@ -24,8 +24,13 @@ struct Failure {
   std::string name;
   std::source_location site;
   std::exception_ptr cause;
-  std::atomic<bool> reported = false;
+  std::atomic<std::uint64_t> reported_at = 0;  ///< The next number when a wait first threw it.
 
+  /// Returns whether this is the first time.
+  bool report(std::uint64_t next_seq) noexcept {
+    std::uint64_t never = 0;
+    return reported_at.compare_exchange_strong(never, next_seq);
+  }
   [[nodiscard]] OpError error(std::size_t others = 0) const { return {name, site, cause, others}; }
 };
 using FailurePtr = std::shared_ptr<Failure>;
@@ -46,6 +51,10 @@ class Failures {
     return add(op.number(), op.name(), op.site, cause);
   }
 
+  /// The failure of `op`, skipped for that of an input. If it was pushed after that was reported,
+  /// and has no output to show for it, it is listed again.
+  [[nodiscard]] FailurePtr pass_on(const Operation& op, const FailurePtr& input) noexcept;
+
   /// The earliest failure among the variables whose value `op` uses. It must be `op`'s turn.
   [[nodiscard]] static FailurePtr of_inputs(const Operation& op) noexcept;
   /// Fails the variables that `op` modifies or, if `failure` is null, heals those it overwrites.
@@ -58,7 +67,7 @@ class Failures {
     std::size_t count = 0;
   };
   /// Afterwards they all count as reported.
-  [[nodiscard]] Unreported take_unreported();
+  [[nodiscard]] Unreported take_unreported(std::uint64_t next_seq);
 
   alignas(apart) SpinLock lock;
 

@@ -32,7 +32,7 @@ bool is_own(const Core& core, const Operation& op) noexcept {
 /// Its closure is left as it is: another thread may have been in the middle of it.
 void lose(Core& core, Operation& op, const std::exception_ptr& cause) noexcept {
   const FailurePtr failure = core.failures.add(op, cause);
-  if (op.kind == Kind::upkeep || op.kind == Kind::lease) failure->reported = true;
+  if (op.kind == Kind::upkeep || op.kind == Kind::lease) failure->reported_at = 1;
   core.failures.settle(op, failure);
   // A completion or lease that fires later must find its record unused.
   const bool may_fire = op.phase >= Phase::running && (op.type->async || op.kind == Kind::lease);
@@ -41,6 +41,23 @@ void lose(Core& core, Operation& op, const std::exception_ptr& cause) noexcept {
   op.notes = 0;
   op.kept = nullptr;
   op.state = may_fire ? Operation::reserved : Operation::vacant;
+}
+
+/// Makes an operation that goes on in the child the latest at its variables again.
+void put_back(const Core& core, Operation& op) noexcept {
+  for (Use& use : op.uses) {
+    Variable& var = use.var();
+    const auto is_over = [&](Ref ref) { return ref.op == &op || !core.records.pending(ref); };
+    var.since.resize(var.since.size() - std::ranges::remove_if(var.since, is_over).size());
+    if (!use.shared()) {
+      var.writer = {&op, op.seq};
+      use = {&var, Mode::write};  // It must not heal what a lost, later write has failed.
+    } else if (var.since.size() < var.since.capacity()) {
+      var.commuting = use.mode() == Mode::commute;
+      var.since.append({&op, op.seq});
+      if (var.commuting) var.holder = &op;
+    }
+  }
 }
 
 }  // namespace
@@ -82,14 +99,13 @@ void restart_in_child(Core& core) noexcept {
   core.hire();
 
   const std::exception_ptr cause = make_error("it was pending when the process forked");
-  std::uint64_t own = 0;
   core.records.for_each_pending([&](Operation& op) {
     for (const Use use : op.uses) {
       use.var().holder = nullptr;
       use.var().contenders = {};
     }
     const auto detach = [](Operation& record) {
-      record.parked = nullptr;
+      record.parked = record.parked_urgent = nullptr;
       record.state &= Operation::vacant;
       record.traits &= static_cast<std::uint8_t>(~Operation::traced);
     };
@@ -97,11 +113,12 @@ void restart_in_child(Core& core) noexcept {
     if (op.kind == Kind::run) {
       for (Operation* node : op.recording->nodes) detach(*node);
     }
-    if (is_own(core, op)) {
-      ++own;
-    } else {
-      lose(core, op, cause);
-    }
+    if (!is_own(core, op)) lose(core, op, cause);
+  });
+  std::uint64_t own = 0;
+  core.records.for_each_pending([&](Operation& op) {
+    put_back(core, op);
+    ++own;
   });
   // A thread may have vanished between ending an operation and counting it.
   core.pushed = core.queues.finished() + own;

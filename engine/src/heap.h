@@ -22,6 +22,10 @@ class Heap {
     top_ = meld(top_, &op);
   }
 
+  void absorb(Heap other) noexcept {
+    if (other.top_ != nullptr) top_ = meld(top_, other.top_);
+  }
+
   /// Returns null if it is empty.
   Operation* pop() noexcept {
     Operation* const first = top_;

@@ -71,7 +71,7 @@ bool abandon_open_operations(Core& core) noexcept {
 
 void print_unreported(Core& core) {
   constexpr std::size_t shown = 8;
-  const auto [earliest, count] = core.failures.take_unreported();
+  const auto [earliest, count] = core.failures.take_unreported(core.barrier());
   const std::size_t listed = std::min(shown, earliest.size());
   for (std::size_t i = 0; i != listed; ++i) {
     const OpError error = earliest[i]->error(i + 1 == listed ? count - listed : 0);

@@ -104,10 +104,11 @@ struct alignas(apart) Operation {
   ShortList<Operation*, 5> after;
   alignas(std::max_align_t) std::array<std::byte, closure_bytes> closure;
 
-  Operation* child = nullptr;  ///< In a heap.
+  Operation* child = nullptr;          ///< In a heap.
+  Operation* parked_urgent = nullptr;  ///< Apart from `parked`, to be woken first.
   std::atomic<Kept*> kept = nullptr;
-  std::exception_ptr thrown;  ///< By an async body.
   std::exception_ptr cause;   ///< Given to its completion.
+  std::exception_ptr thrown;  ///< By an async body.
 
   // Written under the order lock.
   std::uint64_t seq = 0;     ///< The last operation that the record was pushed for.
@@ -115,7 +116,7 @@ struct alignas(apart) Operation {
   std::uint64_t origin = 0;  ///< The number of the push from outside that led to this one.
   std::source_location site;
   ShortList<Use, 4> uses;
-  ShortList<char, 24> label;
+  ShortList<char, 16> label;
   std::stop_token stop;
   Event* event = nullptr;          ///< Owned, if `traced`.
   Recording* recording = nullptr;  ///< Of a node or a run.
@@ -159,7 +160,7 @@ struct alignas(apart) Operation {
       Operation& earlier = *list[--unchecked];
       if (earlier.state.load(std::memory_order_acquire) >= mine) continue;
       if (const std::uint64_t seen = earlier.lock_below(mine); seen < mine) {
-        next = std::exchange(earlier.parked, this);
+        next = std::exchange(priority > 0 ? earlier.parked_urgent : earlier.parked, this);
         earlier.state.store(seen | has_parked, std::memory_order_release);
         return false;
       }
@@ -178,6 +179,7 @@ struct alignas(apart) Operation {
   struct Closed {
     std::uint64_t state;
     Operation* parked;
+    Operation* parked_urgent;
   };
 
   /// Ends the operation, releasing what it did. The record may be reused at once.
@@ -185,9 +187,10 @@ struct alignas(apart) Operation {
     std::uint64_t plain = state.load(std::memory_order_relaxed) & vacant;
     if (state.compare_exchange_strong(plain, as, std::memory_order_release,
                                       std::memory_order_relaxed)) {
-      return {plain, nullptr};
+      return {plain, nullptr, nullptr};
     }
-    const Closed closed{lock_below(reserved), std::exchange(parked, nullptr)};
+    const Closed closed{lock_below(reserved), std::exchange(parked, nullptr), parked_urgent};
+    if (parked_urgent != nullptr) parked_urgent = nullptr;
     state.store(as, std::memory_order_release);
     return closed;
   }

@@ -31,6 +31,7 @@ Process& process() {
 }
 
 constinit std::atomic<bool> forked_child = false;
+constinit std::atomic<std::uint64_t> exiting_thread = 0;
 constinit thread_local bool is_forking = false;
 constinit thread_local bool is_arena_worker = false;
 
@@ -104,6 +105,7 @@ struct Hooks {
   Hooks(const Hooks&) = delete;
   Hooks& operator=(const Hooks&) = delete;
   ~Hooks() {
+    exiting_thread = thread_number();
     excuse_own_operations(true);
     const Team::Absence absence;
     for (const std::shared_ptr<Core>& core : engines()) core->end();
@@ -170,6 +172,11 @@ std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept {
     if (core->id == id) return core->weak_from_this().lock();
   }
   return nullptr;
+}
+
+void stop_here_if_exiting() noexcept {
+  const std::uint64_t exiting = exiting_thread;
+  while (exiting != 0 && exiting != thread_number() && Frame::current == nullptr) pause();
 }
 
 bool is_forking_thread() noexcept { return is_forking; }

@@ -70,9 +70,9 @@ class Queue {
     }
   }
 
-  void add_ready(Operation& op) noexcept {
+  void add_ready(Heap ready) noexcept {
     const std::lock_guard lock(heap_lock_);
-    heap_.push(op);
+    heap_.absorb(ready);
     note_top();
   }
 

@@ -24,7 +24,9 @@ Operation* take_from(Core& core, Queue& queue, Cursor& cursor, bool look) noexce
 
 void add_ready(Core& core, Operation& op) noexcept {
   if (op.route == Lane::compute) {
-    core.queues[op.queue].add_ready(op);
+    Heap alone;
+    alone.push(op);
+    core.queues[op.queue].add_ready(alone);
   } else {
     core.side_lanes[op.route == Lane::copy ? 0 : 1]->add_ready(op);
   }
@@ -34,7 +36,7 @@ void add_ready(Core& core, Operation& op) noexcept {
 [[gnu::noinline]] FailurePtr reason_to_skip(Core& core, const Operation& op) noexcept {
   const bool abandoning = core.abandoning.load(std::memory_order_relaxed);
   if (core.failures.any() && ((op.traits & Operation::always) == 0 || abandoning)) {
-    if (FailurePtr failure = Failures::of_inputs(op)) return failure;
+    if (const FailurePtr input = Failures::of_inputs(op)) return core.failures.pass_on(op, input);
   }
   if (op.stop.stop_requested()) {
     static const auto* const cancelled =
@@ -48,28 +50,47 @@ void add_ready(Core& core, Operation& op) noexcept {
   return nullptr;
 }
 
-/// Queues those of `parked` that are now ready, and all of `ready`. Returns the first to run
-/// instead, if nothing in `queue` should run before it.
-[[gnu::noinline]] Operation* wake(Core& core, unsigned queue, Operation* parked,
-                                  Operation* ready) noexcept {
+/// Adds those of `parked` that are now ready to the list `ready`, and returns it.
+Operation* examine_all(Core& core, Operation* parked, Operation* ready) noexcept {
   while (parked != nullptr) {
     Operation& op = *std::exchange(parked, parked->next);
     if (becomes_ready(core, op)) op.next = std::exchange(ready, &op);
   }
-  const bool may_keep = !core.queues[queue].ready_first();
-  Operation* kept = nullptr;
-  bool queued = false;
+  return ready;
+}
+
+/// Those for one device appear at once, so that a worker takes the right one first.
+void add_all_ready(Core& core, Operation* ready) noexcept {
+  if (ready == nullptr) return;
+  const unsigned queue = ready->queue;
+  Heap together;
   while (ready != nullptr) {
-    Operation* op = std::exchange(ready, ready->next);
-    const bool fits =
-        may_keep && op->route == Lane::compute && op->queue == queue && op->priority >= 0;
-    if (fits && (kept == nullptr || runs_before(*op, *kept))) std::swap(op, kept);
-    if (op == nullptr) continue;
-    add_ready(core, *op);
-    queued = true;
+    Operation& op = *std::exchange(ready, ready->next);
+    if (op.route == Lane::compute && op.queue == queue) {
+      together.push(op);
+    } else {
+      add_ready(core, op);
+    }
   }
-  if (queued) core.crew->notify();
-  return kept;
+  if (together.top() != nullptr) core.queues[queue].add_ready(together);
+  core.crew->notify();
+}
+
+/// Queues what an operation's end has made ready, besides `ready`. If that is a single operation,
+/// and nothing in `queue` should run before it, returns it instead.
+[[gnu::noinline]] Operation* wake(Core& core, unsigned queue, const Operation::Closed& closed,
+                                  Operation* ready) noexcept {
+  ready = examine_all(core, closed.parked_urgent, ready);
+  if (closed.parked_urgent != nullptr && closed.parked != nullptr) {
+    add_all_ready(core, std::exchange(ready, nullptr));  // The other list may be long.
+  }
+  ready = examine_all(core, closed.parked, ready);
+  if (ready != nullptr && ready->next == nullptr && ready->route == Lane::compute &&
+      ready->queue == queue && ready->priority >= 0 && !core.queues[queue].ready_first()) {
+    return ready;
+  }
+  add_all_ready(core, ready);
+  return nullptr;
 }
 
 }  // namespace
@@ -166,11 +187,13 @@ Operation* Core::finish(Operation& op, std::uint64_t as) noexcept {
   }
   const unsigned queue = op.queue;
   const bool counted = op.kind != Kind::node;
-  const auto [state, parked] = op.close(as);
+  const Operation::Closed closed = op.close(as);
   Operation* next = nullptr;
-  if (parked != nullptr || ready != nullptr) next = wake(*this, queue, parked, ready);
+  if ((closed.state & Operation::has_parked) != 0 || ready != nullptr)
+    next = wake(*this, queue, closed, ready);
   if (counted) queues[queue].count_finished();
-  if ((state & Operation::watched) != 0) signal_for(state >> Operation::flag_bits).notify();
+  if ((closed.state & Operation::watched) != 0)
+    signal_for(closed.state >> Operation::flag_bits).notify();
   if (wake_pushers_in.load(std::memory_order_relaxed) > 0 && wake_pushers_in.fetch_sub(1) == 1) {
     room.notify();
   }

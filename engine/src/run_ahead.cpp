@@ -67,6 +67,8 @@ void double_limits(Core& core, Clock::time_point now) noexcept {
   for (std::uint64_t earned = 0, helped = 0;; lock.lock()) {
     flow.ignore(std::exchange(helped, 0));
     if (ended || (closing && Frame::operation_of(*this) == nullptr)) {
+      lock.unlock();
+      stop_here_if_exiting();
       throw Error("push: the engine has ended");
     }
     if (Frame::current != nullptr) return;

@@ -21,7 +21,8 @@ void SideLane::count_serving(int change) noexcept {
 }
 
 void SideLane::staff(std::unique_lock<SpinLock> lock) noexcept {
-  if (ready_.top() == nullptr || serving_ >= limit_) return;
+  if (ready_.top() == nullptr || serving_ >= limit_ || calling_) return;
+  calling_ = true;
   ++serving_;
   lock.unlock();
   threads_.call();
@@ -31,11 +32,12 @@ void SideLane::serve() noexcept {
   current = this;
   guard_exit();
   std::unique_lock lock(lock_);
+  calling_ = false;
   while (ready_.top() != nullptr && serving_ <= limit_) {
     Operation& op = *ready_.pop();
-    lock.unlock();
+    staff(std::move(lock));
     core_.hand_over(core_.run(op));
-    lock.lock();
+    lock = std::unique_lock(lock_);
   }
   --serving_;
   current = nullptr;

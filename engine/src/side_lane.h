@@ -30,6 +30,7 @@ class SideLane final : public Team {
   Heap ready_;
   int limit_;
   int serving_ = 0;
+  bool calling_ = false;  ///< One thread at a time, and each calls the next if work is left.
   PlainThreads threads_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -38,8 +38,8 @@ struct Timeline {
   Clock::time_point stop;
   int threads = 1;
   std::uint64_t first_seq = 0;
-  std::size_t room = 0;      ///< For operations yet to be pushed. Guarded by the order lock.
-  std::size_t left_out = 0;  ///< Likewise.
+  std::size_t room = 0;  ///< For operations yet to be pushed. Guarded by the order lock.
+  std::atomic<std::size_t> left_out = 0;
 
   std::mutex mutex;  ///< Guards the rest.
   bool closed = false;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "blockers.h"
+#include "process.h"
 #include "recording.h"
 #include "text.h"
 
@@ -19,9 +20,10 @@ constexpr auto spin_length = 50us;
 
 }  // namespace
 
-void report(const FailurePtr& failure) {
+void report(Core& core, const FailurePtr& failure) {
   if (!failure) return;
-  failure->reported = true;
+  stop_here_if_exiting();
+  failure->report(core.barrier());
   throw failure->error();
 }
 
@@ -167,7 +169,10 @@ bool Wait::finish() {
 void Wait::bark() {
   barked_ = true;
   try {
-    warn_of_long_wait(core_, caller_, targets);
+    const bool named = subject != nullptr && !subject->name.empty();
+    warn_of_long_wait(core_,
+                      std::string(caller_) + (named ? " on variable " + quote(subject->name) : ""),
+                      targets);
   } catch (const std::bad_alloc&) {
     warn("a wait has lasted long, and there is no memory to explain it");
   }

@@ -37,6 +37,7 @@ class Wait {
   const std::uint64_t thread = thread_number();
   const Operation* const body;  ///< The operation that waits, if one does.
   std::vector<Ref> targets;
+  const Variable* subject = nullptr;  ///< For the watchdog to name.
 
  private:
   void unlist() noexcept;
@@ -60,6 +61,6 @@ class Wait {
 };
 
 /// Throws the `OpError` of `failure`, if not null, which then counts as reported.
-void report(const FailurePtr& failure);
+void report(Core& core, const FailurePtr& failure);
 
 }  // namespace plait::detail

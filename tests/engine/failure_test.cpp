@@ -74,6 +74,18 @@ TEST_P(Failure, WithoutAnOutputArrivesAtWaitAllEarliestFirstAndOnce) {
   engine.wait_all();
 }
 
+TEST_P(Failure, ThatWasReportedComesAgainIfItSkipsLaterWorkWithNoOutput) {
+  Gate gate(engine, {writes(b)});
+  engine.push({writes(a)}, fails("broken"));
+  engine.push({reads(a), writes(c)}, [] {});
+  engine.push({reads(a), reads(b)}, [] {});
+  EXPECT_THROW(engine.wait(c), OpError);
+  gate.open();
+  engine.wait_all();
+  engine.push({reads(a)}, [] {});
+  EXPECT_THAT(thrown_by([&] { engine.wait_all(); }), HasSubstr("broken"));
+}
+
 TEST_P(Failure, IsShownToAnOperationThatRunsAlways) {
   std::vector<std::string> seen;
   const auto look = [&](Context& ctx) {

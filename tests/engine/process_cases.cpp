@@ -86,6 +86,15 @@ void exit_from_a_body() {
   for (;;) pause();
 }
 
+void exit_while_another_thread_pushes() {
+  static std::atomic<bool> started = false;
+  std::thread([] {
+    for (const Var var = default_engine().var();; started = true)
+      default_engine().push({writes(var)}, [] {});
+  }).detach();
+  while (!started) std::this_thread::yield();
+}
+
 void one_cpu() {
   cpu_set_t one{};
   CPU_SET(sched_getcpu(), &one);
@@ -137,6 +146,22 @@ void fork_with_work_pending() {
   }
   sleeper.leave();
   engine.wait_all();
+  require(succeeded(child));
+}
+
+void fork_under_a_lease() {
+  Engine engine;
+  bool released = false;
+  Var var = engine.var("", [&] { released = true; });
+  Lease lease = engine.acquire({overwrites(var)});
+  engine.push({writes(var)}, [] {});
+  const pid_t child = fork();
+  var = {};
+  require(!released);
+  lease.release();
+  (void)thrown_by([&] { engine.wait_all(); });
+  require(released);
+  if (child == 0) _exit(0);
   require(succeeded(child));
 }
 
@@ -304,6 +329,8 @@ int main(int argc, char** argv) {
       {"ExitFromABodyFinishesOtherWork", exit_from_a_body},
       {"WorkAdvancesOnOneCpuAfterThePusherEnds", one_cpu},
       {"ForkDrainsWhatCanRunAndFailsTheRestInTheChild", fork_with_work_pending},
+      {"ALeaseStillHoldsItsVariableInTheChild", fork_under_a_lease},
+      {"ExitIsCleanWhileAnotherThreadPushes", exit_while_another_thread_pushes},
       {"BodiesMayFork", fork_from_bodies},
       {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},
       {"TheWatchdogExplainsALongWait", watchdog},

@@ -1,7 +1,6 @@
 // Which thread runs a body, and when: seats, priorities, lanes, devices, run-ahead and schedules.
 
 #include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/task_arena.h>
 #include <sched.h>
 
 #include <cfenv>
@@ -10,6 +9,7 @@
 #include <functional>
 
 #include "../../engine/src/settings.h"
+#include "engine/host.h"
 #include "engine/sweep.h"
 
 namespace plait::testing {
@@ -88,9 +88,7 @@ TEST(Threads, ComeEvenIfTheHostOccupiesAllOfOneTbb) {
   // Static, since nothing waits for the host's tasks to return.
   static std::atomic<int> occupied = 0;
   static std::atomic<bool> release = false;
-  const int workers = std::max(1, tbb::this_task_arena::max_concurrency() - 1);
-  tbb::task_arena host(workers, 0);
-  for (int i = 0; i < workers; ++i) host.enqueue([] { ++occupied, release.wait(false); });
+  const int workers = enqueue_for_each_worker([] { ++occupied, release.wait(false); });
   while (occupied != workers) std::this_thread::yield();
   Engine engine(parallel(1));
   std::latch ran(1);
@@ -114,8 +112,7 @@ TEST(Threads, AreSharedWithOtherDevicesAndTheHostByABusyDevice) {
                 {.device = Device::cpu(i)});
   }
   static std::atomic<bool> host_ran = false;
-  tbb::task_arena host(1, 0);
-  host.enqueue([] { host_ran = true; });
+  enqueue_for_each_worker([] { host_ran = true; });
   while (!host_ran || left != 1) std::this_thread::yield();
   --left;
   engine.wait_all();
@@ -164,6 +161,25 @@ TEST(Priority, LetsAnUrgentOperationOvertakeTenThousandThatKeepPushOrder) {
   occupant.leave();
   engine.wait_all();
   EXPECT_EQ(order.size(), 10'003);
+  EXPECT_TRUE(std::ranges::is_sorted(order));
+}
+
+TEST(Priority, OrdersOperationsThatAreReleasedTogether) {
+  Engine engine(parallel(1));
+  const Var var = engine.var();
+  const Var marker = engine.var();
+  std::vector<int> order;
+  Lease lease = engine.acquire({writes(var)});
+  for (int i = 2; i < 10'002; ++i) {
+    engine.push({reads(var)}, [&, i] { order.push_back(i); });
+    if (i % 5000 == 0)
+      engine.push({reads(var)}, [&, i] { order.push_back(2 - (i / 5000)); }, {.priority = i});
+  }
+  engine.push({writes(marker)}, [] {});
+  ASSERT_TRUE(engine.wait_for(marker, 1min));  // So all the others are parked.
+  lease.release();
+  engine.wait_all();
+  EXPECT_EQ(order.size(), 10'002);
   EXPECT_TRUE(std::ranges::is_sorted(order));
 }
 
@@ -287,6 +303,16 @@ TEST(Serial, RunsABodyInsidePushUnlessItIsBlockedOrNested) {
   EXPECT_EQ(overlap.most(), 1);
 }
 
+TEST(Shuffle, AdvancesWhileAThreadKeepsPushing) {
+  Engine engine({.max_pending = SIZE_MAX, .schedule = Schedule::shuffle, .pusher_helps = false});
+  const Var var = engine.var();
+  std::promise<void> ran;
+  const std::future<void> first = ran.get_future();
+  engine.push({writes(var)}, [&] { ran.set_value(); });
+  while (first.wait_for(1ms) != std::future_status::ready) engine.push({writes(var)}, [] {});
+  EXPECT_TRUE(engine.wait_for(var, 1min));
+}
+
 TEST(Shuffle, GivesAnOrderThatTheSeedDecides) {
   const auto order = [](const std::string& seed) {
     const Setting setting("PLAIT_SCHEDULE", "shuffle:" + seed);
@@ -347,7 +373,7 @@ TEST(Loops, UseAllTheThreads) {
 
 TEST(Settings, ComeFromTheEnvironmentUnlessAnOptionIsGiven) {
   const Setting threads("PLAIT_THREADS", " 5\r\n");
-  EXPECT_EQ(Engine().threads(), 5);
+  EXPECT_EQ(Engine({}).threads(), 5);
   EXPECT_EQ(Engine({.threads = 3}).threads(), 3);
   const Setting schedule("PLAIT_SCHEDULE", "serial");
   EXPECT_EQ(Engine().threads(), 1);

@@ -29,7 +29,7 @@ class Engine {
   Engine() : Engine(EngineOptions{}) {}
   /// Throws `Error` for a bad option or environment variable.
   explicit Engine(const EngineOptions& options);
-  Engine(const Engine&) = delete;
+  Engine(const volatile Engine&) = delete;  // Volatile, or `Engine engine({})` would be ambiguous.
   Engine& operator=(const Engine&) = delete;
   /// Finishes the work that can run, fails what awaits an open completion or a lease, and prints
   /// the failures that no wait has reported.
@@ -97,12 +97,13 @@ class Engine {
   /// Ends the trace, without waiting. Throws `Error` if none is running.
   [[nodiscard]] Trace stop_trace();
 
-  /// How many compute bodies it runs at once, unless the host limits oneTBB to fewer.
+  /// How many compute bodies it runs at once, unless the host limits oneTBB to fewer. See
+  /// `EngineOptions`.
   [[nodiscard]] int threads() const noexcept;
 
  private:
   friend struct detail::Internals;
-  explicit Engine(detail::Core* core) noexcept : core_(core) {}
+  Engine(std::nullptr_t, detail::Core* core) noexcept : core_(core) {}
 
   Var make_var(std::string_view name, std::unique_ptr<detail::Resource> resource);
   void submit(AccessList accesses, detail::Body body, const PushOptions& options,

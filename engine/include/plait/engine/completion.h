@@ -11,7 +11,9 @@ namespace plait {
 class SharedCompletion;
 
 /// Ends an async operation, from any thread. It takes effect once and then holds nothing. Dropping
-/// it unfired fails the operation. After the engine has ended, firing it changes no result.
+/// it unfired fails the operation. After the engine has ended, firing it changes no result, and
+/// only frees the closure and the variables, whose memory its holder may have been using until
+/// then.
 class Completion {
  public:
   Completion() noexcept = default;

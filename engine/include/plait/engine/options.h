@@ -84,7 +84,8 @@ struct Binding {
 
 struct EngineOptions {
   /// Compute bodies that run at once, over all devices, at most 1,024. 0 means `PLAIT_THREADS`, or
-  /// else the cores that the affinity mask and the CPU quota allow.
+  /// else the cores that the affinity mask and the CPU quota allow. One more may run on a pusher
+  /// that is far ahead of them.
   int threads = 0;
   /// With this many operations pending, a push sleeps until work drains. 0 means 65,536.
   std::size_t max_pending = 0;
