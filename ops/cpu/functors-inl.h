@@ -12,6 +12,7 @@
 // After highway.h, which it needs.
 #include <hwy/contrib/math/math-inl.h>
 
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <limits>
@@ -35,6 +36,17 @@ auto wrapping(T x) {
   }
 }
 
+/// `value`, or a NaN if `x` is one. GCC does not vectorise nested uses of the plain spelling.
+template <class T>
+T unless_nan(T x, T value) {
+  if constexpr (std::floating_point<T>) {
+    using Bits = hwy::MakeUnsigned<T>;
+    const Bits nan = std::bit_cast<Bits>(std::numeric_limits<T>::quiet_NaN());
+    return std::bit_cast<T>(std::bit_cast<Bits>(value) | (nan & -static_cast<Bits>(std::isnan(x))));
+  }
+  return value;
+}
+
 // clang-format off
 struct Add      { template <class T> T operator()(T a, T b) const { return T(wrapping(a) + wrapping(b)); } };
 struct Subtract { template <class T> T operator()(T a, T b) const { return T(wrapping(a) - wrapping(b)); } };
@@ -56,8 +68,8 @@ struct And { template <class T> T operator()(T a, T b) const { return T(a & b); 
 struct Or  { template <class T> T operator()(T a, T b) const { return T(a | b); } };
 struct Xor { template <class T> T operator()(T a, T b) const { return T(a ^ b); } };
 
-struct Minimum { template <class T> T operator()(T a, T b) const { return std::isnan(a) ? a : a < b ? a : b; } };
-struct Maximum { template <class T> T operator()(T a, T b) const { return std::isnan(a) ? a : a > b ? a : b; } };
+struct Minimum { template <class T> T operator()(T a, T b) const { return unless_nan(a, a < b ? a : b); } };
+struct Maximum { template <class T> T operator()(T a, T b) const { return unless_nan(a, a > b ? a : b); } };
 struct Clip    { template <class T> T operator()(T x, T low, T high) const { return Minimum()(Maximum()(x, low), high); } };
 struct Where   { template <class T> T operator()(bool first, T a, T b) const { return first ? a : b; } };
 

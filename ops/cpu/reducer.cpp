@@ -112,7 +112,7 @@ void Reducer::along(Context& context, std::byte* const* data) const {
     store(run, values.bytes);
   };
   const std::int64_t grain =
-      chunks > 1 ? block : std::min(block, chunk / std::max<std::int64_t>(length, 1));
+      chunks > 1 ? block : std::min(block, ceil_div(chunk / 4, std::max<std::int64_t>(length, 1)));
   context.parallel_for(results_.size(), grain, [&](std::int64_t begin, std::int64_t end) {
     each_run(data, begin, end, finish);
   });

@@ -66,6 +66,18 @@ class Codec {
 
 template <class Key>
 void sort_keys([[maybe_unused]] const hwy::Sorter& sorter, Key* keys, std::int64_t count) {
+  if (count <= 20) {  // Highway's sort has a fixed cost that is several times this.
+    for (std::int64_t i = 1; i < count; ++i) {
+      Key rising = keys[i];
+      for (std::int64_t j = 0; j < i; ++j) {
+        const Key here = keys[j];
+        keys[j] = rising < here ? rising : here;
+        rising = rising < here ? here : rising;
+      }
+      keys[i] = rising;
+    }
+    return;
+  }
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
   std::sort(keys, keys + count);  // Without vectors, Highway has no sort for 128-bit keys.
 #else
@@ -73,108 +85,124 @@ void sort_keys([[maybe_unused]] const hwy::Sorter& sorter, Key* keys, std::int64
 #endif
 }
 
+// The keys from `low` on that are below `*high`, if there is one.
 template <class Key>
-std::int64_t count_below(std::span<const Key> keys, Key bound) {
-  std::int64_t count = 0;
-  for (std::size_t begin = 0; begin < keys.size(); begin += grain) {
-    std::uint32_t part = 0;  // Narrow, so that a vector holds more.
-    const std::size_t end = std::min<std::size_t>(begin + grain, keys.size());
-    for (std::size_t i = begin; i < end; ++i) part += keys[i] < bound ? 1 : 0;
-    count += part;
-  }
-  return count;
-}
-
-// Fills `part` with the keys from `low` on that are below `*high`, if there is one.
-template <class Key>
-void extract(std::span<const Key> keys, Key low, const Key* high, std::span<Key> part) {
-  std::size_t read = 0;
-  std::size_t written = 0;
-  if constexpr (std::integral<Key>) {
-    constexpr hn::ScalableTag<Key> d;
-    constexpr std::size_t lanes = hn::MaxLanes(d);
-    const auto span = hn::Set(d, (high ? *high : 0) - low - 1);
-    for (; written + lanes <= part.size(); read += lanes) {
-      const auto values = hn::LoadU(d, keys.data() + read);
-      const auto outside = hn::Gt(hn::Sub(values, hn::Set(d, low)), span);
-      written += hn::CompressStore(values, hn::Not(outside), d, part.data() + written);
+struct Interval {
+  // Adds the numbers of keys that lie before its start and before its end.
+  void count(std::span<const Key> keys, std::int64_t& begin, std::int64_t& end) const {
+    const Key top = high ? *high : low;
+    std::uint32_t below_low = 0;  // Narrow, so that a vector holds more.
+    std::uint32_t below_top = 0;
+    for (const Key key : keys) {
+      below_low += key < low ? 1 : 0;
+      below_top += key < top ? 1 : 0;
     }
+    begin += below_low;
+    end += high ? below_top : std::ssize(keys);
   }
-  for (; written < part.size(); ++read) {
-    part[written] = keys[read];
-    written += !(keys[read] < low) && (!high || keys[read] < *high) ? 1 : 0;
-  }
-}
 
-// Sorts one long line on several threads. Each takes the keys between two pivots and sorts them
-// where they belong, so nothing is merged.
-template <class Key>
-void sort_shared(Context& context, std::span<const Key> keys, Key* sorted, std::int64_t pieces,
-                 FunctionRef<void(std::int64_t, std::int64_t)> done) {
-  std::array<Key, 512> sample;
-  for (std::size_t i = 0; i < sample.size(); ++i) {
-    sample[i] = keys[i * 0x9e3779b97f4a7c15 % keys.size()];  // Scattered, in case of a pattern.
+  // Copies those of `keys` that it holds to the start of `room`, and returns the rest of that.
+  std::span<Key> extract(std::span<const Key> keys, std::span<Key> room) const {
+    std::size_t read = 0;
+    std::size_t written = 0;
+    if constexpr (std::integral<Key>) {
+      constexpr hn::ScalableTag<Key> d;
+      constexpr std::size_t lanes = hn::MaxLanes(d);
+      const auto first = hn::Set(d, low);
+      const auto width = hn::Set(d, (high ? *high : 0) - low - 1);
+      for (; read + lanes <= keys.size() && written + lanes <= room.size(); read += lanes) {
+        const auto values = hn::LoadU(d, keys.data() + read);
+        const auto inside = hn::Not(hn::Gt(hn::Sub(values, first), width));
+        written += hn::CompressStore(values, inside, d, room.data() + written);
+      }
+    }
+    for (; read < keys.size() && written < room.size(); ++read) {
+      room[written] = keys[read];
+      written += !(keys[read] < low) && (!high || keys[read] < *high) ? 1 : 0;
+    }
+    return room.subspan(written);
   }
-  sort_keys(hwy::Sorter(), sample.data(), std::ssize(sample));
-  context.parallel_for(pieces, 1, [&](std::int64_t i, std::int64_t /*end*/) HWY_ATTR {
-    const Key low = i == 0 ? Key() : sample[std::ssize(sample) * i / pieces];
-    const Key* high = i + 1 == pieces ? nullptr : &sample[std::ssize(sample) * (i + 1) / pieces];
-    const std::int64_t begin = i == 0 ? 0 : count_below(keys, low);
-    const std::int64_t end = high ? count_below(keys, *high) : std::ssize(keys);
-    extract(keys, low, high, std::span(sorted + begin, sorted + end));
-    sort_keys(hwy::Sorter(), sorted + begin, end - begin);
-    done(begin, end);
-  });
-}
 
-// Makes, or takes once they are sorted, keys [begin, end) of a line.
-template <class Key>
-using Step = FunctionRef<void(std::int64_t line, Key* keys, std::int64_t begin, std::int64_t end)>;
+  Key low;
+  const Key* high;
+};
 
-// Sorts each line's keys in its part of `sorted`.
+// Makes, or takes once they are sorted, the keys of a line from the `first` on.
 template <class Key>
-void sort_lines(Context& context, const SortTask& task, Key* sorted, Step<Key> encode,
-                Step<Key> decode) {
-  const std::int64_t length = task.length;
-  // Every piece reads the whole line, so more than a few do not pay.
-  const std::int64_t pieces =
-      std::min<std::int64_t>({task.threads / task.lines, length / grain, 16});
-  if (pieces < 2) {
-    context.parallel_for(task.lines, ceil_div(grain, length),
-                         [&](std::int64_t line, std::int64_t end) HWY_ATTR {
-                           const hwy::Sorter sorter;
-                           for (; line < end; ++line) {
-                             Key* keys = sorted + line * length;
-                             encode(line, keys, 0, length);
-                             sort_keys(sorter, keys, length);
-                             decode(line, keys, 0, length);
-                           }
-                         });
-    return;
-  }
-  context.parallel_for(task.lines, 1, [&](std::int64_t line, std::int64_t /*end*/) HWY_ATTR {
-    const std::span keys = scratch<Key>(context, length);
-    Key* into = sorted + line * length;
-    context.parallel_for(length, 4 * grain, [&](std::int64_t begin, std::int64_t end) {
-      encode(line, keys.data(), begin, end);
+using Step = FunctionRef<void(std::int64_t line, std::int64_t first, std::span<Key> keys)>;
+
+template <class Key>
+struct LineSorter {
+  // Sorts each line's keys in its part of `sorted`.
+  void run(Context& context) const {
+    // Every piece reads the whole line, so more than a few do not pay.
+    const auto pieces =
+        std::min<std::int64_t>({task.threads / task.lines, task.length / grain, 16});
+    const std::int64_t lines = ceil_div(grain, task.length);
+    context.parallel_for(task.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
+      if (pieces > 1) return share(context, line, pieces);
+      for (const hwy::Sorter sorter; line < end; ++line) {
+        const std::span keys(sorted + line * task.length, task.length);
+        encode(line, 0, keys);
+        sort_keys(sorter, keys.data(), task.length);
+        decode(line, 0, keys);
+      }
     });
-    sort_shared<Key>(context, keys, into, pieces,
-                     [&](std::int64_t begin, std::int64_t end) { decode(line, into, begin, end); });
-  });
-}
+  }
+
+  // Sorts one long line on several threads. Each takes the keys between two pivots and sorts them
+  // where they belong, so nothing is merged.
+  void share(Context& context, std::int64_t line, std::int64_t pieces) const {
+    constexpr std::int64_t samples = 512;
+    std::array<Key, samples> sample;
+    for (std::size_t i = 0; i < sample.size(); ++i) {
+      const std::uint64_t scattered = i * 0x9e3779b97f4a7c15 >> 16;  // In case of a pattern.
+      encode(line, static_cast<std::int64_t>(scattered) % task.length, {&sample[i], 1});
+    }
+    sort_keys(hwy::Sorter(), sample.data(), samples);
+    context.parallel_for(pieces, 1, [&](std::int64_t i, std::int64_t next) HWY_ATTR {
+      sort_part(line, {i == 0 ? Key() : sample[samples * i / pieces],
+                       next == pieces ? nullptr : &sample[samples * next / pieces]});
+    });
+  }
+
+  void sort_part(std::int64_t line, const Interval<Key>& interval) const {
+    alignas(64) std::array<Key, 1024> buffer;
+    const auto block = [&](std::int64_t first) {
+      const std::span keys(buffer.data(), std::min(std::ssize(buffer), task.length - first));
+      encode(line, first, keys);
+      return keys;
+    };
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+    for (std::int64_t i = 0; i < task.length; i += std::ssize(buffer))
+      interval.count(block(i), begin, end);
+    const std::span part(sorted + line * task.length + begin, end - begin);
+    std::span room = part;
+    for (std::int64_t i = 0; i < task.length; i += std::ssize(buffer))
+      room = interval.extract(block(i), room);
+    std::ranges::fill(room, Key());  // None is left, unless foreign code has changed the elements.
+    sort_keys(hwy::Sorter(), part.data(), end - begin);
+    decode(line, begin, part);
+  }
+
+  const SortTask& task;
+  Key* sorted;
+  Step<Key> encode;
+  Step<Key> decode;
+};
 
 template <class Bits>
 void sort_values(Context& context, const SortTask& task, Bits* sorted, const Bits* x) {
-  const auto encode = [&](std::int64_t line, Bits* keys, std::int64_t i, std::int64_t end)
-                          HWY_ATTR {
-                            const Codec<Bits> codec(task);
-                            for (const Bits* elements = x + line * task.length; i < end; ++i)
-                              keys[i] = codec.key(elements[i]);
-                          };
-  const auto decode = [&](std::int64_t, Bits* keys, std::int64_t i, std::int64_t end) HWY_ATTR {
-    for (const Codec<Bits> codec(task); i < end; ++i) keys[i] = codec.element(keys[i]);
+  const auto encode = [&](std::int64_t line, std::int64_t first, std::span<Bits> keys) HWY_ATTR {
+    const Codec<Bits> codec(task);
+    const Bits* element = x + line * task.length + first;
+    for (Bits& key : keys) key = codec.key(*element++);
   };
-  sort_lines<Bits>(context, task, sorted, encode, decode);
+  const auto decode = [&](std::int64_t, std::int64_t, std::span<Bits> keys) HWY_ATTR {
+    for (const Codec<Bits> codec(task); Bits & key : keys) key = codec.element(key);
+  };
+  LineSorter<Bits>{task, sorted, encode, decode}.run(context);
 }
 
 // Finds orders with keys that hold an element's key in the high half and its index in the low.
@@ -189,32 +217,34 @@ struct Ranker {
     }
   }
 
-  void emit(std::int64_t line, const Key* keys, std::int64_t i, std::int64_t end) const {
-    for (; i < end; ++i) {
-      std::int64_t& index = indices[line * count + i];
+  void emit(std::int64_t line, std::int64_t first, std::span<Key> keys) const {
+    for (std::int64_t i = first; i < std::min(count, first + std::ssize(keys)); ++i) {
+      std::int64_t index = 0;
       if constexpr (std::integral<Key>) {
-        index = static_cast<std::uint32_t>(keys[i]);
+        index = static_cast<std::uint32_t>(keys[i - first]);
       } else {
-        index = static_cast<std::int64_t>(keys[i].lo);
+        index = static_cast<std::int64_t>(keys[i - first].lo);
       }
+      indices[line * count + i] = index;
       if (values) values[line * count + i] = x[line * task.length + index];
     }
   }
 
   void sort_all(Context& context) const {
-    const auto encode = [&](std::int64_t line, Key* keys, std::int64_t i, std::int64_t end)
-                            HWY_ATTR {
-                              const Codec<Bits> codec(task);
-                              const Bits* elements = x + line * task.length;
-                              for (; i < end; ++i)
-                                keys[i] = joined(codec.tying_key(elements[i]), i);
-                            };
-    const auto decode = [&](std::int64_t line, Key* keys, std::int64_t i, std::int64_t end)
-                            HWY_ATTR { emit(line, keys, i, std::min(end, count)); };
+    const auto encode = [&](std::int64_t line, std::int64_t i, std::span<Key> keys) HWY_ATTR {
+      const Codec<Bits> codec(task);
+      const Bits* elements = x + line * task.length;
+      for (Key& key : keys) {
+        key = joined(codec.tying_key(elements[i]), i);
+        ++i;
+      }
+    };
+    const auto decode = [&](std::int64_t line, std::int64_t first, std::span<Key> keys)
+                            HWY_ATTR { emit(line, first, keys); };
     Key* sorted = std::integral<Key> && count == task.length
                       ? reinterpret_cast<Key*>(indices)
                       : scratch<Key>(context, task.lines * task.length).data();
-    sort_lines<Key>(context, task, sorted, encode, decode);
+    LineSorter<Key>{task, sorted, encode, decode}.run(context);
   }
 
   // Gathers the keys that beat the worst of the best so far, and thins them when there are many.
@@ -237,7 +267,7 @@ struct Ranker {
       }
     }
     sort_keys(sorter, best.data(), kept);
-    emit(line, best.data(), 0, count);
+    emit(line, 0, best);
   }
 
   void run(Context& context) const {

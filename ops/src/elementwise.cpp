@@ -19,6 +19,11 @@ using Inputs = std::span<const ArrayOrScalar>;
 
 constexpr std::size_t max_inputs = 3;
 
+// Elements for each parallel piece: a few microseconds' work.
+std::int64_t grain_of(Rule rule) {
+  return rule == Rule::real || rule == Rule::number ? 1 << 13 : 1 << 15;
+}
+
 // The inputs' dtype, and the result's, as the user sees them.
 struct Typing {
   DType common;
@@ -99,8 +104,9 @@ class BufferedKernel {
   };
   using Slots = std::array<Slot, max_inputs + 1>;
 
-  BufferedKernel(PackedLoop loop, Walk walk, const Slots& slots, std::size_t count)
-      : loop_(loop), walk_(std::move(walk)), slots_(slots), count_(count) {}
+  BufferedKernel(PackedLoop loop, Walk walk, const Slots& slots, std::size_t count,
+                 std::int64_t grain)
+      : loop_(loop), walk_(std::move(walk)), slots_(slots), count_(count), grain_(grain) {}
 
   void operator()(Context& context, std::byte* const* data) const {
     std::array<Elements<1>, max_inputs + 1> numbers;
@@ -109,10 +115,12 @@ class BufferedKernel {
       numbers[k] = slots_[k].number;
       starts[k] = slots_[k].is_number ? numbers[k].bytes : data[k];
     }
-    walk_.run(context, starts.data(),
-              [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-                run(at, steps, count);
-              });
+    walk_.run(
+        context, starts.data(),
+        [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
+          run(at, steps, count);
+        },
+        grain_);
   }
 
  private:
@@ -144,6 +152,7 @@ class BufferedKernel {
   Walk walk_;
   Slots slots_;
   std::size_t count_;
+  std::int64_t grain_;
 };
 
 // A number has no place in the access list, so the result stands in for it.
@@ -166,7 +175,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
     const Array* x = input.array();
     return x && x->contiguous() && x->dtype() == working && x->size() == out.size();
   };
-  if (out.size() <= Walk::default_grain && out.contiguous() && op.rule != Rule::choice &&
+  if (out.size() <= grain_of(op.rule) && out.contiguous() && op.rule != Rule::choice &&
       working == typing.common && std::ranges::all_of(inputs, ready)) {
     return launch_map(
         op.name, out, inputs,
@@ -195,9 +204,9 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
     }
   }
   const std::size_t count = inputs.size() + 1;
-  launch_map(
-      op.name, out, inputs,
-      BufferedKernel(loop, Walk(out.shape(), std::span(layouts).first(count)), slots, count));
+  launch_map(op.name, out, inputs,
+             BufferedKernel(loop, Walk(out.shape(), std::span(layouts).first(count)), slots, count,
+                            grain_of(op.rule)));
 }
 
 // Whether these are integers that only float64 comes near to holding: a uint64 and a signed one.
