@@ -33,35 +33,35 @@ template <class Bits>
 class Codec {
  public:
   explicit Codec(const SortTask& task)
-      : signed_(info(task.dtype).kind == Kind::unsigned_integer ? 0 : sign),
-        magnitude_(is_real(task.dtype) ? ~sign : 0),
-        reverse_(task.descending ? ~Bits{0} : 0) {}
+      : real_(is_real(task.dtype) ? ~Bits{0} : 0),
+        flip_((info(task.dtype).kind == Kind::signed_integer ? sign : 0) ^ (task.descending ? ~Bits{0} : 0)) {}
 
-  // Every NaN is made positive, which places it above infinity.
-  [[nodiscard]] Bits key(Bits bits) const { return order(is_nan(bits) ? bits & ~sign : bits); }
+  // Negative reals fall as their bits rise. Every NaN counts as positive, and so above infinity.
+  [[nodiscard]] Bits key(Bits bits) const {
+    const Bits negative = -Bits{Signed(bits) <= Signed(sign | infinity)};
+    return (bits | (real_ & sign)) ^ (real_ & negative) ^ flip_;
+  }
 
   // As `key`, but the two zeros are equal, and so are all NaNs.
   [[nodiscard]] Bits tying_key(Bits bits) const {
-    return order(is_nan(bits) ? ~sign : magnitude_ != 0 && bits == sign ? 0 : bits);
+    const Bits nan = -Bits{(bits & ~sign) > infinity};
+    const Bits minus_zero = -Bits{bits == sign};
+    return key((bits | (real_ & nan)) & ~(real_ & minus_zero));
   }
 
-  [[nodiscard]] Bits element(Bits key) const { return mirror(key ^ signed_ ^ reverse_); }
+  [[nodiscard]] Bits element(Bits key) const {
+    const Bits ordered = key ^ flip_;
+    return ordered ^ (real_ & (sign | -Bits{ordered < sign}));
+  }
 
  private:
   using Real = std::conditional_t<sizeof(Bits) == 4, float, double>;
+  using Signed = std::make_signed_t<Bits>;
   static constexpr Bits sign = ~(~Bits{0} >> 1);
   static constexpr auto infinity = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
 
-  [[nodiscard]] bool is_nan(Bits bits) const { return (bits & magnitude_) > infinity; }
-  // Negative reals fall as their bits rise.
-  [[nodiscard]] Bits mirror(Bits bits) const {
-    return (bits & sign) != 0 ? bits ^ magnitude_ : bits;
-  }
-  [[nodiscard]] Bits order(Bits bits) const { return mirror(bits) ^ signed_ ^ reverse_; }
-
-  Bits signed_;
-  Bits magnitude_;
-  Bits reverse_;
+  Bits real_;  // All ones, or all zeros.
+  Bits flip_;
 };
 
 template <class Key>
