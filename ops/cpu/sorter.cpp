@@ -34,7 +34,8 @@ class Codec {
  public:
   explicit Codec(const SortTask& task)
       : real_(is_real(task.dtype) ? ~Bits{0} : 0),
-        flip_((info(task.dtype).kind == Kind::signed_integer ? sign : 0) ^ (task.descending ? ~Bits{0} : 0)) {}
+        flip_((info(task.dtype).kind == Kind::signed_integer ? sign : 0) ^
+              (task.descending ? ~Bits{0} : 0)) {}
 
   // Negative reals fall as their bits rise. Every NaN counts as positive, and so above infinity.
   [[nodiscard]] Bits key(Bits bits) const {

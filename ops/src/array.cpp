@@ -54,6 +54,9 @@ detail::Route detail::prepare_launch(const char* name, std::span<const Operand> 
   Route route = {.engine = &engine_of(*operands[0].array, name), .shared = false};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto [array, mode] = operands[i];
+    if (i > 0 && &engine_of(*array, name) != route.engine) {
+      fail<Error>(name, "the arrays live on different engines");
+    }
     Memory& memory = memory_of(array->buffer());
     accesses[i] = access_to(*array, memory, mode, name);
     places[i] = {&memory, array->offset() * item_size(array->dtype())};

@@ -175,7 +175,6 @@ Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, s
 }
 
 Array ArrayMaker::view(const Array& base, Shape shape, Shape strides, std::int64_t offset) {
-  require_handle(base, "view");
   return over(base.buffer(), base.dtype(), std::move(shape), std::move(strides), offset,
               base.read_only());
 }

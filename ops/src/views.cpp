@@ -54,6 +54,7 @@ std::optional<Shape> strides_for(const Shape& shape, const Array& x) {
 }  // namespace
 
 Array slice(const Array& x, const Slice& range, int axis) {
+  detail::require_handle(x, "slice");
   axis = detail::checked_axis(axis, x.rank(), "slice");
   if (range.step == 0) fail<ValueError>("slice", "the step must not be 0");
   const std::int64_t length = x.shape()[axis];
@@ -76,6 +77,7 @@ Array slice(const Array& x, const Slice& range, int axis) {
 }
 
 Array swapaxes(const Array& x, int axis1, int axis2) {
+  detail::require_handle(x, "swapaxes");
   axis1 = detail::checked_axis(axis1, x.rank(), "swapaxes");
   axis2 = detail::checked_axis(axis2, x.rank(), "swapaxes");
   Shape shape = x.shape();
@@ -86,6 +88,7 @@ Array swapaxes(const Array& x, int axis1, int axis2) {
 }
 
 Array permute_dims(const Array& x, const Axes& axes) {
+  detail::require_handle(x, "permute_dims");
   if (std::popcount(detail::checked_axes(axes, x.rank(), "permute_dims")) != x.rank()) {
     fail<ValueError>("permute_dims", "axes ", *axes.list(), " must name each of ", x.rank(),
                      " axes");
@@ -101,6 +104,7 @@ Array permute_dims(const Array& x, const Axes& axes) {
 }
 
 Array transpose(const Array& x) {
+  detail::require_handle(x, "transpose");
   Shape shape = x.shape();
   Shape strides = x.strides();
   std::ranges::reverse(shape);
@@ -109,6 +113,7 @@ Array transpose(const Array& x) {
 }
 
 Array broadcast_to(const Array& x, const Shape& shape) {
+  detail::require_handle(x, "broadcast_to");
   detail::checked_size(shape, x.dtype(), "broadcast_to");
   detail::require_broadcast(x.shape(), shape, "broadcast_to");
   Shape strides;
@@ -120,6 +125,7 @@ Array broadcast_to(const Array& x, const Shape& shape) {
 }
 
 Array expand_dims(const Array& x, int axis) {
+  detail::require_handle(x, "expand_dims");
   axis = detail::checked_axis(axis, x.rank() + 1, "expand_dims");
   const auto widened = [&](Shape values) {
     values.push_back(1);
@@ -132,6 +138,7 @@ Array expand_dims(const Array& x, int axis) {
 }
 
 Array squeeze(const Array& x, const Axes& axes) {
+  detail::require_handle(x, "squeeze");
   const std::uint64_t chosen = detail::checked_axes(axes, x.rank(), "squeeze");
   Shape shape;
   Shape strides;
@@ -148,6 +155,7 @@ Array squeeze(const Array& x, const Axes& axes) {
 }
 
 Array flip(const Array& x, const Axes& axes) {
+  detail::require_handle(x, "flip");
   const std::uint64_t chosen = detail::checked_axes(axes, x.rank(), "flip");
   Array flipped = x;
   for (int axis = 0; axis < x.rank(); ++axis) {

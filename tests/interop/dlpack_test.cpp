@@ -160,6 +160,8 @@ TEST(Import, WritesToReadOnlyMemoryAreErrorsAtTheCall) {
                          from_dlpack(&producer.legacy), broadcast.import(), window.import()}) {
     EXPECT_THAT([&] { assign(x, 1); }, ThrowsMessage<ValueError>(HasSubstr("read-only")));
     EXPECT_THROW(assign(x, zeros({})), ValueError);
+    EXPECT_THROW(add(x, 1, x), ValueError);
+    EXPECT_THROW(assign(x, {array({0})}, 1), ValueError);
     EXPECT_THROW((void)writes(x), ValueError);
     EXPECT_THROW((void)overwrites(x), ValueError);
     EXPECT_THROW((void)commutes(x), ValueError);

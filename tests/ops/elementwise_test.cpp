@@ -323,7 +323,8 @@ TEST(InPlace, MisuseIsAnErrorAtTheCallThatChangesNothing) {
   EXPECT_THROW((void)map(detail::Elementwise::add, {}), TypeError);
   EXPECT_EQ(detail::find_elementwise("sum"), std::nullopt);
   Engine other;
-  EXPECT_THROW(x += zeros({3}, int32, other), Error);
+  EXPECT_THAT([&] { x += zeros({3}, int32, other); },
+              ThrowsMessage<Error>("add: the arrays live on different engines"));
   EXPECT_TRUE(holds(x, int32, {1, 2, 3}));
 }
 

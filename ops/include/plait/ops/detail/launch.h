@@ -62,7 +62,11 @@ void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
         kernel(context, data.data());
       },
       {.name = name}, site);
-  if (route.shared) route.engine->wait(*operands[0].array);
+  // Another thread may have exported an operand while the push helped or slept.
+  bool shared = route.shared;
+  for (std::size_t i = 0; i < count; ++i)
+    shared = shared || places[i].memory->conflicts(operands[i].mode);
+  if (shared) route.engine->wait(*operands[0].array);
 }
 
 }  // namespace plait::detail
