@@ -20,8 +20,8 @@ namespace plait::detail {
 
 /// Marks user code that an engine has called: a body, a destructor or a release callback.
 struct Frame {
-  Frame(Core& engine, Operation* operation, bool waits = false) noexcept
-      : core(&engine), op(operation), may_wait(waits), outer(std::exchange(current, this)) {}
+  Frame(Core& engine, Operation* operation) noexcept
+      : core(&engine), op(operation), outer(std::exchange(current, this)) {}
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
   ~Frame() { current = outer; }
@@ -39,7 +39,7 @@ struct Frame {
   static inline constinit thread_local bool pushed = false;
   Core* core;
   Operation* op;
-  bool may_wait;
+  bool may_wait = false;
   Frame* outer;
 };
 
