@@ -4,7 +4,7 @@
 # Only the header can be trusted: Debian's is 0.6, and conda-forge's 1.x tells CMake that it is 0.6.
 function(plait_dlpack_from_prefix)
   foreach(prefix IN LISTS CMAKE_PREFIX_PATH CMAKE_SYSTEM_PREFIX_PATH)
-    list(APPEND candidates ${prefix}/include)
+    list(APPEND candidates ${prefix}/include ${prefix}/tvm_ffi/include)
   endforeach()
   foreach(folder IN LISTS PLAIT_DLPACK_INCLUDE_DIR candidates)
     if(EXISTS ${folder}/dlpack/dlpack.h)

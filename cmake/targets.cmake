@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 # Applies the project's warnings and sanitizers to one of its targets.
 function(plait_compile_options target)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF C_STANDARD 99 C_EXTENSIONS OFF)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                          -Wno-sign-conversion $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)

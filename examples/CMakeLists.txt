@@ -18,4 +18,8 @@ target_compile_options(plait_tiles PRIVATE -fopenmp-simd
 plait_add_example(cholesky plait::engine plait_tiles)
 if(TARGET plait::plait)
   plait_add_example(track plait::plait)
+
+  add_executable(allreduce allreduce.c)
+  target_link_libraries(allreduce PRIVATE plait::plait)
+  plait_compile_options(allreduce)
 endif()

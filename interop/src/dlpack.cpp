@@ -121,9 +121,11 @@ class Export {
   Export& operator=(const Export&) = delete;
   ~Export() = default;
 
+  static bool made(const Managed& tensor) noexcept { return tensor.deleter == deleter; }
+
   // The array that `tensor` shows, if it is one of Plait's, not a copy, and not changed since.
   static Array array_behind(const Managed& tensor) {
-    if (tensor.deleter != deleter) return {};
+    if (!made(tensor)) return {};
     const Export& self = *static_cast<Export*>(tensor.manager_ctx);
     return self.array_ && self.shows_array(tensor.dl_tensor) ? self.array_ : Array();
   }
@@ -350,6 +352,14 @@ Array from_dlpack(DLManagedTensorVersioned* tensor, const ImportOptions& options
 
 Array from_dlpack(DLManagedTensor* tensor, const ImportOptions& options) {
   return import_tensor(tensor, options);
+}
+
+bool detail::is_own_export(const DLManagedTensorVersioned& tensor) noexcept {
+  return Export<DLManagedTensorVersioned>::made(tensor);
+}
+
+bool detail::is_own_export(const DLManagedTensor& tensor) noexcept {
+  return Export<DLManagedTensor>::made(tensor);
 }
 
 }  // namespace plait

@@ -10,4 +10,6 @@ if(TARGET track)
                          PRINTS "frames=[0-9]+ detections=[0-9]+ matches=[1-9][0-9]* tracks=[0-9]+ longest=[0-9]+")
   plait_add_program_test(Examples.TrackNamesAMissingFile
                          COMMAND track absent.npy STATUS 1 PRINTS "absent.npy")
+  plait_add_program_test(Examples.AllreduceCompletesOutOfOrderFromC COMMAND allreduce
+                         PRINTS "reduced: 3 2 1 0.*weights: 3 6 9 12.*the peer hung up")
 endif()

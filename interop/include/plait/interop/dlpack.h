@@ -66,4 +66,10 @@ struct ImportOptions {
                                 const ImportOptions& options = {});
 [[nodiscard]] Array from_dlpack(DLManagedTensor* tensor, const ImportOptions& options = {});
 
+namespace detail {
+/// Whether this copy of Plait made the tensor.
+[[nodiscard]] bool is_own_export(const DLManagedTensorVersioned& tensor) noexcept;
+[[nodiscard]] bool is_own_export(const DLManagedTensor& tensor) noexcept;
+}  // namespace detail
+
 }  // namespace plait

@@ -1,0 +1,198 @@
+#ifndef PLAIT_C_API_H
+#define PLAIT_C_API_H
+
+// Plait for C99, and for any language that can call it. docs/c.md is the manual.
+//
+// Any thread may call any function, and none lets an exception out. A handle that a function
+// makes belongs to the caller, who gives it to the matching `_release`; that takes null too, and
+// never waits. After a failure the handle is null. A null engine means the default one.
+
+// NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C.
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Rises whenever this header gains something. Nothing is ever changed or removed.
+#define PLAIT_ABI_VERSION 1
+
+/// The library's `PLAIT_ABI_VERSION`, which must be at least the caller's.
+int plait_abi_version(void);
+/// The release, such as "1.2.3".
+const char* plait_version(void);
+
+// Errors.
+
+/// A wait for a failed operation returns the status of its cause.
+typedef int plait_status;
+enum {
+  PLAIT_OK = 0,
+  PLAIT_ERROR = 1,  ///< Misuse, or a failure of no other kind.
+  PLAIT_INDEX_ERROR = 2,
+  PLAIT_VALUE_ERROR = 3,
+  PLAIT_TYPE_ERROR = 4,
+  PLAIT_MEMORY_ERROR = 5,
+  PLAIT_BUFFER_ERROR = 6,  ///< A DLPack tensor cannot be exchanged as asked.
+  PLAIT_TIMEOUT = 7
+};
+
+/// The message of this thread's last failed call, valid until its next call. Never null.
+const char* plait_last_error(void);
+/// Sets that message and returns `status`, for a body to return in turn.
+plait_status plait_set_error(plait_status status, const char* message);
+
+// Engines and variables.
+
+typedef struct plait_engine plait_engine;
+typedef struct plait_var plait_var;
+typedef void (*plait_destructor)(void* user);
+
+/// 0 threads means `PLAIT_THREADS`, or else the cores available.
+plait_status plait_engine_create(int threads, plait_engine** engine);
+/// Finishes the work that can run, and fails what awaits an open completion.
+void plait_engine_destroy(plait_engine* engine);
+
+/// `name` and `release` may be null. `release(user)` runs once, on any thread: after the handle and
+/// the last operation, or at once if this call fails.
+plait_status plait_var_create(plait_engine* engine, const char* name, plait_destructor release,
+                              void* user, plait_var** var);
+void plait_var_release(plait_var* var);
+
+// Operations.
+
+enum { PLAIT_READS = 0, PLAIT_WRITES = 1, PLAIT_OVERWRITES = 2, PLAIT_COMMUTES = 3 };
+typedef struct {
+  const plait_var* var;
+  int mode;
+} plait_access;
+
+enum { PLAIT_LANE_COMPUTE = 0, PLAIT_LANE_COPY = 1, PLAIT_LANE_BLOCKING = 2 };
+/// Zero is every field's default, but for the first.
+typedef struct {
+  size_t size;  ///< `sizeof(plait_push_options)`, so that the struct can grow.
+  const char* name;
+  int device;  ///< The index of a CPU device.
+  int priority;
+  int lane;
+} plait_push_options;
+
+/// What a body needs to reach its arrays. It ends when the body returns.
+typedef struct plait_context plait_context;
+typedef struct plait_completion plait_completion;
+
+/// Any status but `PLAIT_OK` fails the operation, with `plait_last_error()` as the message.
+typedef plait_status (*plait_body)(plait_context* context, void* user);
+/// It, or any thread that it hands `done` to, must call `plait_complete` exactly once.
+typedef void (*plait_async_body)(plait_context* context, plait_completion* done, void* user);
+
+/// Appends an operation. `destroy` and `options` may be null. `destroy(user)` runs exactly once:
+/// when the operation has ended or been skipped, or at once if this call fails.
+plait_status plait_push(plait_engine* engine, const plait_access* accesses, size_t count,
+                        plait_body body, void* user, plait_destructor destroy,
+                        const plait_push_options* options);
+/// As `plait_push`, but the operation lasts until the body has returned and `plait_complete` has
+/// been called.
+plait_status plait_push_async(plait_engine* engine, const plait_access* accesses, size_t count,
+                              plait_async_body body, void* user, plait_destructor destroy,
+                              const plait_push_options* options);
+/// Frees `done`. Any status but `PLAIT_OK` fails the operation, with `message`, which may be null.
+void plait_complete(plait_completion* done, plait_status status, const char* message);
+
+/// Waits for every earlier operation that names `var`, and returns its failure if it has one.
+/// Inside a body, only the blocking lane may wait.
+plait_status plait_wait(const plait_var* var);
+/// As `plait_wait`, or `PLAIT_TIMEOUT`.
+plait_status plait_wait_for(const plait_var* var, double seconds);
+/// Waits for earlier operations and all that they push, and returns the earliest failure that no
+/// wait has reported.
+plait_status plait_wait_all(plait_engine* engine);
+/// Heals `var`, in push order.
+plait_status plait_clear_failure(const plait_var* var);
+
+// Arrays.
+
+typedef struct plait_array plait_array;
+typedef int plait_dtype;
+enum {
+  PLAIT_BOOL = 0,
+  PLAIT_INT8,
+  PLAIT_INT16,
+  PLAIT_INT32,
+  PLAIT_INT64,
+  PLAIT_UINT8,
+  PLAIT_UINT16,
+  PLAIT_UINT32,
+  PLAIT_UINT64,
+  PLAIT_FLOAT16,
+  PLAIT_BFLOAT16,
+  PLAIT_FLOAT32,
+  PLAIT_FLOAT64,
+  PLAIT_COMPLEX64,
+  PLAIT_COMPLEX128
+};
+
+/// Copies `values`, in row-major order, before it returns. Null means zeros.
+plait_status plait_array_create(plait_engine* engine, plait_dtype dtype, int rank,
+                                const int64_t* shape, const void* values, plait_array** array);
+void plait_array_release(plait_array* array);
+
+/// What these return is valid until `array` is released. Given null, they return null or -1.
+const plait_var* plait_array_var(const plait_array* array);
+plait_dtype plait_array_dtype(const plait_array* array);
+int plait_array_rank(const plait_array* array);
+const int64_t* plait_array_shape(const plait_array* array);
+const int64_t* plait_array_strides(const plait_array* array);  ///< In elements.
+
+/// The element whose indices are all 0, valid until the running operation ends. It is an error
+/// unless that operation names the array in a way that allows `mode`.
+plait_status plait_array_data(const plait_context* context, const plait_array* array, int mode,
+                              void** data);
+/// Waits for pending writes and copies the elements, in row-major order. They must fill `bytes`.
+plait_status plait_array_read(const plait_array* array, void* destination, size_t bytes);
+
+/// An operator's option. A list, such as a shape, is its name once for each value.
+typedef struct {
+  const char* name;
+  double value;
+} plait_attribute;
+
+/// Pushes the operator `name` and makes its `output_count` results. One without inputs runs on
+/// `engine`. An elementwise operator with no outputs writes into one more input, the last.
+plait_status plait_invoke(plait_engine* engine, const char* name, plait_array* const* inputs,
+                          size_t input_count, const plait_attribute* attributes,
+                          size_t attribute_count, plait_array** outputs, size_t output_count);
+
+// DLPack. To look inside the structs, include DLPack's own header too.
+
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+enum {
+  PLAIT_READ_ONLY = 1,  ///< The receiving side will only read.
+  PLAIT_WRITABLE = 2,   ///< Imports only: refuse a read-only tensor, and trust a legacy one.
+  PLAIT_COPY = 4,
+  PLAIT_NO_COPY = 8,
+  PLAIT_DEFERRED = 16  ///< Operators stay asynchronous; nobody touches the memory until a wait.
+};
+
+/// Waits for pending work on the array. The tensor keeps the memory until its deleter is called.
+plait_status plait_to_dlpack(const plait_array* array, int flags,
+                             struct DLManagedTensorVersioned** tensor);
+plait_status plait_to_dlpack_legacy(const plait_array* array, int flags,
+                                    struct DLManagedTensor** tensor);
+/// Takes ownership of `tensor`, even when it fails. The deleter may be called on any thread.
+plait_status plait_from_dlpack(plait_engine* engine, struct DLManagedTensorVersioned* tensor,
+                               int flags, plait_array** array);
+plait_status plait_from_dlpack_legacy(plait_engine* engine, struct DLManagedTensor* tensor,
+                                      int flags, plait_array** array);
+
+#ifdef __cplusplus
+}
+#endif
+
+// NOLINTEND(modernize-*, readability-identifier-naming)
+
+#endif
