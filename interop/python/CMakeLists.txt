@@ -1,0 +1,37 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
+
+nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
+  src/array.cpp
+  src/conversions.cpp
+  src/engine.cpp
+  src/functions.cpp
+  src/interpreter.cpp
+  src/module.cpp
+  src/sharing.cpp)
+plait_compile_options(plait_python)
+target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)
+# GCC takes the copy of an empty std::optional, inside nanobind, for a read of its value.
+target_compile_options(plait_python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_link_libraries(plait_python PRIVATE plait::plait)
+# Another copy of Plait in the process must not replace the module's own.
+target_link_options(plait_python PRIVATE LINKER:--exclude-libs,ALL)
+
+# The build folder holds a package that can be imported, with links to the Python sources.
+set(package ${PROJECT_BINARY_DIR}/python/plait)
+set_target_properties(plait_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/mx)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/plait
+     plait/*.py plait/py.typed)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/plait/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+nanobind_add_stub(plait_python_stub MODULE plait._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE
+                  PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub.pattern
+                  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS plait_python)
+
+if(SKBUILD)
+  install(TARGETS plait_python DESTINATION plait)
+  install(FILES ${package}/_core.pyi DESTINATION plait)
+endif()

@@ -1,0 +1,30 @@
+"""Plait: a dataflow engine, with arrays that other libraries can share safely."""
+
+import copyreg as _copyreg
+
+from . import _core
+from ._core import *  # noqa: F403
+from ._engine import push as push
+from ._engine import push_async as push_async
+from ._engine import trace as trace
+
+__version__ = _core._version
+
+# Native functions pickle by name, as Python's do. Their type is this module's own.
+_copyreg.pickle(type(_core.asarray), lambda function: function.__qualname__)
+
+bool = _core.DType("bool")
+int8 = _core.DType("int8")
+int16 = _core.DType("int16")
+int32 = _core.DType("int32")
+int64 = _core.DType("int64")
+uint8 = _core.DType("uint8")
+uint16 = _core.DType("uint16")
+uint32 = _core.DType("uint32")
+uint64 = _core.DType("uint64")
+float16 = _core.DType("float16")
+bfloat16 = _core.DType("bfloat16")
+float32 = _core.DType("float32")
+float64 = _core.DType("float64")
+complex64 = _core.DType("complex64")
+complex128 = _core.DType("complex128")

@@ -1,0 +1,137 @@
+"""Python functions as operations, traces, and the hooks for exit and fork."""
+
+import atexit
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Literal
+
+from . import _core
+from ._core import Array, Completion, Context, Var
+from ._failure import Origin
+
+Lane = Literal["compute", "copy", "blocking"]
+Targets = Iterable[Var | Array]
+
+
+def push(
+    fn: Callable[[], object] | Callable[[Context], object],
+    reads: Targets = (),
+    writes: Targets = (),
+    *,
+    overwrites: Targets = (),
+    commutes: Targets = (),
+    name: str | None = None,
+    priority: int = 0,
+    lane: Lane = "compute",
+) -> None:
+    """Appends an operation whose body is `fn()`, or `fn(context)` if it requires an argument.
+
+    It runs after earlier operations that write what it reads, or that name what it writes. An
+    exception fails what it writes, and waits raise it. Only a body on the "blocking" lane may
+    wait or sleep. Among ready operations, a higher priority runs first.
+    """
+    _push(fn, False, (reads, writes, overwrites, commutes), name, priority, lane)
+
+
+def push_async(
+    fn: Callable[[Completion], object] | Callable[[Context, Completion], object],
+    reads: Targets = (),
+    writes: Targets = (),
+    *,
+    overwrites: Targets = (),
+    commutes: Targets = (),
+    name: str | None = None,
+    priority: int = 0,
+    lane: Lane = "compute",
+) -> None:
+    """As `push`, for `fn(done)` or `fn(context, done)`.
+
+    The operation ends once the body has returned and some thread has called `done()` or
+    `done.fail(error)`, or once the body has raised.
+    """
+    _push(fn, True, (reads, writes, overwrites, commutes), name, priority, lane)
+
+
+@contextmanager
+def trace(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Records the operations of a `with` block, which ends with `wait_all` unless it raises.
+
+    It writes a graph to a .dot file, a summary to a .txt file and Chrome trace JSON to any other.
+    """
+    _core._start_trace()
+    try:
+        yield
+        _core.wait_all()
+    finally:
+        _core._save_trace(path)
+
+
+class _Task:
+    __slots__ = ("fn", "origin", "takes_context")
+
+    def __init__(self, fn: Callable[..., object], takes_context: bool, origin: Origin) -> None:
+        self.fn = fn
+        self.takes_context = takes_context
+        self.origin = origin
+
+    def __call__(self, context: Context, done: Completion | None) -> None:
+        arguments: list[object] = [context] if self.takes_context else []
+        if done is not None:
+            arguments.append(done)
+        self.fn(*arguments)
+
+
+def _push(
+    fn: Callable[..., object],
+    asynchronous: bool,
+    lists: tuple[Targets, ...],
+    name: str | None,
+    priority: int,
+    lane: Lane,
+) -> None:
+    if not callable(fn) or inspect.iscoroutinefunction(fn):
+        raise TypeError(f"push: expected a plain function, not {fn!r}")
+    if any(isinstance(targets, Array | Var) for targets in lists):
+        raise TypeError("push: expected lists of variables and arrays, as in writes=[x]")
+    extra = _required_arguments(fn) - asynchronous
+    if extra > 1:
+        forms = "fn(done) or fn(context, done)" if asynchronous else "fn() or fn(context)"
+        raise TypeError(f"push: a body is called as {forms}, but {fn!r} requires more")
+    if name is None:
+        name = str(getattr(fn, "__name__", type(fn).__name__))
+    caller = sys._getframe(1).f_back or sys._getframe(1)
+    task = _Task(fn, extra == 1, Origin(name, caller.f_code.co_filename, caller.f_lineno))
+    _core._push(task, asynchronous, tuple(map(tuple, lists)), name, priority, lane)
+
+
+def _required_arguments(fn: Callable[..., object]) -> int:
+    if isinstance(fn, FunctionType) and not hasattr(fn, "__wrapped__"):
+        return fn.__code__.co_argcount - len(fn.__defaults__ or ())  # Many times faster.
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except ValueError:  # Some built-in functions do not say.
+        return 0
+    return sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)
+
+
+@atexit.register
+def _finish_queued_work() -> None:
+    """Bodies need the interpreter, so they run now. If one is stuck, Ctrl-C ends the process."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        _core._before_exit()
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _core._before_exit()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+os.register_at_fork(
+    before=_core._before_fork,
+    after_in_parent=lambda: _core._after_fork(False),
+    after_in_child=lambda: _core._after_fork(True),
+)

@@ -1,0 +1,197 @@
+"""Contexts, and the array class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from numpy.typing import NDArray as NumpyArray
+
+import plait
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where an array lives. All CPU contexts share the same memory and threads."""
+
+    device_type: str
+    device_id: int = 0
+
+    def __repr__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+
+def cpu(device_id: int = 0) -> Context:
+    """A CPU context."""
+    return Context("cpu", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A GPU context. As in a CPU build of MXNet, putting an array there is an error."""
+    return Context("gpu", device_id)
+
+
+_CPU = cpu()
+
+
+def unwrap(value: Any) -> Any:
+    return value._array if isinstance(value, NDArray) else value
+
+
+def _index(key: Any) -> Any:
+    """MXNet's index arrays are mostly float32."""
+    if isinstance(key, tuple):
+        return tuple(map(_index, key))
+    if isinstance(key, NDArray | np.ndarray) and np.dtype(key.dtype).kind == "f":
+        return plait.astype(unwrap(key), plait.int64)
+    return unwrap(key)
+
+
+def _sign(
+    function: Callable[[Any, Any], plait.Array], reflected: bool = False
+) -> Callable[[NDArray, Any], NDArray]:
+    """MXNet converts a number to the array's dtype, and every result too."""
+
+    def method(self: NDArray, other: Any) -> NDArray:
+        if not isinstance(other, NDArray | int | float | np.number):
+            return NotImplemented  # type: ignore[no-any-return]
+        dtype = self._array.dtype
+        if isinstance(other, NDArray):
+            other = other._array
+        else:
+            other = float(other) if "float" in dtype.name else int(other)
+        result = function(other, self._array) if reflected else function(self._array, other)
+        return NDArray(result.astype(dtype, copy=False), self.context)
+
+    return method
+
+
+def _in_place(method: Callable[[NDArray, Any], NDArray]) -> Callable[[NDArray, Any], NDArray]:
+    def update(self: NDArray, other: Any) -> NDArray:
+        result = method(self, other)
+        if result is not NotImplemented:
+            self._array[...] = result._array
+            result = self
+        return result
+
+    return update
+
+
+class NDArray:
+    """A `plait.Array` with MXNet's manners. It has at least one axis."""
+
+    __slots__ = ("_array", "context")
+    __array_priority__ = 1000.0
+
+    def __init__(self, array: plait.Array, ctx: Context | None = None) -> None:
+        if ctx is not None and ctx.device_type != "cpu":
+            raise plait.Error(f"there is no {ctx}: this build of Plait has only the CPU")
+        self._array = array if array.ndim else array.reshape(1)
+        self.context = ctx or _CPU
+
+    @property
+    def ctx(self) -> Context:
+        return self.context
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        return self._array.size
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return np.dtype(self._array.dtype.name).type
+
+    @property
+    def T(self) -> NDArray:  # noqa: N802
+        return NDArray(self._array.T.copy(), self.context)
+
+    def asnumpy(self) -> NumpyArray[Any]:
+        """Waits, and returns a copy."""
+        return self._array.numpy()
+
+    def asscalar(self) -> Any:
+        """Waits, and returns the only element."""
+        return self.dtype(self._array.item())
+
+    def wait_to_read(self) -> None:
+        """Waits for pending work on the array, and raises its failure."""
+        plait.wait(self._array)
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """The array itself if it is there, and otherwise a copy."""
+        return self if context == self.context else NDArray(self._array.copy(), context)
+
+    def astype(self, dtype: DTypeLike) -> NDArray:
+        """A copy in another dtype."""
+        return NDArray(self._array.astype(dtype), self.context)
+
+    def copy(self) -> NDArray:
+        """A copy."""
+        return NDArray(self._array.copy(), self.context)
+
+    def swapaxes(self, dim1: int = 0, dim2: int = 0) -> NDArray:
+        """A copy with two axes swapped."""
+        return NDArray(self._array.swapaxes(dim1, dim2).copy(), self.context)
+
+    def to_dlpack_for_read(self) -> object:
+        """Waits for pending writes, and returns a legacy DLPack capsule to read through."""
+        return plait.offer(self._array, read_only=True).__dlpack__()
+
+    def to_dlpack_for_write(self) -> object:
+        """Waits for all pending work, and returns a legacy DLPack capsule to write through."""
+        return self._array.__dlpack__(copy=False)
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumpyArray[Any]:
+        return self._array.__array__(dtype, copy)
+
+    def __getitem__(self, key: Any) -> NDArray:
+        return NDArray(self._array[_index(key)], self.context)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._array[_index(key)] = unwrap(value)
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return self.size != 0 and bool(self._array)
+
+    def __repr__(self) -> str:
+        return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
+
+    def __neg__(self) -> NDArray:
+        return NDArray(-self._array, self.context)
+
+    __hash__ = object.__hash__
+    __add__ = __radd__ = _sign(plait.add)
+    __mul__ = __rmul__ = _sign(plait.multiply)
+    __sub__, __rsub__ = _sign(plait.subtract), _sign(plait.subtract, reflected=True)
+    __truediv__, __rtruediv__ = _sign(plait.divide), _sign(plait.divide, reflected=True)
+    __mod__, __rmod__ = _sign(plait.remainder), _sign(plait.remainder, reflected=True)
+    __pow__, __rpow__ = _sign(plait.pow), _sign(plait.pow, reflected=True)
+    __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)
+    __imul__, __itruediv__ = _in_place(__mul__), _in_place(__truediv__)
+    __imod__ = _in_place(__mod__)
+    __eq__, __ne__ = _sign(plait.equal), _sign(plait.not_equal)  # type: ignore[assignment]
+    __lt__, __le__ = _sign(plait.less), _sign(plait.less_equal)
+    __gt__, __ge__ = _sign(plait.greater), _sign(plait.greater_equal)

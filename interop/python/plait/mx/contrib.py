@@ -1,0 +1,33 @@
+"""`mx.nd.contrib`."""
+
+from typing import Any, Literal
+
+import plait
+
+from ._ndarray import NDArray, unwrap
+
+
+def bipartite_matching(
+    data: NDArray, threshold: float, is_ascend: bool = False, topk: int = -1
+) -> list[NDArray]:
+    """Each row's column and each column's row, or -1, in the dtype of the scores.
+
+    float16 cannot hold every index, so its results are float32. A positive topk allows that many
+    matches, as MXNet documents; MXNet itself returns one more.
+    """
+    scores = unwrap(data)
+    dtype = plait.float32 if scores.dtype.itemsize < 4 else scores.dtype
+    matching = plait.bipartite_matching(scores, threshold, bool(is_ascend), topk)
+    return [NDArray(indices.astype(dtype), data.context) for indices in matching]
+
+
+def box_iou(lhs: NDArray, rhs: NDArray, format: Literal["corner", "center"] = "corner") -> NDArray:
+    """The intersection over union of every box of lhs with every box of rhs."""
+    return NDArray(plait.box_iou(unwrap(lhs), unwrap(rhs), format), lhs.context)
+
+
+def box_nms(data: NDArray, *arguments: Any, **options: Any) -> NDArray:
+    """Non-maximum suppression, with the arguments of `plait.box_nms`, which are MXNet's."""
+    if "force_suppress" in options:
+        options["force_suppress"] = bool(options["force_suppress"])
+    return NDArray(plait.box_nms(unwrap(data), *arguments, **options), data.context)

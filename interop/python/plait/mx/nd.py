@@ -1,0 +1,73 @@
+"""`mx.nd`. The default dtype is float32."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+import plait
+
+from . import contrib, random
+from ._ndarray import Context, NDArray, unwrap
+
+__all__ = [
+    "NDArray",
+    "array",
+    "contrib",
+    "dot",
+    "from_dlpack",
+    "ones",
+    "random",
+    "swapaxes",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
+    "waitall",
+    "zeros",
+]
+
+swapaxes = NDArray.swapaxes
+to_dlpack_for_read = NDArray.to_dlpack_for_read
+to_dlpack_for_write = NDArray.to_dlpack_for_write
+waitall = plait.wait_all
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """A copy of the values. Only an NDArray's dtype is kept by default."""
+    if dtype is None and not isinstance(source_array, NDArray):
+        dtype = "float32"
+    return NDArray(plait.asarray(unwrap(source_array), dtype, copy=True), ctx)
+
+
+def zeros(
+    shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
+    """An array of zeros."""
+    return NDArray(plait.zeros(shape, "float32" if dtype is None else dtype), ctx)
+
+
+def ones(
+    shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
+    """An array of ones."""
+    return NDArray(plait.ones(shape, "float32" if dtype is None else dtype), ctx)
+
+
+def dot(
+    lhs: NDArray, rhs: NDArray, transpose_a: bool = False, transpose_b: bool = False
+) -> NDArray:
+    """Sums over the last axis of lhs and the first of rhs; transposing takes the other end."""
+    a, b = unwrap(lhs), unwrap(rhs)
+    if transpose_a:
+        a = plait.permute_dims(a, (*range(1, a.ndim), 0))
+    if transpose_b:
+        b = plait.permute_dims(b, (-1, *range(b.ndim - 1)))
+    rows, cols = a.shape[:-1], b.shape[1:]
+    product = a.reshape(math.prod(rows), a.shape[-1]) @ b.reshape(b.shape[0], math.prod(cols))
+    return NDArray(product.reshape(rows + cols), lhs.context)
+
+
+def from_dlpack(dlpack: object) -> NDArray:
+    """An array over the memory of a DLPack capsule, or of an object that has `__dlpack__`."""
+    is_capsule = not hasattr(dlpack, "__dlpack__")
+    return NDArray(plait.from_dlpack(dlpack, legacy_writable=is_capsule))

@@ -1,0 +1,244 @@
+// The classes `DType` and `Array`.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "bindings.h"
+#include "conversions.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait::python {
+namespace {
+
+using detail::Elementwise;
+using detail::fail;
+using namespace nb::literals;
+using Self = nb::pointer_and_handle<Array>;
+
+void bind_dtype(nb::module_& module) {
+  const auto name = [](NamedDType self) { return detail::info(self.value).name; };
+  nb::class_<NamedDType>(module, "DType",
+                         "The type of an array's elements. Wherever one is asked for, its name or "
+                         "NumPy's dtype will do.")
+      .def(
+          "__init__", [](NamedDType* self, DTypeLike dtype) { new (self) NamedDType{dtype}; },
+          "dtype"_a)
+      .def_prop_ro("name", name, "Such as 'float32'.")
+      .def_prop_ro(
+          "itemsize", [](NamedDType self) { return item_size(self.value); },
+          "The bytes of one element.")
+      .def_prop_ro(
+          "dtype", [](NamedDType self) { return numpy_dtype(self.value); },
+          "NumPy's dtype, through which NumPy accepts this one.")
+      .def("__str__", name)
+      .def("__repr__", [name](NamedDType self) { return nb::str("plait.{}").format(name(self)); })
+      .def("__hash__", [name](NamedDType self) { return nb::hash(nb::cast(name(self))); })
+      .def("__reduce__",
+           [name](NamedDType self) -> nb::object {
+             return nb::make_tuple(nb::type<NamedDType>(), nb::make_tuple(name(self)));
+           })
+      .def(
+          "__eq__",
+          [](NamedDType self, nb::handle other) {
+            try {
+              return DTypeLike{{other}}.if_given() == self.value;
+            } catch (const std::exception&) {  // It is no dtype.
+              return false;
+            }
+          },
+          "other"_a.none());
+}
+
+// An operator's result, or `NotImplemented`.
+using Result = nb::typed<nb::object, Array>;
+
+Result not_implemented() { return nb::borrow<Result>(Py_NotImplemented); }
+
+// Quicker than `nb::cast`, which looks the type up and searches for an existing object.
+Result new_like(nb::handle self, Array array) {
+  const nb::object result = nb::inst_alloc(self.type());
+  new (nb::inst_ptr<Array>(result)) Array(std::move(array));
+  nb::inst_mark_ready(result);
+  return nb::borrow<Result>(result);
+}
+
+void bind_sign(nb::class_<Array>& array, const std::string& name, Elementwise id, bool reflected,
+               const char* signature = nullptr) {
+  const auto apply = [id, reflected](Self self, ArrayLike other) {
+    if (!is_operand(other.object)) return not_implemented();
+    const Operand operand(other.object);
+    std::array<ArrayOrScalar, 2> inputs = {*self.p, operand};
+    if (reflected) std::swap(inputs[0], inputs[1]);
+    return new_like(self.h, detail::map(id, inputs));
+  };
+  if (signature == nullptr) {
+    array.def(name.c_str(), apply, nb::is_operator());
+  } else {
+    array.def(name.c_str(), apply, nb::is_operator(), nb::sig(signature));
+  }
+}
+
+void bind_signs(nb::class_<Array>& array) {
+  using Sign = std::pair<std::string, Elementwise>;
+  for (const auto& [name, operation] : {Sign{"add", Elementwise::add},
+                                        {"sub", Elementwise::subtract},
+                                        {"mul", Elementwise::multiply},
+                                        {"truediv", Elementwise::divide},
+                                        {"floordiv", Elementwise::floor_divide},
+                                        {"mod", Elementwise::remainder},
+                                        {"pow", Elementwise::pow},
+                                        {"and", Elementwise::bitwise_and},
+                                        {"or", Elementwise::bitwise_or},
+                                        {"xor", Elementwise::bitwise_xor},
+                                        {"lshift", Elementwise::bitwise_left_shift},
+                                        {"rshift", Elementwise::bitwise_right_shift}}) {
+    bind_sign(array, "__" + name + "__", operation, false);
+    bind_sign(array, "__r" + name + "__", operation, true);
+    const auto in_place = [id = operation](Self self, ArrayLike other) {
+      if (!is_operand(other.object)) return not_implemented();
+      detail::map(id, std::array<ArrayOrScalar, 2>{*self.p, Operand(other.object)}, *self.p);
+      return nb::borrow<Result>(self.h);
+    };
+    array.def(("__i" + name + "__").c_str(), in_place, nb::is_operator());
+  }
+  bind_sign(array, "__lt__", Elementwise::less, false);
+  bind_sign(array, "__le__", Elementwise::less_equal, false);
+  bind_sign(array, "__gt__", Elementwise::greater, false);
+  bind_sign(array, "__ge__", Elementwise::greater_equal, false);
+  bind_sign(array, "__eq__", Elementwise::equal, false,
+            "def __eq__(self, other: object, /) -> typing.Any");
+  bind_sign(array, "__ne__", Elementwise::not_equal, false,
+            "def __ne__(self, other: object, /) -> typing.Any");
+  array.attr("__hash__") = nb::none();
+  array.attr("__array_priority__") = 100;  // So `ndarray + array` is Plait's too.
+
+  array.def("__neg__", [](const Array& x) { return -x; })
+      .def("__pos__", [](const Array& x) { return copy(x); })
+      .def("__abs__", [](const Array& x) { return abs(x); })
+      .def("__invert__", [](const Array& x) { return ~x; })
+      .def("__matmul__", [](const Array& a, ArrayLike b) { return matmul(a, b); })
+      .def("__rmatmul__", [](const Array& b, ArrayLike a) { return matmul(a, b); })
+      .def("__imatmul__", [](Self a, ArrayLike b) {
+        const Array product = matmul(*a.p, b);
+        if (product.shape() != a.p->shape() || product.dtype() != a.p->dtype()) {
+          fail<ValueError>("matmul", "a product of ", product.dtype(), ' ', product.shape(),
+                           " cannot replace ", a.p->dtype(), ' ', a.p->shape());
+        }
+        assign(*a.p, product);
+        return nb::borrow<Result>(a.h);
+      });
+}
+
+std::int64_t length(const Array& x) {
+  if (x.rank() == 0) fail<TypeError>("len", "the array has no axes");
+  return x.shape()[0];
+}
+
+void bind_indexing(nb::class_<Array>& array) {
+  array.def("__len__", length)
+      .def("__iter__",
+           [](Self self) {
+             const nb::dict builtins = nb::builtins();
+             const nb::object rows = builtins["range"](length(*self.p));
+             return nb::borrow<nb::typed<nb::iterator, Array>>(
+                 builtins["map"](self.h.attr("__getitem__"), rows));
+           })
+      .def(
+          "__getitem__", [](const Array& x, nb::handle key) { return index(x, indices_from(key)); },
+          "key"_a.none())
+      .def(
+          "__setitem__",
+          [](const Array& x, nb::handle key, ArrayLike value) {
+            assign(x, indices_from(key), Operand(value.object));
+          },
+          "key"_a.none(), "value"_a);
+}
+
+nb::object item(const Array& x) {
+  if (x.size() != 1) {
+    fail<ValueError>("item", "an array of shape ", x.shape(),
+                     " is not one number; reduce it first");
+  }
+  return numpy_copy(x).attr("item")();
+}
+
+nb::object as_numpy(Self self, nb::handle dtype, std::optional<bool> copy) {
+  const nb::object values =
+      copy == false ? numpy().attr("from_dlpack")(self.h, "copy"_a = false) : numpy_copy(*self.p);
+  return numpy().attr("asarray")(values, dtype,
+                                 "copy"_a = copy == false ? copy : std::optional<bool>());
+}
+
+nb::str describe(const Array& x) {
+  const nb::object values =
+      numpy().attr("array2string")(numpy_copy(x), "separator"_a = ", ", "prefix"_a = "Array(");
+  const char* form =
+      x.size() == 0 && x.rank() > 1 ? "Array({0}, shape={2}, dtype={1})" : "Array({}, dtype={})";
+  return nb::str(form).format(values, detail::info(x.dtype()).name, tuple_of(x.shape()));
+}
+
+void bind_values(nb::class_<Array>& array) {
+  array
+      .def("numpy", numpy_copy, nb::sig("def numpy(self) -> NDArray[typing.Any]"),
+           "Waits, and returns a copy as a NumPy array. bfloat16 becomes float32.")
+      .def("__array__", as_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none(),
+           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) "
+                   "-> NDArray[typing.Any]"),
+           "Waits, and returns a copy; with copy=False, a view shared through DLPack.")
+      .def("item", item, nb::sig("def item(self) -> typing.Any"),
+           "Waits, and returns the only element as a Python number.")
+      .def(
+          "tolist", [](const Array& x) { return numpy_copy(x).attr("tolist")(); },
+          nb::sig("def tolist(self) -> typing.Any"), "Waits, and returns nested lists of numbers.")
+      .def("__bool__", [](const Array& x) { return nb::bool_(item(x)); })
+      .def("__int__", [](const Array& x) { return nb::int_(item(x)); })
+      .def("__float__", [](const Array& x) { return nb::float_(item(x)); })
+      .def(
+          "__complex__", [](const Array& x) { return nb::builtins()["complex"](item(x)); },
+          nb::sig("def __complex__(self) -> complex"))
+      .def("__index__", [](const Array& x) { return nb::int_(numpy_copy(x).attr("__index__")()); })
+      .def("__format__",
+           [](const Array& x, const nb::str& format) {
+             return nb::str(numpy_copy(x).attr("__format__")(format));
+           })
+      .def("__str__", [](const Array& x) { return nb::str(numpy_copy(x)); })
+      .def("__repr__", describe)
+      .def("__reduce__", [](const Array& x) -> nb::object {
+        return nb::make_tuple(nb::module_::import_("plait._core").attr("asarray"),
+                              nb::make_tuple(numpy_copy(x), NamedDType{x.dtype()}));
+      });
+}
+
+}  // namespace
+
+void bind_array(nb::module_& module, nb::class_<Array>& array) {
+  bind_dtype(module);
+  array
+      .def_prop_ro(
+          "shape",
+          [](const Array& x) {
+            return nb::borrow<nb::typed<nb::tuple, int, nb::ellipsis>>(tuple_of(x.shape()));
+          },
+          "The length of each axis.")
+      .def_prop_ro("ndim", &Array::rank, "The number of axes.")
+      .def_prop_ro("size", &Array::size, "The number of elements.")
+      .def_prop_ro(
+          "dtype", [](const Array& x) { return NamedDType{x.dtype()}; }, "The elements' type.")
+      .def_prop_ro("read_only", &Array::read_only,
+                   "Whether writes are refused, as for a read-only import or a broadcast.")
+      .def_prop_ro("T", transpose, "A view with the axes in reverse order.")
+      .def_prop_ro(
+          "mT", [](const Array& x) { return swapaxes(x, -1, -2); },
+          "A view with the last two axes swapped.");
+  bind_signs(array);
+  bind_indexing(array);
+  bind_values(array);
+}
+
+}  // namespace plait::python

@@ -1,0 +1,42 @@
+#pragma once
+
+// The parts of the module `plait._core`, and what they need of each other.
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "plait/plait.h"
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+void bind_array(nb::module_& module, nb::class_<Array>& array);
+void bind_engine(nb::module_& module);
+void bind_functions(nb::module_& module, nb::class_<Array>& array);
+void bind_sharing(nb::module_& module, nb::class_<Array>& array);
+
+/// Imports a DLPack capsule, or an object that has `__dlpack__`. With `writable`, another
+/// library's legacy tensor is taken to be so.
+[[nodiscard]] Array import_from(nb::handle source, ImportOptions options, bool writable = false);
+
+/// A reference to a Python object that may be copied and dropped on any thread.
+using SharedObject = std::shared_ptr<PyObject>;
+[[nodiscard]] SharedObject share(nb::object object);
+
+/// A Python exception as the cause of a failed operation.
+class Raised : public Error {
+ public:
+  Raised(const std::string& message, SharedObject take) : Error(message), take_(std::move(take)) {}
+
+  /// The exception for a wait to raise. Needs the GIL.
+  [[nodiscard]] nb::object take() const { return nb::handle(take_.get())(); }
+
+ private:
+  SharedObject take_;
+};
+
+}  // namespace plait::python

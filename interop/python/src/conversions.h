@@ -1,0 +1,104 @@
+#pragma once
+
+// Python values as Plait's. A value that does not fit raises a Python exception that says why.
+
+#include <nanobind/nanobind.h>
+
+#include <concepts>
+#include <optional>
+#include <vector>
+
+#include "plait/ops.h"
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+/// What Python knows as `DType`.
+struct NamedDType {
+  DType value;
+};
+
+/// A parameter that takes any object. Its subclasses give their names to the type stubs and
+/// convert on demand, which, unlike a type caster, can say what was wrong.
+struct Argument {
+  nb::handle object;
+};
+
+struct ShapeLike : Argument {
+  static constexpr auto name = nb::detail::const_name("int | collections.abc.Sequence[int]");
+  operator Shape() const;
+};
+
+struct AxesLike : Argument {
+  static constexpr auto name = ShapeLike::name;
+  operator Axes() const;
+};
+
+struct DTypeLike : Argument {
+  static constexpr auto name = nb::detail::const_name("DType | DTypeLike");
+  operator DType() const;
+  [[nodiscard]] std::optional<DType> if_given() const;
+  [[nodiscard]] DType value_or(DType usual) const { return if_given().value_or(usual); }
+};
+
+struct NumberLike : Argument {
+  static constexpr auto name = nb::detail::const_name("float");
+  operator Scalar() const;
+};
+
+struct ArrayLike : Argument {
+  static constexpr auto name = nb::detail::const_name("Array | ArrayLike");
+  /// The array that it is, or else a copy of its values.
+  operator Array() const;
+};
+
+/// An operator's input: an array, or a Python number, which has no width of its own.
+class Operand {
+ public:
+  explicit Operand(nb::handle object);
+  Operand(const Operand&) = delete;
+  Operand& operator=(const Operand&) = delete;
+  ~Operand() = default;
+
+  operator ArrayOrScalar() const noexcept { return value_; }
+
+ private:
+  std::optional<Array> copy_;
+  ArrayOrScalar value_ = false;
+};
+
+/// Null unless the object is an `Array`.
+[[nodiscard]] const Array* array_in(nb::handle object) noexcept;
+
+/// Whether an operator should try the object, rather than leave the operation to it.
+[[nodiscard]] bool is_operand(nb::handle object);
+
+/// A new array with the values of a number, a nested sequence or another library's array.
+[[nodiscard]] Array copy_of(nb::handle object, std::optional<DType> dtype = {});
+
+/// What stands between the brackets of `x[...]`.
+[[nodiscard]] std::vector<Index> indices_from(nb::handle key);
+
+[[nodiscard]] nb::tuple tuple_of(const Shape& shape);
+
+/// Raises `TypeError` for bfloat16, which NumPy lacks.
+[[nodiscard]] nb::object numpy_dtype(DType dtype);
+
+/// Waits for pending writes, and returns a NumPy array of the values; float32 for bfloat16.
+[[nodiscard]] nb::object numpy_copy(const Array& array);
+
+/// Imported on first use.
+[[nodiscard]] nb::handle numpy();
+
+}  // namespace plait::python
+
+template <std::derived_from<plait::python::Argument> T>
+struct nanobind::detail::type_caster<T> {
+  NB_TYPE_CASTER(T, T::name)
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value.object = source;
+    return true;
+  }
+};

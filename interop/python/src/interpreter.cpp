@@ -1,0 +1,172 @@
+#include "interpreter.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <new>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "plait/engine/extension.h"
+
+namespace plait::python {
+namespace {
+
+struct ThisThread {
+  int visits = 0;
+  bool interrupted = false;
+};
+constinit thread_local ThisThread this_thread;
+constinit std::atomic<unsigned long> main_thread = 0;
+
+// Asking whether the interpreter is alive before using it would be a race. So the engine's threads
+// count themselves in, and the exit shuts the door and waits for those inside.
+constinit std::atomic<int> visitors = 0;
+constinit std::atomic<bool> exiting = false;
+
+void leave() noexcept {
+  --this_thread.visits;
+  --visitors;
+}
+
+[[nodiscard]] bool enter() noexcept {
+  ++this_thread.visits;
+  ++visitors;
+  if (!exiting) return true;
+  leave();
+  return false;
+}
+
+// PyGILState_Check says yes to every thread once the interpreter has gone.
+bool holds_gil() noexcept {
+  const PyThreadState* holder = _PyThreadState_UncheckedGet();
+  return holder != nullptr && holder == PyGILState_GetThisThreadState();
+}
+
+bool on_main_thread() noexcept { return PyThread_get_thread_ident() == main_thread; }
+
+void* release() noexcept { return holds_gil() ? PyEval_SaveThread() : nullptr; }
+
+void resume(void* token) noexcept {
+  if (token == nullptr) return;
+  may_take_gil([token] { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); });
+  if (this_thread.visits == 0 && std::exchange(this_thread.interrupted, false)) {
+    PyErr_SetInterrupt();
+  }
+}
+
+void poll(void* token) {
+  if (this_thread.visits != 0) require_interpreter("wait");  // Else the exit would wait for it.
+  if (!on_main_thread()) return;
+  resume(token);
+  dispose_pending();
+  const bool raised = PyErr_CheckSignals() != 0;
+  PyEval_SaveThread();
+  if (raised) throw Interrupted();
+}
+
+struct Disposal {
+  void (*dispose)(void*);
+  void* object;
+  Disposal* next;
+};
+constinit std::atomic<Disposal*> disposals = nullptr;
+constinit std::atomic<bool> disposal_scheduled = false;
+
+// A deleter may run Python code, which must not see an exception that is on its way.
+void dispose_now(void (*dispose)(void*), void* object) noexcept {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  may_take_gil([&] { dispose(object); });
+  PyErr_Restore(type, value, traceback);
+}
+
+void schedule_disposal() noexcept {
+  const auto run = [](void*) {
+    disposal_scheduled = false;
+    dispose_pending();
+    return 0;
+  };
+  if (!enter()) return;
+  if (!disposal_scheduled.exchange(true) && Py_AddPendingCall(run, nullptr) != 0) {
+    disposal_scheduled = false;
+  }
+  leave();
+}
+
+}  // namespace
+
+void attach_interpreter(unsigned long main) noexcept {
+  static constexpr detail::Interpreter interpreter = {release, resume, poll};
+  main_thread = main;
+  detail::set_interpreter(&interpreter);
+}
+
+Unlocked::Unlocked() noexcept : token_(release()) {}
+Unlocked::~Unlocked() { resume(token_); }
+
+Locked::Locked() {
+  if (!enter()) require_interpreter("body");
+  state_ = PyGILState_Ensure();
+}
+
+Locked::~Locked() {
+  PyGILState_Release(state_);
+  leave();
+}
+
+void require_interpreter(const char* caller) {
+  if (exiting) throw Error(std::string(caller) + ": the Python interpreter is exiting");
+}
+
+// Raising it at once would only fail the next body that this push runs.
+void repeat_interrupt() noexcept { this_thread.interrupted = on_main_thread(); }
+
+void dispose_with_gil(void (*dispose)(void*), void* object) noexcept {
+  if (holds_gil()) return dispose_now(dispose, object);
+  auto* disposal = new (std::nothrow) Disposal{dispose, object, disposals.load()};
+  if (disposal == nullptr) return;
+  while (!disposals.compare_exchange_weak(disposal->next, disposal)) {
+  }
+  schedule_disposal();
+}
+
+// One at a time, since a deleter may let another thread in, whose wait must find the rest. Only
+// the holder of the GIL takes from the list.
+void dispose_pending() noexcept {
+  while (Disposal* first = disposals.load()) {
+    if (!disposals.compare_exchange_weak(first, first->next)) continue;
+    dispose_now(first->dispose, first->object);
+    delete first;
+  }
+}
+
+void before_exit() noexcept {
+  detail::drain_at_exit();
+  exiting = true;
+  {
+    const Unlocked unlocked;
+    while (visitors > this_thread.visits) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  dispose_pending();
+}
+
+void before_fork() noexcept { detail::begin_fork(); }
+
+void after_fork(bool child) noexcept {
+  detail::end_fork();
+  if (!child) return;
+  main_thread = PyThread_get_thread_ident();
+  visitors = this_thread.visits;
+  disposal_scheduled = false;
+}
+
+void sleep_forever() noexcept {
+  for (;;) pause();
+}
+
+}  // namespace plait::python

@@ -1,0 +1,71 @@
+#pragma once
+
+// How the engine's threads live with the interpreter: its lock, its signals, `fork` and its exit.
+
+#include <Python.h>
+#include <cxxabi.h>
+
+namespace plait::python {
+
+/// Has the engine release the GIL whenever it helps or sleeps, and answer signals meanwhile.
+void attach_interpreter(unsigned long main_thread) noexcept;
+
+/// Thrown when a signal handler has raised, and Python's error indicator is set.
+struct Interrupted {};
+
+/// Releases the GIL for a scope.
+class Unlocked {
+ public:
+  Unlocked() noexcept;
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked();
+
+ private:
+  void* token_;
+};
+
+/// Holds the GIL while a body runs, on any thread. Throws `Error` once the interpreter is exiting.
+class Locked {
+ public:
+  Locked();
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked();
+
+ private:
+  PyGILState_STATE state_;
+};
+
+/// Throws `Error`, starting with `caller`, if it is too late for a Python body to run.
+void require_interpreter(const char* caller);
+
+/// Ctrl-C has landed in a body. If this thread ran it inside a push, that push is interrupted too.
+void repeat_interrupt() noexcept;
+
+/// Calls `dispose(object)` with the GIL: now if this thread has it, and otherwise soon, on a Python
+/// thread. Never waits. After the interpreter has begun to exit, it may leak the object instead.
+void dispose_with_gil(void (*dispose)(void*), void* object) noexcept;
+
+/// Does what `dispose_with_gil` has put off. Needs the GIL.
+void dispose_pending() noexcept;
+
+/// For `atexit` and `os.register_at_fork`.
+void before_exit() noexcept;
+void before_fork() noexcept;
+void after_fork(bool child) noexcept;
+
+[[noreturn]] void sleep_forever() noexcept;
+
+/// Returns `call()`, which may take the GIL. Before 3.14, Python unwinds a daemon thread that does
+/// so during exit, which would abort the process in the frames above.
+template <class F>
+auto may_take_gil(const F& call) {
+  try {
+    return call();
+  } catch (const abi::__forced_unwind&) {
+    sleep_forever();
+  }
+}
+
+}  // namespace plait::python

@@ -1,0 +1,105 @@
+// The module's start, and C++ exceptions as Python's.
+
+#include <nanobind/nanobind.h>
+
+#include <exception>
+#include <new>
+#include <string>
+
+#include "bindings.h"
+#include "interpreter.h"
+#include "plait/c_api.h"
+
+namespace plait::python {
+namespace {
+
+constinit PyObject* error_type = nullptr;
+
+template <class Kind>
+bool is(const std::exception& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+PyObject* natural_type(const std::exception& error) {
+  if (is<IndexError>(error)) return PyExc_IndexError;
+  if (is<ValueError>(error)) return PyExc_ValueError;
+  if (is<TypeError>(error)) return PyExc_TypeError;
+  if (is<BufferError>(error)) return PyExc_BufferError;
+  if (is<FileError>(error)) return PyExc_OSError;
+  if (is<MemoryError>(error) || is<std::bad_alloc>(error)) return PyExc_MemoryError;
+  return error_type;
+}
+
+// A message may quote a file's name or contents, which need not be UTF-8.
+void set_error(PyObject* type, const std::string& message) {
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  if (text.is_valid()) PyErr_SetObject(type, text.ptr());
+}
+
+// The message leaves out the push site, which is in Plait's own source.
+void raise_failure(const OpError& failure) {
+  try {
+    std::rethrow_exception(failure.cause());
+  } catch (const Raised& raised) {
+    const nb::object exception = raised.take();
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (const std::exception& cause) {
+    std::string message = "operation '" + failure.operation() + "' failed: " + cause.what();
+    if (failure.others() != 0) {
+      message += " (and " + std::to_string(failure.others()) + " more failed)";
+    }
+    set_error(natural_type(cause), message);
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Interrupted&) {
+    return;
+  } catch (const OpError& failure) {
+    raise_failure(failure);
+  } catch (const Error& error) {
+    set_error(natural_type(error), error.what());
+  }
+}
+
+void bind_process(nb::module_& module) {
+  const nb::object main_thread = nb::module_::import_("threading").attr("main_thread")();
+  attach_interpreter(nb::cast<unsigned long>(main_thread.attr("ident")));
+  module.def("_before_exit", [] { before_exit(); });
+  module.def("_before_fork", [] { before_fork(); });
+  module.def("_after_fork", [](bool child) { after_fork(child); });
+}
+
+}  // namespace
+
+SharedObject share(nb::object object) {
+  return {object.release().ptr(), [](PyObject* shared) {
+            dispose_with_gil([](void* last) { Py_DecRef(static_cast<PyObject*>(last)); }, shared);
+          }};
+}
+
+}  // namespace plait::python
+
+NB_MODULE(_core, module) {
+  using namespace plait::python;
+  nb::set_leak_warnings(false);  // What the engine holds at exit is left on purpose.
+  error_type = PyErr_NewExceptionWithDoc(
+      "plait._core.Error", "Misuse of the engine, or a failure with no more natural type.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(error_type);
+  module.attr("_version") = plait_version();
+  nb::register_exception_translator(translate);
+
+  nb::class_<plait::Array> array(
+      module, "Array", nb::is_final(),
+      "A strided view of memory that the engine orders. Operators return at once; whatever needs "
+      "the values waits for them, and raises their failure.");
+  bind_array(module, array);
+  bind_functions(module, array);
+  bind_sharing(module, array);
+  bind_engine(module);
+  bind_process(module);
+}

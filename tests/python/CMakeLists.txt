@@ -1,0 +1,36 @@
+# One test for each file, so that they run side by side.
+
+set(peers ${PROJECT_SOURCE_DIR}/build/deps)
+set(environment
+  PYTHONPATH=${PROJECT_BINARY_DIR}/python
+  PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/cache
+  HYPOTHESIS_STORAGE_DIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/hypothesis
+  PLAIT_MXNET_PYTHON=${peers}/mxnet/bin/python)
+
+# A test that needs the environment PEER, from `./dev peers`, is skipped without it, unless
+# PLAIT_REQUIRE_PEERS is set.
+function(plait_add_python_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PYTHON;PEER" "")
+  if(NOT arg_PYTHON)
+    set(arg_PYTHON ${Python_EXECUTABLE})
+  endif()
+  set(command ${arg_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  if(arg_PEER)
+    list(PREPEND command sh -c [[test -e "$0" -o -n "$PLAIT_REQUIRE_PEERS" && exec "$@" || exit 77]]
+         ${peers}/${arg_PEER}/ready)
+  endif()
+  add_test(NAME Python.${name} COMMAND ${command})
+  set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300
+                       SKIP_RETURN_CODE 77)
+endfunction()
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+foreach(name arrays docs engine mx process programs sharing)
+  plait_add_python_test(${name})
+endforeach()
+plait_add_python_test(frameworks PEER frameworks PYTHON ${peers}/frameworks/bin/python)
+plait_add_python_test(mxnet PEER mxnet)
+
+add_test(NAME Python.AWheelFromTheSdistRunsTheTracker
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package.sh wheel ${Python_EXECUTABLE})
+set_tests_properties(Python.AWheelFromTheSdistRunsTheTracker PROPERTIES TIMEOUT 1200 COST 100)

@@ -1,0 +1,22 @@
+"""Holds operations back, so that a test decides the order without sleeping."""
+
+import queue
+from contextlib import contextmanager
+
+import plait
+
+
+def hold(*targets):
+    """Later work on the targets waits until the returned completion is called."""
+    started = queue.SimpleQueue()
+    plait.push_async(lambda done: started.put(done), writes=targets, name="hold")
+    return started.get()
+
+
+@contextmanager
+def held(*targets):
+    release = hold(*targets)
+    try:
+        yield
+    finally:
+        release()

@@ -1,0 +1,263 @@
+"""The binding of arrays and operators. tests/ops checks the kernels, and test_programs.py both."""
+
+import copy
+import inspect
+import operator
+import pickle
+
+import numpy as np
+import plait
+import pytest
+
+A = np.array([[3, 1, 2], [6, 5, 4]])
+SIGNS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq ne"
+
+
+def assert_same(x, expected):
+    assert isinstance(x, plait.Array)
+    np.testing.assert_array_equal(x.numpy(), expected, strict=True)
+
+
+def greedy(scores, threshold):
+    rows, cols = [-1] * scores.shape[0], [-1] * scores.shape[1]
+    for cell in np.argsort(-scores, axis=None, kind="stable"):
+        i, j = divmod(int(cell), scores.shape[1])
+        if scores[i, j] > threshold and rows[i] < 0 and cols[j] < 0:
+            rows[i], cols[j] = j, i
+    return rows, cols
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((10, 100), "float32"), ((10, 10), "float64"), ((7, 13), "float16"), ((3, 1), "bfloat16")],
+)
+def test_ten_thousand_matchings_are_right_and_hold_no_memory(shape, dtype):
+    rng, samples = plait.Rng(7), []
+    before = plait.memory_stats().live_bytes
+    for i in range(10_000):
+        scores = rng.uniform(shape, dtype=dtype)
+        matching = plait.bipartite_matching(scores, 1e-12)
+        if i % 1000 == 999:
+            samples.append((scores, matching))
+    for scores, (rows, cols) in samples:
+        assert (rows.tolist(), cols.tolist()) == greedy(scores.numpy(), 1e-12)
+    plait.wait_all()
+    assert plait.memory_stats().live_bytes - before < 100_000
+
+
+def test_swapping_slicing_and_indexing_stay_inside_the_buffer():
+    values = np.arange(2 * 30 * 31).reshape(2, 30, 31, 1, 1)
+    x = plait.asarray(values).swapaxes(1, 2)
+    assert x[1:-1].shape == (0, 31, 30, 1, 1)
+    assert_same(x[[0, -1]], values.swapaxes(1, 2))
+    assert plait.asarray([]).shape == (0,)
+    for index in 2, -3:
+        with pytest.raises(IndexError):
+            x[[index]].numpy()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        True,
+        3,
+        2.5,
+        1j,
+        [],
+        [[1, 2.0]],
+        range(3),
+        2**63,
+        np.float16(2),
+        A.T,
+        A[:, ::-2],
+        A.astype(">i2"),
+    ],
+    ids=repr,
+)
+def test_asarray_takes_what_numpy_does(source):
+    expected = np.asarray(source)
+    assert_same(plait.asarray(source), expected.astype(expected.dtype.newbyteorder("=")))
+
+
+def test_asarray_shares_only_an_array_unless_told_otherwise():
+    values, x = np.zeros(1), plait.zeros(1)
+    arrays = [plait.asarray(source, copy=c) for source in (values, x) for c in (None, True, False)]
+    values[0] = x[0] = 1
+    assert [int(array) for array in arrays] == [0, 0, 1, 1, 0, 1]
+    assert np.asarray(x, copy=False).base is not None and np.asarray(x).base is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "zeros((2, 0))",
+        "ones(3, dtype=xp.uint8)",
+        "full((2,), 7)",
+        "full((), np.float32(0.5), dtype='float16')",
+        "zeros_like(a) + xp.ones_like(a, dtype=xp.float32) + xp.full_like(a, 2)",
+        "empty_like(a)[:0] + xp.empty((0, 3))",
+        "arange(3)",
+        "arange(1, 2, 0.25)",
+        "linspace(0, 1, 4, endpoint=False)",
+        "eye(2, 3, k=1, dtype=int)",
+        "astype(a, xp.bool)",
+        "reshape(a, (3, -1)).reshape(1, 6).reshape([6])",
+        "permute_dims(a, (1, 0)).T.mT",
+        "transpose(a) + xp.matrix_transpose(a) + xp.swapaxes(a, 0, 1)",
+        "broadcast_to(a, (2, 2, 3))",
+        "squeeze(xp.expand_dims(a, axis=1), axis=1)",
+        "flip(a, axis=-1)",
+        "concat([a, a], axis=None)",
+        "stack((a, a), axis=2)",
+        "take(a, xp.asarray([2, 0]), axis=1)",
+        "matmul(a, a.T) @ a",
+        "cumulative_sum(a, axis=1, include_initial=True)",
+        "sort(a) + xp.argsort(a, axis=0)",
+        "sum(a, axis=(0, 1), keepdims=True) + a.mean(0) + a.argmax()",
+        "where(a > 2, a, 0.5)",
+        "clip(a, 2, 4)",
+        "clip(a, max=4) + xp.clip(a, min=2)",
+        "add(a, [1, 2, 3], out=a)",
+        "copy(a)[None, ..., np.int64(-1)]",
+        "copy(a)[a > 2]",
+        "copy(a)[[], 10**30 :]",
+        "copy(a)[np.array([1]), True]",
+        "ones(2, 'float32') * np.float64(2)",
+        "ones(2, 'int8') + 2",
+    ],
+)
+def test_a_call_gives_what_numpy_gives(call):
+    results = [
+        eval(f"xp.{call}", {"xp": xp, "np": np, "a": xp.asarray(A.copy())}) for xp in (plait, np)
+    ]
+    assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    "name",
+    SIGNS.split(),
+)
+def test_a_sign_works_from_either_side_and_in_place(name):
+    sign = getattr(operator, name)
+    for other in 2, [1, 2, 3], A[::-1], np.int8(2):
+        assert_same(sign(plait.asarray(A), other), sign(A, other))
+        assert_same(sign(other, plait.asarray(A)), sign(other, A))
+    if in_place := getattr(operator, "i" + name.strip("_"), None):
+        values = A.astype(float if name == "truediv" else int)
+        x = plait.asarray(values)
+        assert in_place(x, 2) is x
+        assert_same(x, in_place(values, 2))
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("x + None", TypeError),
+        ("x + 'a'", TypeError),
+        ("x + 2**64", OverflowError),
+        ("x + plait.ones(2)", ValueError),
+        ("x[2]", IndexError),
+        ("x[10**30]", IndexError),
+        ("x[0.5]", IndexError),
+        ("x['a']", IndexError),
+        ("x[::0]", ValueError),
+        ("x.sum(axis=2)", IndexError),
+        ("x.sum(out=x)", TypeError),
+        ("plait.add(x, x, out=A)", TypeError),
+        ("plait.zeros(-1)", ValueError),
+        ("plait.zeros(1.5)", TypeError),
+        ("plait.zeros((2**40, 2**40))", ValueError),
+        ("plait.zeros(1, 'U3')", TypeError),
+        ("plait.asarray(['a'])", TypeError),
+        ("plait.asarray([[1], [2, 3]])", ValueError),
+        ("plait.asarray([300], plait.uint8)", OverflowError),
+        ("plait.asarray([1], copy=False)", ValueError),
+        ("plait.box_iou(x, x, 'middle')", ValueError),
+        ("bool(x)", ValueError),
+        ("list(x[0, 0])", TypeError),
+        ("hash(x)", TypeError),
+        ("operator.index(x[0, 0] / 2)", TypeError),
+        ("plait.Array()", TypeError),
+    ],
+)
+def test_bad_input_raises_its_natural_error(call, error):
+    with pytest.raises(error):
+        eval(call, globals(), {"x": plait.asarray(A)})
+
+
+def test_an_array_behaves_as_a_python_value():
+    x = plait.asarray(A, plait.int32)
+    assert (x.shape, x.ndim, x.size, len(x), x.read_only) == ((2, 3), 2, 6, 2, False)
+    assert [row.tolist() for row in x] == A.tolist()
+    assert (int(x[0, 0]), float(x[0, 1]), complex(x[0, 2]), "abcd"[x[0, 0]]) == (
+        3,
+        1.0,
+        2 + 0j,
+        "d",
+    )
+    assert repr(x) == "Array([[3, 1, 2],\n       [6, 5, 4]], dtype=int32)"
+    assert repr(x[:0]) == "Array([], shape=(0, 3), dtype=int32)"
+    assert (str(x[0]), f"{x.mean():.2f}", np.sum(x), np.mean(x)) == ("[3 1 2]", "3.50", 21, 3.5)
+    assert (-x + abs(x) + +x + ~x).tolist() == [[-1] * 3] * 2
+    x @= plait.eye(3, dtype="int32") * 2
+    assert x[1].tolist() == [12, 10, 8]
+
+
+def test_a_dtype_equals_its_other_spellings():
+    dtype = plait.ones(1, np.float32).dtype
+    assert dtype == plait.float32 and dtype == "float32" and dtype == np.float32
+    assert dtype != plait.int32 and dtype != "nonsense" and plait.float64 != None  # noqa: E711
+    assert (np.dtype(dtype), str(dtype), repr(dtype)) == (np.float32, "float32", "plait.float32")
+    assert {dtype: 1}[plait.float32] == 1
+    assert plait.result_type(plait.ones(1, "int8"), np.uint8) == plait.int16
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint64", "bfloat16", "complex64"])
+def test_pickling_and_copying_keep_values_and_dtype(dtype):
+    x = plait.asarray(A, dtype).T
+    for twin in pickle.loads(pickle.dumps(x)), copy.deepcopy(x):
+        assert (twin.dtype, twin.tolist()) == (dtype, x.tolist())
+        twin[...] = False
+        assert x[0, 0]
+
+
+def test_npy_files_go_to_and_from_numpy(tmp_path):
+    plait.save(tmp_path / "ours.npy", plait.asarray(A).T)
+    np.save(tmp_path / "theirs.npy", np.load(tmp_path / "ours.npy").T.astype(">i8"))
+    assert_same(plait.load(str(tmp_path / "theirs.npy")), A)
+    with pytest.raises(OSError, match="absent"):
+        plait.load(tmp_path / "absent\udcff.npy")
+
+
+def test_random_values_depend_on_the_seed_alone():
+    def draws(rng):
+        return [rng.uniform(9, 2, 3), rng.normal(9, 100, 0.5), rng.integers(9, -2, 0)]
+
+    rng = plait.Rng(1)
+    first = draws(rng)
+    rng.seed(1)
+    assert [x.tolist() for x in draws(rng)] == [x.tolist() for x in first]
+    for x, (low, high) in zip(first, [(2, 3), (95, 105), (-2, 0)], strict=True):
+        assert low <= x.min() < x.max() < high
+
+
+def test_options_reach_the_operators_that_numpy_lacks():
+    scores = [[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]]
+    results = (
+        *plait.bipartite_matching(scores, 100, ascending=True),
+        *plait.bipartite_matching(scores, 1e-12, topk=1),
+        *plait.topk(A[0], 2, largest=False),
+        plait.sort(A[0], descending=True),
+        plait.box_iou([1, 1, 2, 2], [[1, 0.5, 2, 1]], "center"),
+        plait.box_nms([[0.5, 0, 0, 2, 2], [0.9, 0, 0, 2, 1]], 0.4, coord_start=1, score_index=0)[
+            :, 0
+        ],
+    )
+    expected = [-1, 0, 1], [1, 2], [1, -1, -1], [-1, 0], [1, 2], [1, 2], [3, 2, 1], [0.5], [0.9, -1]
+    assert tuple(x.tolist() for x in results) == expected
+
+
+def test_every_public_function_and_class_says_what_it_does():
+    for name, value in vars(plait).items():
+        if callable(value) and not name.startswith("_"):
+            assert inspect.getdoc(value).removeprefix(f"{name}(").endswith("."), name

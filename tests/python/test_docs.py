@@ -1,0 +1,48 @@
+"""Runs every ```python block of the README and the docs, and the tracker."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TRACKER = ROOT / "examples/track.py"
+
+
+def examples():
+    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]):
+        text = page.read_text()
+        for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+            line = text.count("\n", 0, block.start(1))
+            yield pytest.param(page, "\n" * line + block[1], id=f"{page.name}:{line}")
+
+
+@pytest.mark.parametrize(("page", "code"), list(examples()))
+def test_an_example_runs(page, code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code, page, "exec"), {"__name__": "__main__"})
+
+
+def test_the_manual_names_every_public_function():
+    import plait
+
+    words = set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text()))
+    assert {name for name in vars(plait) if not name.startswith("_")} - words == set()
+
+
+def test_the_tracker_links_the_boxes_of_a_file(tmp_path, capsys):
+    np.save(
+        tmp_path / "boxes.npy",
+        [[1, 0, 0, 9, 9], [2, 1, 0, 9, 9], [2, 50, 0, 59, 9], [4, 1, 0, 9, 9]],
+    )
+    runpy.run_path(str(TRACKER))["main"](str(tmp_path / "boxes.npy"))
+    assert capsys.readouterr().out == "frames=4 detections=4 matches=1 tracks=3 longest=2\n"
+
+
+def test_the_tracker_names_a_missing_file():
+    result = subprocess.run([sys.executable, TRACKER, "absent.npy"], capture_output=True, text=True)
+    assert (result.returncode, "absent.npy" in result.stderr) == (1, True)

@@ -1,0 +1,222 @@
+"""Python functions as operations."""
+
+import functools
+import gc
+import json
+import queue
+import threading
+import traceback
+import weakref
+
+import numpy as np
+import plait
+import pytest
+from gates import held, hold
+
+
+def test_writers_run_in_push_order_and_readers_between_them():
+    var, log = plait.Var("log"), []
+    for i in range(3000):
+        lists = {"reads": [var]} if i % 2 else {"writes": [var]}
+        plait.push(lambda i=i: log.append(i), **lists)
+    assert plait.wait(var)
+    assert (log, repr(var)) == (list(range(3000)), "Var('log')")
+
+
+def test_a_body_sees_views_of_what_it_declared():
+    x, y = plait.arange(6).reshape(2, 3), plait.empty((2, 3), plait.int64)
+
+    def body(context):
+        assert (context.name, context.view(x).flags.writeable) == ("body", False)
+        context.view(y)[...] = context.view(x[:, ::-1]) * 10
+
+    plait.push(body, reads=[x], overwrites=[y])
+    assert y.tolist() == [[20, 10, 0], [50, 40, 30]]
+
+
+def test_a_view_needs_a_declaration_and_a_running_body():
+    x, kept = plait.ones(2), []
+    plait.push(lambda context: context.view(x))
+    with pytest.raises(plait.Error, match="did not declare"):
+        plait.wait_all()
+    y = plait.full(1000, 7)
+    plait.push(lambda context, y=y: kept.extend([context, context.view(y)]), reads=[y])
+    del y
+    plait.wait_all()
+    plait.wait(plait.full(1000, -1))
+    with pytest.raises(plait.Error, match="ended when its body returned"):
+        kept[0].view(x)
+    assert kept[1].sum() == 7000
+
+
+def test_any_callable_is_a_body():
+    log, event = [], threading.Event()
+
+    class Step:
+        def __call__(self, context):
+            log.append(context.name)
+
+    var = plait.Var()
+    for body in Step(), functools.partial(log.append, 1), event.set, log.reverse:
+        plait.push(body, writes=[var])
+    plait.wait(var)
+    assert (log, event.is_set()) == ([1, "Step"], True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"fn": 3}, TypeError, "plain function"),
+        ({"fn": lambda a, b: None}, TypeError, "requires more"),
+        ({"fn": print, "reads": [np.ones(1)]}, TypeError, "not ndarray"),
+        ({"fn": print, "writes": plait.ones(2)}, TypeError, r"writes=\[x\]"),
+        ({"fn": print, "lane": "fast"}, ValueError, "not 'fast'"),
+    ],
+)
+def test_a_bad_push_is_refused_at_the_call(arguments, error, message):
+    with pytest.raises(error, match=message):
+        plait.push(**arguments)
+
+
+def test_commuting_bodies_pass_one_that_is_held():
+    total, gate, log, ran = plait.Var(), plait.Var(), [], threading.Event()
+    with held(gate):
+        plait.push(lambda: log.append(1), reads=[gate], commutes=[total])
+        plait.push(lambda: (log.append(2), ran.set()), commutes=[total], priority=1)
+        ran.wait()
+    plait.wait(total)
+    assert log == [2, 1]
+
+
+def test_a_timed_wait_gives_up_and_explain_says_why():
+    var = plait.Var("v")
+    with held(var):
+        assert not plait.wait(var, timeout=0.01)
+        assert '"hold"' in plait.explain(var)
+    assert plait.wait(var, timeout=100)
+
+
+def test_only_the_blocking_lane_may_wait():
+    x, seen = plait.ones(2), []
+    plait.push(lambda: seen.append(x.tolist()), lane="blocking")
+    plait.push(x.tolist)
+    with pytest.raises(plait.Error, match="cannot wait inside"):
+        plait.wait_all()
+    assert seen == [[1, 1]]
+
+
+def test_a_wait_lets_other_threads_run():
+    var = plait.Var()
+    releaser = threading.Timer(0.01, hold(var))
+    releaser.start()
+    assert plait.wait(var)
+
+
+def test_a_wait_returns_after_the_closure_is_gone_even_if_it_was_skipped():
+    var = plait.Var()
+    with held(var):
+        bodies = [lambda: 1 / 0, lambda: None]
+        alive = weakref.ref(bodies[1])
+        while bodies:
+            plait.push(bodies.pop(0), writes=[var])
+    with pytest.raises(ZeroDivisionError):
+        plait.wait(var)
+    assert alive() is None
+
+
+class JamError(OSError):
+    def __init__(self, *, tray):
+        super().__init__(5, f"tray {tray}")
+        self.tray = tray
+
+
+def test_a_failure_is_the_bodys_own_exception_until_it_is_healed():
+    x, error = plait.ones(2), JamError(tray=2)
+
+    def print_page():
+        raise error
+
+    plait.push(print_page, writes=[x], name="page 1")
+    y = x + 1
+    for attempt, wait in enumerate([y.numpy, x.numpy, lambda: plait.wait(x)]):
+        with pytest.raises(JamError) as caught:
+            wait()
+        text = "".join(traceback.format_exception(caught.value))
+        assert "in print_page\n    raise error" in text
+        assert (caught.value is error, caught.value.tray, caught.value.errno) == (
+            attempt == 0,
+            2,
+            5,
+        )
+        [note] = caught.value.__notes__
+        assert note.startswith(f"in operation 'page 1', pushed at {__file__}:")
+    plait.clear_failure(x)
+    y[...] = 4
+    assert (x + y).tolist() == [5, 5]
+
+
+def test_a_failed_array_is_freed_although_its_traceback_leads_to_it():
+    def fail():
+        x = plait.ones(2**17)
+        plait.push(lambda: x.size / 0, writes=[x])
+        for _ in range(2):
+            with pytest.raises(ZeroDivisionError):
+                plait.wait(x)
+
+    gc.collect()
+    plait.wait_all()
+    before = plait.memory_stats().live_bytes
+    fail()
+    gc.collect()
+    plait.wait_all()
+    assert plait.memory_stats().live_bytes == before
+
+
+def test_an_operators_failure_has_its_natural_type_and_names_it():
+    with pytest.raises(IndexError, match=r"operation 'take' failed: .*index 3 is out of range"):
+        plait.take(plait.arange(3), [3]).numpy()
+    with pytest.raises(MemoryError, match=r"operation '.*' failed"):
+        plait.wait(plait.ones(2**50))
+    plait.asarray([2]) ** -1, plait.arange(3)[[5]]
+    with pytest.raises(ValueError, match=r"'pow' failed.*and 1 more"):
+        plait.wait_all()
+
+
+def test_an_async_operation_ends_when_another_thread_says_so():
+    x, requests = plait.zeros(2), queue.SimpleQueue()
+    plait.push_async(lambda context, done: requests.put((context.view(x), done)), writes=[x])
+    y = x + 1
+    view, done = requests.get()
+    assert not plait.wait(y, timeout=0)
+    view[:] = 4
+    done()
+    done.fail(KeyError("too late to count"))
+    assert y.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        (lambda done: done.fail(KeyError("k")), KeyError),
+        (lambda done: done.fail("no exception"), TypeError),
+        (lambda done: None, plait.Error),
+        (lambda done: 1 / 0, ZeroDivisionError),
+        (lambda done: (done(), 1 / 0), ZeroDivisionError),
+    ],
+)
+def test_an_async_operation_that_goes_wrong_still_ends(body, error):
+    var = plait.Var()
+    plait.push_async(body, writes=[var], name="send")
+    with pytest.raises(error, match="'send'"):
+        plait.wait(var)
+
+
+def test_a_trace_holds_the_blocks_operations(tmp_path):
+    with plait.trace(tmp_path / "trace.json"):
+        x = plait.ones(3) + 1
+        plait.push(lambda: None, reads=[x], name='say "hi"')
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {"add", 'say "hi"'} <= {event["name"] for event in events}
+    with pytest.raises(KeyError), plait.trace(tmp_path / "failed.txt"):
+        raise KeyError
+    assert (tmp_path / "failed.txt").exists()

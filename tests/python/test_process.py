@@ -1,0 +1,48 @@
+"""Exit, fork and signals, each in many processes. PLAIT_TEST_REPEAT multiplies the runs."""
+
+import pytest
+from process_cases import run_case
+
+
+@pytest.mark.parametrize(
+    ("case", "runs"),
+    [
+        ("exit_with_work_queued", 20),
+        ("exit_with_exports_and_globals", 20),
+        ("last_owner_while_python_is_busy", 10),
+        ("fork_with_work_queued", 10),
+        ("fork_while_threads_push", 5),
+        ("fork_from_a_body", 5),
+        ("multiprocessing_pools", 1),
+        ("ctrl_c_ends_every_wait", 1),
+    ],
+)
+def test_the_process_ends_cleanly(case, runs):
+    assert run_case(case, runs) == ""
+
+
+@pytest.mark.parametrize(
+    "settings", [{"PLAIT_THREADS": "1"}, {"PLAIT_SCHEDULE": "serial"}], ids=str
+)
+def test_queued_work_finishes_at_exit_on_one_thread(settings):
+    assert run_case("exit_with_work_queued", 5, **settings) == ""
+
+
+def test_daemon_threads_neither_abort_nor_hold_up_the_exit():
+    run_case("exit_while_daemon_threads_use_it", 10)
+
+
+def test_a_throttled_push_frees_imports_as_it_goes():
+    assert run_case("last_owner_while_throttled", 3, PLAIT_MEMORY_LIMIT=str(2**24)) == ""
+
+
+def test_exit_names_a_completion_that_never_fired():
+    assert '"never" failed' in run_case("exit_with_an_open_completion", 10)
+
+
+def test_exit_prints_a_failure_that_nobody_waited_for():
+    assert '"divide" failed: ZeroDivisionError' in run_case("exit_with_an_unreported_failure", 5)
+
+
+def test_ctrl_c_is_not_swallowed_by_a_body():
+    run_case("ctrl_c_in_a_body_reaches_the_push_that_ran_it", 1, PLAIT_SCHEDULE="serial")
