@@ -48,6 +48,12 @@ if(STARPU_FOUND)
   plait_add_benchmark(starpu engine/runtimes/starpu.cpp PkgConfig::STARPU)
 endif()
 
+file(GLOB mxnet_folder ${PROJECT_SOURCE_DIR}/build/deps/mxnet/lib/python3.11/site-packages/mxnet)
+if(mxnet_folder)
+  plait_add_benchmark(mxnet engine/runtimes/mxnet.cpp ${mxnet_folder}/libmxnet.so)
+  target_include_directories(bench_mxnet SYSTEM PRIVATE ${mxnet_folder}/include)
+endif()
+
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(OpenMP_FOUND)
   string(TOLOWER ${CMAKE_CXX_COMPILER_ID} compiler)

@@ -1,5 +1,6 @@
 """What is compared with what, and the targets: the rows of the report."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,19 +44,23 @@ STARPU_WINDOW = (
     ("STARPU_LIMIT_MIN_SUBMITTED_TASKS", "1000"),
     ("STARPU_LIMIT_MAX_SUBMITTED_TASKS", "2000"),
 )
+MXNET_WORKERS = (("MXNET_CPU_WORKER_NTHREADS", str(len(os.sched_getaffinity(0)))),)
 DYNAMIC_PEERS = [
     *TASKFLOW,
     *openmp("GCC OpenMP", "bench_openmp_gnu"),
     *openmp("LLVM OpenMP", "bench_openmp_clang"),
     *configurations("StarPU", "bench_starpu", "default", "spare-core"),
     Contender("StarPU", "bench_starpu", "throttled", environment=STARPU_WINDOW),
+    Contender("MXNet", "bench_mxnet"),
+    Contender("MXNet", "bench_mxnet", "all cores", environment=MXNET_WORKERS),
 ]
 GRAPH_PEERS = [*TASKFLOW, *configurations("oneTBB", "bench_tbb_flow", "default", "lightweight")]
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
 
 OPERATORS = Contender("Plait", "bench_operators")
 BENCH = Path(__file__).resolve().parent
-PEERS_PYTHON = str(BENCH.parent / "build/deps/peers/bin/python")
+BUILD = BENCH.parent / "build"
+PEERS_PYTHON = str(BUILD / "deps/frameworks/bin/python")
 PEERS_SCRIPT = str(BENCH / "operators/peers.py")
 NUMPY = Contender("NumPy", PEERS_PYTHON, arguments=(PEERS_SCRIPT, "numpy"))
 TORCH = [
@@ -63,6 +68,18 @@ TORCH = [
     for name, environment in (("default", ()), ("one thread", (("OMP_NUM_THREADS", "1"),)))
 ]
 KERNELS = ("add", "exp", "sum", "row_sums", "column_sums", "transposed_copy", "uniform", "sort")
+
+CALLS = str(BENCH / "calls.py")
+NUMPY_CALLS = [Contender("NumPy", PEERS_PYTHON, arguments=(CALLS, "numpy"))]
+TORCH_CALLS = [Contender("PyTorch", PEERS_PYTHON, arguments=(CALLS, "torch"))]
+MXNET_CALLS = [
+    Contender("MXNet", str(BUILD / "deps/mxnet/bin/python"), name, (CALLS, "mxnet"), environment)
+    for name, environment in (
+        ("default", ()),
+        ("one thread", (("OMP_NUM_THREADS", "1"),)),
+        ("all cores", (*MXNET_WORKERS, ("OMP_NUM_THREADS", "1"))),
+    )
+]
 
 
 def probes(contenders: Iterable[Contender], benchmark: str) -> tuple[Probe, ...]:
@@ -105,6 +122,16 @@ def traced(stream: str) -> Row:
 
 def operator(benchmark: str, counter: str, peers: Iterable[Contender], target: float) -> Row:
     return Row(benchmark, counter, Probe(OPERATORS, benchmark), probes(peers, benchmark), target)
+
+
+def from_python(
+    name: str, benchmark: str, module: str, peers: Iterable[Contender], target: float
+) -> Row:
+    """Where the peers' interpreter is installed, Plait runs in it too."""
+    python = PEERS_PYTHON if Path(PEERS_PYTHON).exists() else str(BUILD / "venv/bin/python")
+    path = (("PYTHONPATH", str(BUILD / "release/python")),)
+    ours = Contender("Plait", python, arguments=(CALLS, module), environment=path)
+    return Row(name, "ns/call", Probe(ours, benchmark), probes(peers, benchmark), target)
 
 
 GROUPS = {
@@ -156,5 +183,13 @@ GROUPS = {
             Row("accumulation", "MB", Probe(OPERATORS, "accumulation"), target=500),
         ),
         rounds=3,
+    ),
+    "python": Group(
+        (
+            from_python("add, NumPy", "add", "plait", NUMPY_CALLS, 1 / 1.5),
+            from_python("add, PyTorch", "add", "plait", TORCH_CALLS, 1),
+            from_python("round trip", "round_trip", "plait", TORCH_CALLS, 1),
+            from_python("matching", "matching", "plait.mx", MXNET_CALLS, 10),
+        )
     ),
 }

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Settings that a shell may hold for these runtimes are dropped: a contender names its own.
-SETTINGS = ("PLAIT_", "OMP_", "GOMP_", "KMP_", "STARPU_", "TF_", "OPENBLAS_", "MKL_")
+SETTINGS = ("PLAIT_", "OMP_", "GOMP_", "KMP_", "STARPU_", "TF_", "OPENBLAS_", "MKL_", "MXNET_")
 TIME_LIMIT = 120
 
 
