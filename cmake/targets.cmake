@@ -5,6 +5,10 @@ include(GNUInstallDirs)
 # Applies the project's warnings and sanitizers to one of its targets.
 function(plait_compile_options target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF C_STANDARD 99 C_EXTENSIONS OFF)
+  # Most of a source's time, in the compiler and the linter, goes to the standard headers.
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                          -Wno-sign-conversion $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)

@@ -4,8 +4,7 @@ plait_add_layer(plait
   src/by_name.cpp src/c_api.cpp src/dlpack.cpp src/npy.cpp src/npy_header.cpp src/replacement.cpp)
 # Targets in the same build may include DLPack's header too. It is not installed.
 target_link_libraries(plait_plait PUBLIC plait::ops $<BUILD_INTERFACE:plait_dlpack>)
-set_source_files_properties(src/c_api.cpp PROPERTIES
-                            COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(plait_plait PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 
 if(PLAIT_BUILD_PYTHON)
   add_subdirectory(python)

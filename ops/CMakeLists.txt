@@ -5,15 +5,16 @@ endif()
 plait_find_dependency(hwy)
 include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 
+# Each of these includes itself once for every vector target.
+set(vectorised
+  cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/philox.cpp cpu/sorter.cpp cpu/transpose.cpp)
+set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 plait_add_layer(ops
+  ${vectorised}
   cpu/cast.cpp
-  cpu/elementwise_loops.cpp
-  cpu/fold_loops.cpp
   cpu/gemm.cpp
-  cpu/philox.cpp
   cpu/reducer.cpp
-  cpu/sorter.cpp
-  cpu/transpose.cpp
   cpu/walk.cpp
   src/array.cpp
   src/creation.cpp

@@ -8,7 +8,7 @@ namespace plait::detail {
 namespace {
 
 /// A program that never calls `wait_all` keeps this many failures that no variable holds.
-constexpr std::size_t listed = 64;
+constexpr std::size_t most_listed = 64;
 
 bool is_cancellation(const std::exception_ptr& cause) noexcept {
   try {
@@ -37,7 +37,7 @@ std::exception_ptr make_error(const char* message) noexcept {
   }
 }
 
-Failures::Failures() : compact_at_(2 * listed), no_memory_(std::make_shared<Failure>()) {
+Failures::Failures() : compact_at_(2 * most_listed), no_memory_(std::make_shared<Failure>()) {
   no_memory_->cause = std::make_exception_ptr(std::bad_alloc());
 }
 
@@ -69,12 +69,12 @@ void Failures::compact(std::vector<FailurePtr>& dropped) {
   for (FailurePtr& failure : unreported_) {
     const bool held = failure.use_count() > 1;  // By a variable, so a wait may yet report it.
     const bool reported = failure->reported_at != 0;
-    if (!reported && (held || ++beyond_waits <= listed)) continue;
+    if (!reported && (held || ++beyond_waits <= most_listed)) continue;
     if (!reported) ++unlisted_;
     dropped.push_back(std::move(failure));
   }
   std::erase(unreported_, nullptr);
-  compact_at_ = 2 * std::max(listed, unreported_.size());
+  compact_at_ = 2 * std::max(most_listed, unreported_.size());
 }
 
 FailurePtr Failures::pass_on(const Operation& op, const FailurePtr& input) noexcept {

@@ -22,7 +22,7 @@ using detail::Extents;
 using detail::fail;
 
 // Cells for each piece of a parallel loop.
-constexpr std::int64_t grain = 1 << 15;
+constexpr std::int64_t cells_a_piece = 1 << 15;
 
 // The floating-point dtype that the values of `x` count as.
 DType real_dtype(const Array& x, const char* caller) {
@@ -50,7 +50,7 @@ void launch_iou(const Array& result, const Array& a, const Array& b, BoxFormat f
                    auto* out = reinterpret_cast<T*>(data[0]);
                    const auto* rows = reinterpret_cast<const T*>(data[1]);
                    const auto* cols = reinterpret_cast<const T*>(data[2]);
-                   context.parallel_for(size, grain, [&](std::int64_t cell, std::int64_t end) {
+                   context.parallel_for(size, cells_a_piece, [&](std::int64_t cell, std::int64_t end) {
                      for (std::int64_t row = cell / width, col = cell % width; cell < end;
                           ++row, col = 0) {
                        const Box box = Box::at(rows + 4 * row, format);
@@ -73,7 +73,7 @@ void launch_nms(const Array& result, const Array& boxes, const NmsOptions& optio
        suppressor = Suppressor(options, static_cast<T>(valid), boxes.shape().back())](
           Context& context, std::byte* const* data) {
         context.parallel_for(
-            count, grain / (16 * cells) + 1, [&](std::int64_t i, std::int64_t end) {
+            count, cells_a_piece / (16 * cells) + 1, [&](std::int64_t i, std::int64_t end) {
               const std::span candidates = scratch<typename Suppressor::Candidate>(context, rows);
               for (; i < end; ++i) {
                 suppressor.run(reinterpret_cast<T*>(data[0]) + i * cells,
@@ -96,7 +96,7 @@ void launch_matching(const Matching& result, const Array& scores, T threshold, s
         auto* rows = reinterpret_cast<std::int64_t*>(data[0]);
         auto* cols = reinterpret_cast<std::int64_t*>(data[1]);
         const auto* cells = reinterpret_cast<const T*>(data[2]);
-        context.parallel_for(count, grain / (n * m + 1) + 1, [&](std::int64_t i, std::int64_t end) {
+        context.parallel_for(count, cells_a_piece / (n * m + 1) + 1, [&](std::int64_t i, std::int64_t end) {
           const std::span path = scratch<std::int64_t>(context, Matcher::scratch_size(n, m));
           for (; i < end; ++i) {
             Matcher(cells + i * n * m, {rows + i * n, rows + (i + 1) * n},

@@ -20,7 +20,7 @@ using detail::ceil_div;
 using detail::Extents;
 using detail::GemmLayout;
 
-constexpr const char* name = "matmul";
+constexpr const char* matmul_name = "matmul";
 constexpr std::int64_t longest_row = std::numeric_limits<int>::max();  // BLAS counts in `int`.
 
 std::int64_t rows_of(const Array& x) { return x.shape()[x.rank() - 2]; }
@@ -45,7 +45,7 @@ std::optional<GemmLayout> layout_of(const Array& x) {
 }
 
 Array usable(const Array& x, DType dtype) {
-  return x.dtype() == dtype && layout_of(x) ? x : detail::packed(x, dtype, name);
+  return x.dtype() == dtype && layout_of(x) ? x : detail::packed(x, dtype, matmul_name);
 }
 
 // Cuts the products into tiles, one BLAS call each. The cuts depend on the shapes alone, so the
@@ -105,7 +105,7 @@ class ProductKernel {
 
 // The product of two stacks of matrices, with the given batch shape.
 Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
-  Engine& engine = detail::engine_of(a, name);
+  Engine& engine = detail::engine_of(a, matmul_name);
   shape.push_back(rows_of(a));
   shape.push_back(cols_of(b));
   if (a.size() == 0 || b.size() == 0) return zeros(shape, dtype, engine);
@@ -113,7 +113,7 @@ Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
   const DType working = detail::is_real(dtype)   ? detail::loop_dtype(dtype)
                         : dtype == DType::uint64 ? dtype
                                                  : DType::int64;
-  const Array result = detail::ArrayMaker::fresh(shape, working, engine, name);
+  const Array result = detail::ArrayMaker::fresh(shape, working, engine, matmul_name);
   Array left = usable(a, working);
   const Array right = usable(b, working);
   Array out = result;
@@ -121,29 +121,29 @@ Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
     left = reshape(left, {-1, cols_of(a)});
     out = reshape(result, {-1, cols_of(b)});
   }
-  detail::launch(name, {detail::output(out), detail::input(left), detail::input(right)},
+  detail::launch(matmul_name, {detail::output(out), detail::input(left), detail::input(right)},
                  ProductKernel(out, left, right));
-  return detail::packed(result, dtype, name);
+  return detail::packed(result, dtype, matmul_name);
 }
 
 }  // namespace
 
 Array matmul(const Array& a, const Array& b) {
-  detail::require_handle(a, name);
-  detail::require_handle(b, name);
+  detail::require_handle(a, matmul_name);
+  detail::require_handle(b, matmul_name);
   const DType dtype = result_type(a.dtype(), b.dtype());
-  detail::refuse_complex(dtype, name);
+  detail::refuse_complex(dtype, matmul_name);
   if (a.rank() == 0 || b.rank() == 0 || cols_of(a) != b.shape()[std::max(b.rank() - 2, 0)]) {
-    detail::fail<ValueError>(name, "shapes ", a.shape(), " and ", b.shape(),
+    detail::fail<ValueError>(matmul_name, "shapes ", a.shape(), " and ", b.shape(),
                              " do not fit (..., M, K) and (..., K, N)");
   }
   const Array left = a.rank() == 1 ? expand_dims(a, 0) : a;
   const Array right = b.rank() == 1 ? expand_dims(b, 1) : b;
   if (std::max(cols_of(left), cols_of(right)) > longest_row) {
-    detail::fail<ValueError>(name, "shapes ", a.shape(), " and ", b.shape(),
+    detail::fail<ValueError>(matmul_name, "shapes ", a.shape(), " and ", b.shape(),
                              " have a row of more than ", longest_row, " elements");
   }
-  const Shape batch = detail::broadcast_shapes(batch_of(left).shape, batch_of(right).shape, name);
+  const Shape batch = detail::broadcast_shapes(batch_of(left).shape, batch_of(right).shape, matmul_name);
   Array result = product(left, right, batch, dtype);
   if (a.rank() == 1) result = squeeze(result, -2);
   return b.rank() == 1 ? squeeze(result, -1) : result;

@@ -25,7 +25,7 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using Ints = std::vector<std::int64_t>;
 
-Ints ints(const Array& x) { return x.to_vector<std::int64_t>(); }
+Ints values_of(const Array& x) { return x.to_vector<std::int64_t>(); }
 
 std::string npy(const std::string& header, const std::string& data = "", char version = 1) {
   return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size()) +
@@ -58,16 +58,16 @@ class Npy : public ::testing::Test {
 
 TEST_F(Npy, ReadsEveryVersionOrderAndEndianness) {
   for (const char version : {'\1', '\2', '\3'}) {
-    EXPECT_EQ(ints(load_bytes(npy(header("'<i2'", "(2,)"), "\1\0\0\1"s, version))), Ints({1, 256}));
+    EXPECT_EQ(values_of(load_bytes(npy(header("'<i2'", "(2,)"), "\1\0\0\1"s, version))), Ints({1, 256}));
   }
-  EXPECT_EQ(ints(load_bytes(npy(header("'>i2'", "(2,)"), "\1\0\0\1"s))), Ints({256, 1}));
-  EXPECT_EQ(ints(load_bytes(npy(header("'|u1'", "(2, 3)", true), "\1\2\3\4\5\6"))),
+  EXPECT_EQ(values_of(load_bytes(npy(header("'>i2'", "(2,)"), "\1\0\0\1"s))), Ints({256, 1}));
+  EXPECT_EQ(values_of(load_bytes(npy(header("'|u1'", "(2, 3)", true), "\1\2\3\4\5\6"))),
             Ints({1, 3, 5, 2, 4, 6}));
   EXPECT_EQ(load_bytes(npy(header("'>c8'", "()"), "\x3f\x80\0\0\x40\0\0\0"s))
                 .to_vector<std::complex<float>>(),
             std::vector{std::complex<float>(1, 2)});
   EXPECT_EQ(load_bytes(npy(header("'<f8'", "(3, 0)", true))).shape(), Shape({3, 0}));
-  EXPECT_EQ(ints(load_bytes(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"b1"})", "\7\0"s))),
+  EXPECT_EQ(values_of(load_bytes(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"b1"})", "\7\0"s))),
             Ints({1, 0}));
 }
 
@@ -143,7 +143,7 @@ TEST_F(Npy, AFailedSaveLeavesTheOldFileAndNothingElse) {
   setrlimit(RLIMIT_FSIZE, &old);
   std::signal(SIGXFSZ, handler);
 
-  EXPECT_EQ(ints(load(path)), Ints{1});
+  EXPECT_EQ(values_of(load(path)), Ints{1});
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 
@@ -154,7 +154,7 @@ TEST_F(Npy, ASaveKeepsPermissionsAndLinks) {
   fs::permissions(path, mode);
   fs::create_symlink(path, folder / "link");
   save(folder / "link", full({1}, 2));
-  EXPECT_EQ(ints(load(path)), Ints{2});
+  EXPECT_EQ(values_of(load(path)), Ints{2});
   EXPECT_EQ(fs::status(path).permissions(), mode);
 }
 
@@ -164,7 +164,7 @@ TEST_F(Npy, ASaveThroughLinksMakesTheFileThatTheyLeadTo) {
   fs::create_symlink("../array.npy", folder / "inner" / "second");
   save(folder / "first", full({1}, 3));
   EXPECT_TRUE(fs::is_symlink(folder / "first"));
-  EXPECT_EQ(ints(load(path)), Ints{3});
+  EXPECT_EQ(values_of(load(path)), Ints{3});
 
   fs::create_symlink("loop", folder / "loop");
   EXPECT_THROW(save(folder / "loop", zeros({1})), FileError);

@@ -19,8 +19,6 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using enum DType;
 
-constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
-constexpr std::int64_t highest = std::numeric_limits<std::int64_t>::max();
 
 Array counting(const Shape& shape) {
   return reshape(arange(std::accumulate(shape.begin(), shape.end(), 1L, std::multiplies())), shape);

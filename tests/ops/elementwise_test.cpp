@@ -18,8 +18,6 @@ using enum DType;
 using detail::Rule;
 __extension__ using Wide = __int128;
 
-constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
-constexpr std::int64_t highest = std::numeric_limits<std::int64_t>::max();
 
 static_assert(!std::is_constructible_v<bool, decltype(Array() == Array())>, "if (a == b)");
 

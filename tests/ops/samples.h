@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <random>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ namespace plait::testing {
 using Number = long double;
 using Numbers = std::vector<Number>;
 using Ints = std::vector<std::int64_t>;
+
+inline constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
+inline constexpr std::int64_t highest = std::numeric_limits<std::int64_t>::max();
 
 /// A shape, and elements in row-major order.
 struct Plain {

@@ -66,8 +66,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void bind_process(nb::module_& module) {
-  const nb::object main_thread = nb::module_::import_("threading").attr("main_thread")();
-  attach_interpreter(nb::cast<unsigned long>(main_thread.attr("ident")));
+  const nb::object main = nb::module_::import_("threading").attr("main_thread")();
+  attach_interpreter(nb::cast<unsigned long>(main.attr("ident")));
   module.def("_before_exit", [] { before_exit(); });
   module.def("_before_fork", [] { before_fork(); });
   module.def("_after_fork", [](bool child) { after_fork(child); });
