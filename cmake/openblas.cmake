@@ -15,6 +15,10 @@ endif()
 
 set(wanted "")
 set(renamed --redefine-sym getenv=plait_blas_getenv)
+# It starts before the program's globals, which may multiply, and ends after the engines drain.
+foreach(section .init_array .fini_array)
+  list(APPEND renamed --rename-section ${section}=${section}.00100)
+endforeach()
 foreach(function cblas_sgemm cblas_dgemm cblas_sgemv cblas_dgemv)
   list(APPEND wanted -u ${function})
   list(APPEND renamed --redefine-sym ${function}=plait_${function} -G plait_${function})

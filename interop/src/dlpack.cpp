@@ -127,7 +127,7 @@ class Export {
   static Array array_behind(const Managed& tensor) {
     if (!made(tensor)) return {};
     const Export& self = *static_cast<Export*>(tensor.manager_ctx);
-    return self.array_ && self.shows_array(tensor.dl_tensor) ? self.array_ : Array();
+    return self.array_.valid() && self.shows_array(tensor.dl_tensor) ? self.array_ : Array();
   }
 
   Managed managed = {};
@@ -326,7 +326,7 @@ Array import_tensor(Managed* tensor, const ImportOptions& options) {
     flags = tensor->flags;
   }
   if (const Array own = Export<Managed>::array_behind(*tensor);
-      own && (options.engine == nullptr || lives_on(own, *options.engine))) {
+      own.valid() && (options.engine == nullptr || lives_on(own, *options.engine))) {
     owned.reset();  // Ends the sharing first, so that the copy need not be waited for.
     if (options.copy == true) return with_read_only(copy(own), options.read_only.value_or(false));
     const bool flagged = (flags.value_or(0) & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;

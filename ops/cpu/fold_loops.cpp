@@ -87,7 +87,8 @@ class Folder {
     T* __restrict into = reinterpret_cast<T*>(results);
     if (first) std::fill_n(into, width, identity());
     std::int64_t row = 0;
-    for (; row + 4 <= count; row += 4) {
+    constexpr bool in_turn = std::same_as<Functor, Multiply> && std::floating_point<T>;
+    for (; !in_turn && row + 4 <= count; row += 4) {
       const auto* a = reinterpret_cast<const T*>(x + row * step);
       const auto* b = reinterpret_cast<const T*>(x + (row + 1) * step);
       const auto* c = reinterpret_cast<const T*>(x + (row + 2) * step);

@@ -14,6 +14,7 @@ struct FoldLoops {
   /// Folds `count` elements into one, pairwise.
   void (*line)(std::byte* result, const std::byte* x, std::int64_t count);
   /// Folds `count` rows, `step` bytes apart, into the row `results`, or replaces it if `first`.
+  /// Reals are multiplied in turn.
   void (*rows)(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
                std::int64_t step, bool first);
   /// For min and max: the first index of what `line` gives, among at least one element.

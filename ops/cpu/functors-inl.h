@@ -193,16 +193,20 @@ struct Log {
     return hn::And(hn::Ge(x, hn::Set(d, Limits::min())), hn::Le(x, hn::Set(d, Limits::max())));
   }
 };
+template <class D, class V> V within_one(D d, V x) { return hn::Min(hn::Max(x, hn::Set(d, -1)), hn::Set(d, 1)); }
 struct Sin {
   template <class T> T operator()(T x) const { return std::sin(x); }
   template <class D, class V> static V vector(D d, V x) {
-    return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, hn::Sin(d, x));  // It drops the sign of -0.
+    return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, within_one(d, hn::Sin(d, x)));  // It drops the sign of -0.
   }
   template <class D, class V> static auto covers(D d, V x) { return hn::Le(hn::Abs(x), hn::Set(d, 39000)); }
 };
 struct Cos {
   template <class T> T operator()(T x) const { return std::cos(x); }
-  template <class D, class V> static V vector(D d, V x) { return hn::Cos(d, x); }
+  template <class D, class V> static V vector(D d, V x) {
+    const V tiny = hn::Set(d, sizeof(hn::TFromD<D>) == 4 ? 0x1p-12F : 0x1p-27F);  // It misses 1 there.
+    return hn::IfThenElse(hn::Lt(hn::Abs(x), tiny), hn::Set(d, 1), within_one(d, hn::Cos(d, x)));
+  }
   template <class D, class V> static auto covers(D d, V x) { return Sin::covers(d, x); }
 };
 struct Tanh {

@@ -51,6 +51,7 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Task& task)
       // Foreign memory may hold any byte for true, and the first must win.
       converts_(task.working != x.dtype() || (task.locate && x.dtype() == DType::bool_)),
       locates_(task.locate),
+      in_turn_(task.fold == Fold::prod && is_real(task.working)),
       packed_lines_(line_.size() == 0 || (!converts_ && line_.run_length() == line_.size() &&
                                           line_.run_step(1) == size_)) {}
 
@@ -58,9 +59,9 @@ void Reducer::operator()(Context& context, std::byte* const* data) const {
   if (results_.size() == 0) return;
   constexpr std::int64_t short_run = 16;
   const bool far_apart = std::abs(line_.run_step(1)) > std::abs(results_.run_step(0));
-  const bool side_by_side = results_.run_length() >= short_run && line_.size() > 0 &&
-                            (far_apart || line_.size() < short_run);
-  side_by_side && !locates_ ? across(context, data) : along(context, data);
+  const bool side_by_side =
+      results_.run_length() >= short_run && (far_apart || line_.size() < short_run) && !locates_;
+  line_.size() > 0 && (side_by_side || in_turn_) ? across(context, data) : along(context, data);
 }
 
 void Reducer::each_run(std::byte* const* data, std::int64_t begin, std::int64_t end,
@@ -165,7 +166,8 @@ void Reducer::across(Context& context, std::byte* const* data) const {
   const std::int64_t count = results_.size();
   const std::int64_t length = line_.size();
   // At least 256 rows to a chunk keeps the partial results small beside the input.
-  const std::int64_t rows = std::max<std::int64_t>(256, chunk / std::min(count, block));
+  const std::int64_t rows =
+      in_turn_ ? length : std::max<std::int64_t>(256, chunk / std::min(count, block));
   const std::int64_t chunks = ceil_div(length, rows);
   const std::int64_t tiles = ceil_div(count, block);
   std::byte* partial = nullptr;  // For each chunk, a value for each line.
@@ -201,7 +203,7 @@ void Reducer::fold_rows(std::byte* values, const Run& run, std::int64_t begin,
                         std::int64_t end) const {
   bool first = true;
   const auto visit = [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-    if (!converts_ && run.x_step == size_) {
+    if (!converts_ && (run.x_step == size_ || run.count == 1)) {
       return loops_.rows(values, at[1], run.count, count, steps[1], std::exchange(first, false));
     }
     Elements<block> row;

@@ -63,6 +63,7 @@ class Reducer {
   std::int64_t size_;  // Of a working element.
   bool converts_;
   bool locates_;
+  bool in_turn_;       // Parts of a real product could overflow alone, and meet as 0 x infinity.
   bool packed_lines_;  // Whether the loops can read a whole line where it lies.
 };
 

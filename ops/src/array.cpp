@@ -22,8 +22,10 @@ Access access_to(const Array& array, Mode mode, const char* caller) {
 
 }  // namespace
 
+Engine& Array::engine() const { return detail::engine_of(*this, "engine"); }
+
 void Array::require_access(DType element, bool modifies, const char* caller) const {
-  if (*this && element != dtype_) {
+  if (valid() && element != dtype_) {
     detail::fail<TypeError>(caller, "the array holds ", dtype_, ", not ", element);
   }
   if (modifies) detail::require_writable(*this, caller);

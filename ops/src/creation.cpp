@@ -110,9 +110,9 @@ Array astype(const Array& x, DType dtype) { return converted(x, dtype, "astype")
 
 void assign(const Array& target, const Array& source) {
   const Loop loop = detail::cast_loop(target.dtype(), source.dtype(), "assign");
-  detail::require_broadcast(source.shape(), target.shape(), "assign");
+  const Array values = detail::fitted(source, target.shape(), "assign");
   detail::require_writable(target, "assign");
-  launch_cast("assign", loop, target, detail::unaliased(source, target, "assign"));
+  launch_cast("assign", loop, target, detail::unaliased(values, target, "assign"));
 }
 
 void assign(const Array& target, Scalar value) { launch_fill("assign", target, value); }

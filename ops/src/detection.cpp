@@ -44,22 +44,22 @@ Extents all_but_last(const Shape& shape, std::size_t count) {
 template <class T>
 void launch_iou(const Array& result, const Array& a, const Array& b, BoxFormat format) {
   using Box = detail::Box<T>;
-  detail::launch("box_iou", {detail::output(result), detail::input(a), detail::input(b)},
-                 [size = result.size(), width = b.size() / 4, format](Context& context,
-                                                                      std::byte* const* data) {
-                   auto* out = reinterpret_cast<T*>(data[0]);
-                   const auto* rows = reinterpret_cast<const T*>(data[1]);
-                   const auto* cols = reinterpret_cast<const T*>(data[2]);
-                   context.parallel_for(size, cells_a_piece, [&](std::int64_t cell, std::int64_t end) {
-                     for (std::int64_t row = cell / width, col = cell % width; cell < end;
-                          ++row, col = 0) {
-                       const Box box = Box::at(rows + 4 * row, format);
-                       for (; col < width && cell < end; ++col, ++cell) {
-                         out[cell] = iou(box, Box::at(cols + 4 * col, format));
-                       }
-                     }
-                   });
-                 });
+  detail::launch(
+      "box_iou", {detail::output(result), detail::input(a), detail::input(b)},
+      [size = result.size(), width = b.size() / 4, format](Context& context,
+                                                           std::byte* const* data) {
+        auto* out = reinterpret_cast<T*>(data[0]);
+        const auto* rows = reinterpret_cast<const T*>(data[1]);
+        const auto* cols = reinterpret_cast<const T*>(data[2]);
+        context.parallel_for(size, cells_a_piece, [&](std::int64_t cell, std::int64_t end) {
+          for (std::int64_t row = cell / width, col = cell % width; cell < end; ++row, col = 0) {
+            const Box box = Box::at(rows + 4 * row, format);
+            for (; col < width && cell < end; ++col, ++cell) {
+              out[cell] = iou(box, Box::at(cols + 4 * col, format));
+            }
+          }
+        });
+      });
 }
 
 template <class T>
@@ -96,14 +96,15 @@ void launch_matching(const Matching& result, const Array& scores, T threshold, s
         auto* rows = reinterpret_cast<std::int64_t*>(data[0]);
         auto* cols = reinterpret_cast<std::int64_t*>(data[1]);
         const auto* cells = reinterpret_cast<const T*>(data[2]);
-        context.parallel_for(count, cells_a_piece / (n * m + 1) + 1, [&](std::int64_t i, std::int64_t end) {
-          const std::span path = scratch<std::int64_t>(context, Matcher::scratch_size(n, m));
-          for (; i < end; ++i) {
-            Matcher(cells + i * n * m, {rows + i * n, rows + (i + 1) * n},
-                    {cols + i * m, cols + (i + 1) * m}, threshold)
-                .match(topk, path);
-          }
-        });
+        context.parallel_for(
+            count, cells_a_piece / (n * m + 1) + 1, [&](std::int64_t i, std::int64_t end) {
+              const std::span path = scratch<std::int64_t>(context, Matcher::scratch_size(n, m));
+              for (; i < end; ++i) {
+                Matcher(cells + i * n * m, {rows + i * n, rows + (i + 1) * n},
+                        {cols + i * m, cols + (i + 1) * m}, threshold)
+                    .match(topk, path);
+              }
+            });
       });
 }
 

@@ -41,9 +41,12 @@ DType promoted(Inputs inputs) {
   DType arrays = DType::bool_;
   DType numbers = DType::bool_;
   for (const ArrayOrScalar& input : inputs) {
-    DType& joined = input.array() ? arrays : numbers;
     const DType dtype = dtype_of_input(input);
-    joined = joined == DType::bool_ || joined == dtype ? dtype : result_type(joined, dtype);
+    if (input.array()) {
+      arrays = arrays == DType::bool_ || arrays == dtype ? dtype : result_type(arrays, dtype);
+    } else {
+      numbers = std::max(numbers, dtype);  // In the order bool, int64, uint64, float64.
+    }
   }
   return level(numbers) > level(arrays) ? numbers : arrays;
 }
@@ -167,6 +170,22 @@ void launch_map(const char* name, const Array& out, Inputs inputs, Kernel kernel
   launch(name, {output(out), operand(0), operand(1), operand(2)}, std::move(kernel));
 }
 
+// Stores input `k` of an operator. A bound of `clip` that lies beyond the dtype's range, on the
+// side where it can have no effect, becomes the end of that range.
+void store_number(const ElementwiseInfo& op, std::size_t k, Scalar number, DType dtype,
+                  std::byte* element) {
+  if (op.id == Elementwise::clip && k > 0 && !number.fits(dtype)) {
+    double bound = 0;
+    number.store(&bound, DType::float64, op.name);
+    if ((bound < 0) == (k == 1)) {
+      return cast_loop(dtype, DType::float64, op.name)(
+          std::array{element, reinterpret_cast<std::byte*>(&bound)}.data(),
+          std::array<std::int64_t, 2>{}.data(), 1);
+    }
+  }
+  number.store(element, dtype, op.name);
+}
+
 // `out` has the result's dtype and overlaps no input, unless it is that input.
 void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array& out) {
   const DType working = loop_dtype(typing.common);
@@ -199,7 +218,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
     if (x) {
       layouts[k] = *x;
     } else {
-      inputs[k - 1].scalar().store(slots[k].number.bytes, wanted, op.name);
+      store_number(op, k - 1, inputs[k - 1].scalar(), wanted, slots[k].number.bytes);
       slots[k].is_number = true;
     }
   }

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "cpu/dtypes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
@@ -39,8 +40,8 @@ std::int64_t checked_index(std::int64_t index, std::int64_t length, int axis, co
 
 void require_integers(const Array& indices, const char* name) {
   detail::require_handle(indices, name);
-  if (indices.dtype() == DType::bool_ || !detail::holds_exactly(DType::int64, indices.dtype())) {
-    fail<TypeError>(name, "indices must be integers that int64 holds, not ", indices.dtype());
+  if (!detail::is_integer(indices.dtype())) {
+    fail<TypeError>(name, "indices must be integers, not ", indices.dtype());
   }
 }
 
@@ -49,7 +50,10 @@ Array index_offsets(const Array& x, int axis, const Array& indices, const Caller
   require_integers(indices, caller.name);
   Array offsets = ArrayMaker::fresh(indices.shape(), DType::int64,
                                     detail::engine_of(x, caller.name), caller.name);
-  const Array positions = detail::packed(indices, DType::int64, caller.name);
+  // A uint64 past the range of int64 must not wrap into a valid index.
+  const Array positions =
+      detail::packed(indices.dtype() == DType::uint64 ? minimum(indices, INT64_MAX) : indices,
+                     DType::int64, caller.name);
   detail::launch(
       caller.name, {detail::output(offsets), detail::input(positions)},
       [count = offsets.size(), length = x.shape()[axis],
@@ -139,7 +143,7 @@ class Selection {
       std::visit([&](const auto& each) { apply(each); }, index);
     }
     keep(x.rank() - axis_);
-    if (offsets_) {
+    if (offsets_.valid()) {
       index_strides_ = spliced(zeros(shape_.size()), offsets_.strides());
       strides_ = spliced(strides_, zeros(offsets_.shape().size()));
       shape_ = spliced(shape_, offsets_.shape());
@@ -148,7 +152,7 @@ class Selection {
   }
 
   [[nodiscard]] Array read() const {
-    if (!offsets_) return view();
+    if (!offsets_.valid()) return view();
     Array result =
         ArrayMaker::fresh(shape_, x_.dtype(), detail::engine_of(x_, caller_.name), caller_.name);
     detail::launch(
@@ -162,10 +166,8 @@ class Selection {
   }
 
   void write(Array source) const {
-    while (source.shape().size() > shape_.size() && source.shape()[0] == 1)
-      source = squeeze(source, 0);
-    if (!offsets_) return assign(view(), source);
-    detail::require_broadcast(source.shape(), shape_, caller_.name);
+    if (!offsets_.valid()) return assign(view(), source);
+    source = detail::fitted(source, shape_, caller_.name);
     if (source.dtype() != x_.dtype() || detail::may_overlap(source, x_))
       source = astype(source, x_.dtype());
     // In row-major order and on one thread, so that the last of repeated indices wins.
@@ -221,7 +223,7 @@ class Selection {
 
   void apply(const Slice& range) {
     const Array part = slice(x_, range, axis_);
-    shift_ += part.offset() - x_.offset();
+    if (part.size() > 0) shift_ += part.offset() - x_.offset();
     add_axis(part.shape()[axis_], part.strides()[axis_]);
     ++axis_;
   }
@@ -231,11 +233,11 @@ class Selection {
     const Array more = is_mask ? mask_offsets(x_, axis_, index, caller_.name)
                                : index_offsets(x_, axis_, index, caller_);
     axis_ += is_mask ? index.rank() : 1;
-    if (offsets_ && !detail::joint_shape(offsets_.shape(), more.shape())) {
+    if (offsets_.valid() && !detail::joint_shape(offsets_.shape(), more.shape())) {
       fail<IndexError>(caller_.name, "index arrays of shapes ", offsets_.shape(), " and ",
                        more.shape(), " do not broadcast together");
     }
-    offsets_ = offsets_ ? offsets_ + more : more;
+    offsets_ = offsets_.valid() ? offsets_ + more : more;
   }
 
   [[nodiscard]] Shape spliced(Extents outer, Extents inner) const {

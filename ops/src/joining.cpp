@@ -35,7 +35,7 @@ Array joined(const std::vector<Array>& arrays, int axis, const char* name) {
   Array result = detail::ArrayMaker::fresh(shape, dtype, detail::engine_of(first, name), name);
   std::int64_t start = 0;
   for (const Array& x : arrays) {
-    assign(slice(result, {start, start + x.shape()[axis]}, axis), x);
+    if (x.size() > 0) assign(slice(result, {start, start + x.shape()[axis]}, axis), x);
     start += x.shape()[axis];
   }
   return result;

@@ -111,6 +111,15 @@ void require_broadcast(const Shape& from, const Shape& to, const char* caller) {
   }
 }
 
+Array fitted(Array source, const Shape& shape, const char* caller) {
+  while (source.shape().size() > shape.size() && source.shape()[0] == 1) {
+    source = ArrayMaker::view(source, Extents(source.shape()).subspan(1),
+                              Extents(source.strides()).subspan(1), source.offset());
+  }
+  require_broadcast(source.shape(), shape, caller);
+  return source;
+}
+
 void require_writable(const Array& array, const char* caller) {
   if (array.read_only()) {
     fail<ValueError>(caller, "the array is read-only, being a read-only import, a broadcast or a ",
@@ -119,7 +128,8 @@ void require_writable(const Array& array, const char* caller) {
 }
 
 void require_handle(const Array& array, const char* caller) {
-  if (!array) fail<Error>(caller, "the array is an empty handle: default-made or moved from");
+  if (!array.valid())
+    fail<Error>(caller, "the array is an empty handle: default-made or moved from");
 }
 
 Engine& engine_of(const Array& array, const char* caller) {

@@ -143,7 +143,8 @@ Array matmul(const Array& a, const Array& b) {
     detail::fail<ValueError>(matmul_name, "shapes ", a.shape(), " and ", b.shape(),
                              " have a row of more than ", longest_row, " elements");
   }
-  const Shape batch = detail::broadcast_shapes(batch_of(left).shape, batch_of(right).shape, matmul_name);
+  const Shape batch =
+      detail::broadcast_shapes(batch_of(left).shape, batch_of(right).shape, matmul_name);
   Array result = product(left, right, batch, dtype);
   if (a.rank() == 1) result = squeeze(result, -2);
   return b.rank() == 1 ? squeeze(result, -1) : result;

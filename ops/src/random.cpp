@@ -194,10 +194,12 @@ Array Rng::uniform(const Shape& shape, const UniformOptions& options) {
 Array Rng::normal(const Shape& shape, const NormalOptions& options) {
   const auto [mean, stddev, dtype] = options;
   require_real(dtype, "normal");
-  if (!std::isfinite(mean) || !std::isfinite(stddev) || stddev < 0) {
-    fail<ValueError>(
-        "normal", "the mean must be finite and the stddev finite and not negative, but they are ",
-        mean, " and ", stddev);
+  const double most = dtype == DType::float64   ? std::numeric_limits<double>::max()
+                      : dtype == DType::float16 ? 65504
+                                                : std::numeric_limits<float>::max();
+  if (!(std::abs(mean) <= most && stddev >= 0 && stddev <= most)) {
+    fail<ValueError>("normal", "the mean and the stddev must be finite in ", dtype,
+                     " and the stddev not negative, but they are ", mean, " and ", stddev);
   }
   if (dtype == DType::float64) return draw("normal", shape, dtype, Normal<double>{mean, stddev});
   return draw("normal", shape, dtype,

@@ -19,7 +19,6 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using enum DType;
 
-
 Array counting(const Shape& shape) {
   return reshape(arange(std::accumulate(shape.begin(), shape.end(), 1L, std::multiplies())), shape);
 }
@@ -322,6 +321,31 @@ TEST(Index, AnIndexOutOfRangeFailsAnAssignmentWhichChangesNothing) {
   EXPECT_TRUE(holds(x, int32, {2, 20, 1}));
 }
 
+TEST(Index, UnsignedIndicesDoNotWrap) {
+  const Array x = counting({3});
+  EXPECT_TRUE(holds(index(x, {array<std::uint64_t>({2})}), int64, {2}));
+  EXPECT_THAT(failure_of<IndexError>(index(x, {array({~std::uint64_t{0}})})),
+              HasSubstr("out of range"));
+}
+
+TEST(Assign, DropsLeadingAxesOfLengthOne) {
+  const Array x = zeros({2}, int64);
+  assign(x, counting({1, 1, 2}));
+  EXPECT_TRUE(holds(x, int64, {0, 1}));
+}
+
+TEST(Concat, DoesNotDependOnAnEmptyPiece) {
+  const Array failed = index(counting({2}), {array({2})});
+  const Array none = slice(failed, {0, 0});
+  EXPECT_TRUE(holds(concat({none, counting({2}), none}), int64, {0, 1}));
+  EXPECT_THAT(failure_of<IndexError>(concat({failed, counting({2})})), HasSubstr("index 2"));
+}
+
+TEST(Normal, RefusesWhatTheDtypeCannotHold) {
+  EXPECT_THROW((void)Rng(1).normal({1}, {.stddev = 1e39}), ValueError);
+  EXPECT_THROW((void)Rng(1).normal({1}, {.mean = 1e5, .dtype = float16}), ValueError);
+}
+
 TEST(Index, MalformedIndicesAreErrorsAtTheCall) {
   const Array x = counting({2, 3});
   EXPECT_THROW((void)index(x, {0, 0, 0}), IndexError);
@@ -330,7 +354,6 @@ TEST(Index, MalformedIndicesAreErrorsAtTheCall) {
   EXPECT_THAT([&] { (void)index(x, {ones({3}, bool_)}); },
               ThrowsMessage<IndexError>(HasSubstr("the mask has shape (3)")));
   EXPECT_THROW((void)index(x, {array({0.0})}), TypeError);
-  EXPECT_THROW((void)index(x, {array<std::uint64_t>({0})}), TypeError);
   EXPECT_THROW((void)index(x, std::vector<Index>(31, newaxis)), ValueError);
   EXPECT_THROW(assign(x, {array({0})}, zeros({2})), ValueError);
   EXPECT_THROW(assign(x, {0}, 1e30), ValueError);

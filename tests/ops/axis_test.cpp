@@ -291,6 +291,16 @@ TEST_P(Sorting, NanComesLast) {
   return matches(product, tabulate(batch, element)) << describe(a) << describe(b);
 }
 
+TEST(Prod, MultipliesRealsInTurn) {
+  EXPECT_TRUE(holds(prod(arange(100, float32)), float32, {0}));
+  EXPECT_TRUE(holds(prod(arange(300'000.0)), float64, {0}));
+  const Array pairs = broadcast_to(array<float>({2, 0.5}), {150'000, 2});
+  EXPECT_TRUE(holds(prod(copy(pairs)), float32, {1}));
+  EXPECT_TRUE(holds(prod(astype(pairs, float16)), float16, {1}));
+  const Array columns = copy(broadcast_to(reshape(arange(600, float32), {600, 1}), {600, 999}));
+  EXPECT_TRUE(holds(any(prod(columns, 0)), bool_, {0}));
+}
+
 PLAIT_ON_EVERY_TARGET(Matmul);
 
 TEST_P(Matmul, EqualsItsDefinitionOnAnyDtypesLayoutsAndBatches) {

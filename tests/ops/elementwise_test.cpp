@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numbers>
 #include <sstream>
 
 #include "cpu/elementwise_loops.h"
@@ -17,7 +18,6 @@ using ::testing::ThrowsMessage;
 using enum DType;
 using detail::Rule;
 __extension__ using Wide = __int128;
-
 
 static_assert(!std::is_constructible_v<bool, decltype(Array() == Array())>, "if (a == b)");
 
@@ -261,7 +261,32 @@ TEST(Promotion, ANumberTakesTheArraysDtypeUnlessItIsOfAHigherKind) {
   EXPECT_TRUE(holds(add(1, 2), int64, {3}));
   EXPECT_THAT([&] { (void)(bytes + 300); },
               ThrowsMessage<ValueError>("add: 300 is out of range for uint8"));
-  EXPECT_THROW((void)clip(bytes, -1, 5), ValueError);
+}
+
+TEST(Promotion, IntegerNumbersStayIntegersAndIdleBoundsMayBeOutOfRange) {
+  const Array bytes = array<std::uint8_t>({255, 0});
+  EXPECT_TRUE(holds(clip(bytes, -1, 256), uint8, {255, 0}));
+  EXPECT_THROW((void)clip(bytes, 256, 300), ValueError);
+  EXPECT_THROW((void)clip(bytes, -2, -1), ValueError);
+  constexpr std::uint64_t large = 1ULL << 63;
+  EXPECT_TRUE(holds(clip(array({large - 1}), 0, large), uint64, {large - 1}));
+  EXPECT_TRUE(holds(where(bytes, 0, large + 1), uint64, {0, large + 1}));
+}
+
+TEST(Conditions, AnArrayIsNone) { static_assert(!std::is_constructible_v<bool, Array>); }
+
+PLAIT_ON_EVERY_TARGET(Waves);
+
+TEST_P(Waves, ReachOneAndNeverPassIt) {
+  for (const DType dtype : {float32, float64}) {
+    const double reach = dtype == float32 ? 1e-3 : 1e-7;
+    const Array near = linspace(-reach, reach, 2001, {.dtype = dtype});
+    EXPECT_TRUE(holds(cos(zeros({1}, dtype)), dtype, {1}));
+    for (const Array& wave :
+         {cos(near), -cos(near + std::numbers::pi), sin(near + std::numbers::pi / 2)}) {
+      EXPECT_TRUE(holds(max(wave) <= 1, bool_, {1}));
+    }
+  }
 }
 
 TEST(Promotion, OperatorsWidenWhatTheyCannotComputeIn) {

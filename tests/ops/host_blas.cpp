@@ -19,6 +19,13 @@ void require(bool condition, const char* fault) {
 
 auto threads() { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); }
 
+// Plait's copy must have started before a global's initialiser uses it.
+const double early = [] {
+  plait::Engine engine({.schedule = plait::Schedule::serial});
+  const plait::Array x = plait::ones({64, 64}, plait::DType::float64, engine);
+  return plait::matmul(x, x).to_vector<double>()[0];
+}();
+
 }  // namespace
 
 // Stops the threads of the host's OpenBLAS, as it does before a fork. Any threaded call to it would
@@ -26,6 +33,7 @@ auto threads() { return std::distance(std::filesystem::directory_iterator("/proc
 extern "C" int blas_thread_shutdown_();  // NOLINT(readability-identifier-naming)
 
 int main() {
+  require(early == 64, "the product before main is wrong");
   openblas_set_num_threads(3);
   blas_thread_shutdown_();
   plait::Engine engine({.schedule = plait::Schedule::serial});

@@ -49,11 +49,17 @@ class Array {
   /// An empty handle. Any use of its elements is an error.
   Array() noexcept = default;
 
-  explicit operator bool() const noexcept { return static_cast<bool>(buffer_); }
+  /// False for an empty handle.
+  [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(buffer_); }
+  /// `if (any(x))` would seem to test the elements. Read them, as with `to_vector<bool>()`.
+  explicit operator bool() const = delete;
   /// Its buffer's variable, for `reads`, `Engine::wait` and the like.
   operator const Var&() const noexcept { return buffer_; }
 
   [[nodiscard]] const Buffer& buffer() const noexcept { return buffer_; }
+  /// Where it lives, and where operations that name it are pushed. The reference is valid while
+  /// the array is. Throws `Error` for an empty handle.
+  [[nodiscard]] Engine& engine() const;
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] int rank() const noexcept { return static_cast<int>(shape_.size()); }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }

@@ -15,7 +15,6 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 
 #include "plait/ops/array.h"
 #include "plait/ops/scalar.h"
@@ -111,14 +110,6 @@ PLAIT_ELEMENTWISE_OPERATORS(PLAIT_ROW)
 #undef PLAIT_INPUTS_2
 #undef PLAIT_INPUTS_3
 
-/// The bool array that a comparison sign gives. `if (a == b)` does not compile, since it would test
-/// the handle and not the elements.
-class Comparison : public Array {
- public:
-  Comparison(Array array) noexcept : Array(std::move(array)) {}
-  explicit operator bool() const = delete;
-};
-
 [[nodiscard]] inline Array operator-(const Array& x) { return negative(x); }
 [[nodiscard]] inline Array operator~(const Array& x) { return bitwise_invert(x); }
 
@@ -140,10 +131,8 @@ PLAIT_SIGN(<<, bitwise_left_shift)
 PLAIT_SIGN(>>, bitwise_right_shift)
 #undef PLAIT_SIGN
 
-#define PLAIT_SIGN(sign, name)                                                      \
-  [[nodiscard]] inline Comparison operator sign(ArrayOrScalar a, ArrayOrScalar b) { \
-    return name(a, b);                                                              \
-  }
+#define PLAIT_SIGN(sign, name) \
+  [[nodiscard]] inline Array operator sign(ArrayOrScalar a, ArrayOrScalar b) { return name(a, b); }
 PLAIT_SIGN(==, equal)
 PLAIT_SIGN(!=, not_equal)
 PLAIT_SIGN(<, less)

@@ -43,12 +43,12 @@ struct Route {
 
 /// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
 /// The first operand must be one that the kernel writes. If foreign code shares an operand and
-/// could conflict, this is also a wait for the operation.
+/// could conflict, this is also a wait for the operation. `site` is the user's call, if known.
 ///
 /// Pushing allocates nothing if `16 * count + sizeof(kernel)` is within `closure_bytes`.
 template <std::size_t count, class Kernel>
 void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
-            std::source_location site = std::source_location::current()) {
+            std::source_location site = {}) {
   std::array<Access, count> accesses;
   std::array<Place, count> places;
   const Route route = prepare_launch(name, operands, accesses.data(), places.data());

@@ -38,6 +38,10 @@ std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller);
 /// Throws `ValueError` unless `from` broadcasts to `to`.
 void require_broadcast(const Shape& from, const Shape& to, const char* caller);
 
+/// What an assignment to `shape` reads: `source` without surplus leading axes of length 1. Throws
+/// as `require_broadcast` does.
+[[nodiscard]] Array fitted(Array source, const Shape& shape, const char* caller);
+
 /// Throws `ValueError` if the array is read-only.
 void require_writable(const Array& array, const char* caller);
 
