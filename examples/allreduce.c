@@ -14,7 +14,7 @@ enum { layers = 4, width = 256 };
 
 typedef struct {
   int layer;
-  const plait_array* gradient;
+  plait_array* gradient;
   float* data;
   plait_completion* done;
 } Request;
@@ -45,13 +45,20 @@ static void start(plait_context* context, plait_completion* done, void* user) {
   pthread_mutex_unlock(&queue.mutex);
 }
 
+static void discard(void* user) {
+  Request* request = user;
+  plait_array_release(request->gradient);
+  free(request);
+}
+
 static void allreduce(const plait_array* gradient, int layer) {
   Request* request = malloc(sizeof *request);
   if (request == NULL) check(plait_set_error(PLAIT_MEMORY_ERROR, "out of memory"));
-  *request = (Request){.layer = layer, .gradient = gradient};
+  *request = (Request){.layer = layer};
+  check(plait_array_retain(gradient, &request->gradient));
   const plait_access access = {plait_array_var(gradient), PLAIT_WRITES};
   const plait_push_options options = {.size = sizeof options, .name = "allreduce"};
-  check(plait_push_async(NULL, &access, 1, start, request, free, &options));
+  check(plait_push_async(NULL, &access, 1, start, request, discard, &options));
 }
 
 static Request* await_request(int layer) {

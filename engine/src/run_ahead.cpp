@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 /// Runs a few ready operations, for one tick at most. Returns how many.
 std::uint64_t help(Core& core) noexcept {
   const Pause pause;
+  if (pause.interpreted()) return 0;  // Its signal handlers would run inside the body, and fail it.
   Crew& crew = *core.crew;
   const Crew::Seat seat(crew, Crew::Caller::pusher);
   if (!seat) return 0;

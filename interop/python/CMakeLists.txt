@@ -14,8 +14,9 @@ target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)
 # GCC takes the copy of an empty std::optional, inside nanobind, for a read of its value.
 target_compile_options(plait_python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(plait_python PRIVATE plait::plait)
-# Another copy of Plait in the process must not replace the module's own.
-target_link_options(plait_python PRIVATE LINKER:--exclude-libs,ALL)
+# It exports the C interface, for plug-ins. Another copy of Plait must not replace its own.
+target_link_options(plait_python PRIVATE LINKER:-Bsymbolic
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # The build folder holds a package that can be imported, with links to the Python sources.
 set(package ${PROJECT_BINARY_DIR}/python/plait)
@@ -34,4 +35,5 @@ nanobind_add_stub(plait_python_stub MODULE plait._core OUTPUT ${package}/_core.p
 if(SKBUILD)
   install(TARGETS plait_python DESTINATION plait)
   install(FILES ${package}/_core.pyi DESTINATION plait)
+  install(FILES ../include/plait/c_api.h DESTINATION plait/include/plait)
 endif()

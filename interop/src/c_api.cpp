@@ -68,7 +68,8 @@ plait_status status_of(const std::exception_ptr& thrown) noexcept {
   try {
     std::rethrow_exception(thrown);
   } catch (const OpError& error) {
-    return status_of(error.cause());
+    const plait_status cause = status_of(error.cause());
+    return cause == PLAIT_TIMEOUT ? PLAIT_ERROR : cause;
   } catch (const Reported& error) {
     return error.status;
   } catch (const IndexError&) {
@@ -164,6 +165,7 @@ PushOptions options_from(const plait_push_options* options) {
                      ", but this version of Plait knows only ",
                      "sizeof(plait_push_options) = ", sizeof(plait_push_options));
   }
+  if (options->reserved != 0) fail<ValueError>("options", "reserved must be 0");
   return {.name = options->name,
           .device = Device::cpu(options->device),
           .priority = options->priority,
@@ -323,6 +325,13 @@ plait_status plait_array_create(plait_engine* engine, plait_dtype dtype, int ran
     result =
         new plait_array(values == nullptr ? zeros(extents, type, home)
                                           : detail::from_host(values, size, type, extents, home));
+  });
+}
+
+plait_status plait_array_retain(const plait_array* array, plait_array** handle) {
+  return guarded([&] {
+    plait_array*& result = cleared(handle, "handle");
+    result = new plait_array(required(array, "array").array);
   });
 }
 

@@ -80,7 +80,7 @@ TEST(CApi, DestructorsRunOnceWhetherABodyRunsIsSkippedOrIsRefused) {
             "3 mode: 9 is out of range");
 
   const plait_access write = {var, PLAIT_WRITES};
-  const plait_push_options options = {sizeof options, "send", 0, 0, PLAIT_LANE_BLOCKING};
+  const plait_push_options options = {sizeof options, "send", 0, 0, PLAIT_LANE_BLOCKING, 0};
   const auto refuse = [](plait_context*, void*) { return plait_set_error(42, "no route"); };
   plait_push(engine, &write, 1, refuse, &destroyed, count, &options);
   plait_push(engine, &write, 1, succeed, &destroyed, count, nullptr);
@@ -227,6 +227,18 @@ TEST(CApi, AnExportOutlivesItsArrayAndARefusedImportIsDeleted) {
       plait_from_dlpack_legacy(nullptr, &foreign, PLAIT_COPY | PLAIT_NO_COPY, &array)};
   EXPECT_THAT(statuses, ElementsAre(PLAIT_BUFFER_ERROR, PLAIT_VALUE_ERROR));
   EXPECT_EQ(deleted, 2);
+}
+
+TEST(CApi, ARetainedHandleOutlivesTheFirst) {
+  plait_array* second = nullptr;
+  ASSERT_EQ(plait_array_retain(make({4, 2}, {2}).get(), &second), PLAIT_OK);
+  EXPECT_EQ(text_of({second, plait_array_release}), "2: 4 2");
+}
+
+TEST(CApi, ABodysTimeoutIsNotTheWaits) {
+  const auto body = [](plait_context*, void*) -> plait_status { return PLAIT_TIMEOUT; };
+  ASSERT_EQ(plait_push(nullptr, nullptr, 0, body, nullptr, nullptr, nullptr), PLAIT_OK);
+  EXPECT_EQ(plait_wait_all(nullptr), PLAIT_ERROR);
 }
 
 }  // namespace

@@ -58,7 +58,8 @@ class Npy : public ::testing::Test {
 
 TEST_F(Npy, ReadsEveryVersionOrderAndEndianness) {
   for (const char version : {'\1', '\2', '\3'}) {
-    EXPECT_EQ(values_of(load_bytes(npy(header("'<i2'", "(2,)"), "\1\0\0\1"s, version))), Ints({1, 256}));
+    EXPECT_EQ(values_of(load_bytes(npy(header("'<i2'", "(2,)"), "\1\0\0\1"s, version))),
+              Ints({1, 256}));
   }
   EXPECT_EQ(values_of(load_bytes(npy(header("'>i2'", "(2,)"), "\1\0\0\1"s))), Ints({256, 1}));
   EXPECT_EQ(values_of(load_bytes(npy(header("'|u1'", "(2, 3)", true), "\1\2\3\4\5\6"))),
@@ -67,8 +68,9 @@ TEST_F(Npy, ReadsEveryVersionOrderAndEndianness) {
                 .to_vector<std::complex<float>>(),
             std::vector{std::complex<float>(1, 2)});
   EXPECT_EQ(load_bytes(npy(header("'<f8'", "(3, 0)", true))).shape(), Shape({3, 0}));
-  EXPECT_EQ(values_of(load_bytes(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"b1"})", "\7\0"s))),
-            Ints({1, 0}));
+  EXPECT_EQ(
+      values_of(load_bytes(npy(R"({"shape":(2L,),"fortran_order":False,"descr":"b1"})", "\7\0"s))),
+      Ints({1, 0}));
 }
 
 TEST_F(Npy, AFileCutAtAnyLengthIsAnError) {

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -97,6 +98,10 @@ def exit_while_daemon_threads_use_it(plait):
         except plait.Error:  # A push of a Python body, once the exit has begun.
             pass
 
+    class Three:
+        def __index__(self):
+            return len([os.getcwd() for _ in range(3)])
+
     running = threading.Semaphore(0)
     x = plait.ones(50_000)
     steps = (
@@ -104,12 +109,54 @@ def exit_while_daemon_threads_use_it(plait):
         lambda: np.from_dlpack(x * 2),
         lambda: plait.wait(add_imports(plait, np.ones, count=3)),
         lambda: plait.asarray(np.ones((300, 300)).T),
+        lambda: repr(x),
+        lambda: f"{x} {x!s}",
+        lambda: np.asarray(x, dtype=np.float32),
+        lambda: plait.zeros(Three()),
         lambda: (plait.push(int, reads=[x]), plait.wait_all()),
     )
     for step in steps:
         threading.Thread(target=forever, args=[step], daemon=True).start()
         running.acquire()
     plait.wait(x)
+    ok()
+
+
+@case
+def exit_with_completions_on_other_threads(plait):
+    from concurrent.futures import ThreadPoolExecutor
+
+    var, pool = plait.Var(), ThreadPoolExecutor()
+    plait.push(lambda: time.sleep(0.05), writes=[var], lane="blocking")  # Until the exit has begun.
+    plait.push_async(lambda done: pool.submit(done), reads=[var])
+    plait.push_async(lambda done: threading.Thread(target=done, daemon=False).start(), reads=[var])
+    plait.push(ok, writes=[var])
+
+
+@case
+def exit_of_a_multiprocessing_child(plait):
+    def child():
+        var = plait.Var()
+        plait.push(lambda: time.sleep(0.05), writes=[var], lane="blocking")
+        plait.push(ok, reads=[var])
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+
+
+@case
+def fork_while_bodies_log_and_use_a_pool(plait):
+    import logging
+    from concurrent.futures import ThreadPoolExecutor
+
+    var, pool = plait.Var(), ThreadPoolExecutor()
+    for _ in range(500):
+        plait.push(lambda: (logging.getLogger("body"), pool.submit(int)), writes=[var])
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    plait.wait(var)
     ok()
 
 

@@ -39,6 +39,7 @@ def test_ten_thousand_matchings_are_right_and_hold_no_memory(shape, dtype):
         matching = plait.bipartite_matching(scores, 1e-12)
         if i % 1000 == 999:
             samples.append((scores, matching))
+            assert plait.memory_stats().live_bytes - before < 10_000_000  # All would take 40 MB.
     for scores, (rows, cols) in samples:
         assert (rows.tolist(), cols.tolist()) == greedy(scores.numpy(), 1e-12)
     plait.wait_all()
@@ -141,7 +142,9 @@ def test_a_sign_works_from_either_side_and_in_place(name):
     sign = getattr(operator, name)
     for other in 2, [1, 2, 3], A[::-1], np.int8(2):
         assert_same(sign(plait.asarray(A), other), sign(A, other))
-        assert_same(sign(other, plait.asarray(A)), sign(other, A))
+        reflected = sign(other, plait.asarray(A))
+        assert isinstance(reflected, np.ndarray) == isinstance(other, np.ndarray)
+        assert_same(plait.asarray(reflected), sign(other, A))
     if in_place := getattr(operator, "i" + name.strip("_"), None):
         values = A.astype(float if name == "truediv" else int)
         x = plait.asarray(values)
@@ -261,3 +264,22 @@ def test_every_public_function_and_class_says_what_it_does():
     for name, value in vars(plait).items():
         if callable(value) and not name.startswith("_"):
             assert inspect.getdoc(value).removeprefix(f"{name}(").endswith("."), name
+
+
+def test_numpy_on_the_left_keeps_its_meaning():
+    host = view = np.zeros(2)
+    view += plait.ones(2)
+    assert host.tolist() == [1, 1]
+    assert isinstance(np.float64(2) * plait.ones(2), plait.Array)
+
+
+def test_mistakes_raise_what_numpy_raises(tmp_path):
+    x = plait.zeros(2, plait.uint8)
+    with pytest.raises(OverflowError):
+        x[:] = [300, 2]
+    with pytest.raises(TypeError, match="axs"):
+        x.sum(axs=None)
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(x[::-1], copy=False)
+    with pytest.raises(FileNotFoundError):
+        plait.load(tmp_path / "missing.npy")

@@ -1,5 +1,6 @@
 """Python functions as operations."""
 
+import ctypes
 import functools
 import gc
 import json
@@ -67,6 +68,7 @@ def test_any_callable_is_a_body():
     ("arguments", "error", "message"),
     [
         ({"fn": 3}, TypeError, "plain function"),
+        ({"fn": lambda: (yield)}, TypeError, "plain function"),
         ({"fn": lambda a, b: None}, TypeError, "requires more"),
         ({"fn": print, "reads": [np.ones(1)]}, TypeError, "not ndarray"),
         ({"fn": print, "writes": plait.ones(2)}, TypeError, r"writes=\[x\]"),
@@ -201,6 +203,7 @@ def test_an_async_operation_ends_when_another_thread_says_so():
         (lambda done: done.fail("no exception"), TypeError),
         (lambda done: None, plait.Error),
         (lambda done: 1 / 0, ZeroDivisionError),
+        (lambda done: done.typo, AttributeError),
         (lambda done: (done(), 1 / 0), ZeroDivisionError),
     ],
 )
@@ -220,3 +223,66 @@ def test_a_trace_holds_the_blocks_operations(tmp_path):
     with pytest.raises(KeyError), plait.trace(tmp_path / "failed.txt"):
         raise KeyError
     assert (tmp_path / "failed.txt").exists()
+
+
+def test_a_bad_trace_path_is_refused_before_the_block(tmp_path):
+    with pytest.raises(FileNotFoundError), plait.trace(tmp_path / "missing" / "trace.json"):
+        pytest.fail("the block ran")
+
+
+def test_a_completion_that_was_handed_over_outlasts_an_exception():
+    var, requests = plait.Var(), queue.SimpleQueue()
+    plait.push_async(lambda done: (requests.put(done), 1 / 0), writes=[var])
+    done = requests.get()
+    assert not plait.wait(var, timeout=0.05)
+    done()
+    with pytest.raises(ZeroDivisionError):
+        plait.wait(var)
+
+
+def test_failures_that_are_only_counted_hold_no_arrays():
+    def fail(x):
+        def body():
+            try:
+                x.size / 0
+            except ZeroDivisionError as error:
+                raise KeyError from error
+
+        plait.push(body, writes=[x])
+
+    gc.collect()
+    plait.wait_all()
+    before = plait.memory_stats().live_bytes
+    for _ in range(5):
+        fail(plait.ones(2**17))
+    with pytest.raises(KeyError, match="and 4 more failed") as caught:
+        plait.wait_all()
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert plait.memory_stats().live_bytes == before
+
+
+def test_no_body_runs_on_the_main_thread_where_signals_land():
+    var, threads = plait.Var(), set()
+    with held(var):
+        for _ in range(3000):
+            plait.push(lambda: None, reads=[var])
+        for _ in range(3000):
+            plait.push(lambda: threads.add(threading.get_ident()))
+    plait.wait_all()
+    assert threads
+    assert threading.get_ident() not in threads
+
+
+def test_a_plug_in_reaches_the_same_engine_through_the_c_interface():
+    library, x, array = ctypes.CDLL(plait._core.__file__), plait.ones(1), ctypes.c_void_p()
+    capsule = ctypes.py_object(plait.offer(x, sharing="deferred").__dlpack__())
+    get_pointer = ctypes.pythonapi["PyCapsule_GetPointer"]
+    get_pointer.restype = library.plait_array_var.restype = ctypes.c_void_p
+    tensor = ctypes.c_void_p(get_pointer(capsule, b"dltensor"))
+    ctypes.pythonapi["PyCapsule_SetName"](capsule, None)
+    assert library.plait_from_dlpack_legacy(None, tensor, 0, ctypes.byref(array)) == 0
+    var = ctypes.c_void_p(library.plait_array_var(array))
+    with held(x):
+        assert library.plait_wait_for(var, ctypes.c_double(0)) == 7  # PLAIT_TIMEOUT
+    assert library.plait_wait(var) == 0
+    library.plait_array_release(array)

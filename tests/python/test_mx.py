@@ -1,5 +1,7 @@
 """The reported crashes, in MXNet's spelling. test_mxnet.py compares the rest with MXNet itself."""
 
+import copy
+
 import numpy as np
 import plait
 import plait.mx as mx
@@ -47,7 +49,7 @@ def test_a_float16_match_can_name_any_column():
 
 def test_a_seed_repeats_the_draws():
     draws = []
-    for seed in 3, 3, 4:
+    for seed in 3, np.int64(3), 4:
         mx.random.seed(seed)
         draws.append(nd.random.uniform(shape=4).asnumpy().tolist())
     assert draws[0] == draws[1] != draws[2]
@@ -56,3 +58,21 @@ def test_a_seed_repeats_the_draws():
 def test_a_gpu_can_be_named_but_not_used():
     with pytest.raises(plait.Error, match=r"no gpu\(0\)"):
         nd.ones(1).as_in_context(mx.gpu())
+
+
+def test_matching_understands_mxnets_positional_order():
+    scores = nd.array([[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]])
+    for arguments in (1e-12, False), (False, 1e-12):
+        assert nd.contrib.bipartite_matching(scores, *arguments)[0].asnumpy().tolist() == [1, -1, 0]
+
+
+def test_integers_divide_exactly_and_towards_zero():
+    x = nd.array([2**54 + 2, -7, 7], dtype="int64")
+    assert (x / 2).asnumpy().tolist() == [2**53 + 1, -3, 3]
+    assert (x / -2).asnumpy().tolist() == [-(2**53) - 1, 3, -3]
+
+
+def test_a_shallow_copy_has_its_own_elements():
+    x = nd.zeros(1)
+    copy.copy(x)[0] = 1
+    assert x.asscalar() == 0

@@ -9,6 +9,9 @@ from process_cases import run_case
     [
         ("exit_with_work_queued", 20),
         ("exit_with_exports_and_globals", 20),
+        ("exit_with_completions_on_other_threads", 2),
+        ("exit_of_a_multiprocessing_child", 2),
+        ("fork_while_bodies_log_and_use_a_pool", 3),
         ("last_owner_while_python_is_busy", 10),
         ("fork_with_work_queued", 10),
         ("fork_while_threads_push", 5),
@@ -29,7 +32,8 @@ def test_queued_work_finishes_at_exit_on_one_thread(settings):
 
 
 def test_daemon_threads_neither_abort_nor_hold_up_the_exit():
-    run_case("exit_while_daemon_threads_use_it", 10)
+    for line in run_case("exit_while_daemon_threads_use_it", 10).splitlines():
+        assert "the Python interpreter is exiting" in line  # A body that was pushed too late.
 
 
 def test_a_throttled_push_frees_imports_as_it_goes():

@@ -175,5 +175,5 @@ def test_a_wait_frees_an_import_that_a_worker_let_go_of():
 
 
 def test_what_is_not_a_tensor_is_refused():
-    with pytest.raises(TypeError, match="not list"):
+    with pytest.raises(AttributeError, match="__dlpack__"):
         plait.from_dlpack([1])

@@ -36,7 +36,7 @@ enum {
   PLAIT_TYPE_ERROR = 4,
   PLAIT_MEMORY_ERROR = 5,
   PLAIT_BUFFER_ERROR = 6,  ///< A DLPack tensor cannot be exchanged as asked.
-  PLAIT_TIMEOUT = 7
+  PLAIT_TIMEOUT = 7        ///< Only from `plait_wait_for`; from a body it counts as `PLAIT_ERROR`.
 };
 
 /// The message of this thread's last failed call, valid until its next call. Never null.
@@ -77,6 +77,7 @@ typedef struct {
   int device;  ///< The index of a CPU device.
   int priority;
   int lane;
+  int reserved;  ///< Must be 0.
 } plait_push_options;
 
 /// What a body needs to reach its arrays. It ends when the body returns.
@@ -137,6 +138,8 @@ enum {
 /// Copies `values`, in row-major order, before it returns. Null means zeros.
 plait_status plait_array_create(plait_engine* engine, plait_dtype dtype, int rank,
                                 const int64_t* shape, const void* values, plait_array** array);
+/// Makes another handle to the same elements, as for an operation to own.
+plait_status plait_array_retain(const plait_array* array, plait_array** handle);
 void plait_array_release(plait_array* array);
 
 /// What these return is valid until `array` is released. Given null, they return null or -1.

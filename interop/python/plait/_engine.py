@@ -1,12 +1,17 @@
 """Python functions as operations, traces, and the hooks for exit and fork."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401
 import inspect
+import logging  # noqa: F401
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from types import FunctionType
 from typing import Literal
 
@@ -51,8 +56,8 @@ def push_async(
 ) -> None:
     """As `push`, for `fn(done)` or `fn(context, done)`.
 
-    The operation ends once the body has returned and some thread has called `done()` or
-    `done.fail(error)`, or once the body has raised.
+    The operation ends once the body has ended and some thread has called `done()` or
+    `done.fail(error)`. Dropping `done` unused fails it, and so does an exception from the body.
     """
     _push(fn, True, (reads, writes, overwrites, commutes), name, priority, lane)
 
@@ -63,6 +68,7 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
 
     It writes a graph to a .dot file, a summary to a .txt file and Chrome trace JSON to any other.
     """
+    Path(path).open("a").close()  # A bad path is better found now.
     _core._start_trace()
     try:
         yield
@@ -94,7 +100,7 @@ def _push(
     priority: int,
     lane: Lane,
 ) -> None:
-    if not callable(fn) or inspect.iscoroutinefunction(fn):
+    if not callable(fn) or _only_makes_an_iterator(fn):
         raise TypeError(f"push: expected a plain function, not {fn!r}")
     if any(isinstance(targets, Array | Var) for targets in lists):
         raise TypeError("push: expected lists of variables and arrays, as in writes=[x]")
@@ -109,6 +115,13 @@ def _push(
     _core._push(task, asynchronous, tuple(map(tuple, lists)), name, priority, lane)
 
 
+def _only_makes_an_iterator(fn: Callable[..., object]) -> bool:
+    while isinstance(fn, partial):
+        fn = fn.func
+    flags = getattr(getattr(fn, "__code__", None), "co_flags", 0)
+    return bool(flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+
+
 def _required_arguments(fn: Callable[..., object]) -> int:
     if isinstance(fn, FunctionType) and not hasattr(fn, "__wrapped__"):
         return fn.__code__.co_argcount - len(fn.__defaults__ or ())  # Many times faster.
@@ -119,19 +132,24 @@ def _required_arguments(fn: Callable[..., object]) -> int:
     return sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)
 
 
-@atexit.register
-def _finish_queued_work() -> None:
+def _finish(drain: Callable[[], None]) -> None:
     """Bodies need the interpreter, so they run now. If one is stuck, Ctrl-C ends the process."""
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        _core._before_exit()
+        drain()
         return
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _core._before_exit()
+    drain()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# Hooks run in reverse order. So with logging and concurrent.futures imported above, bodies can
+# still use both while these drain. The first comes before threads are joined, and is the only one
+# that runs in a forked child of multiprocessing.
+with suppress(RuntimeError):  # The exit has begun.
+    threading._register_atexit(_finish, _core._drain)  # type: ignore[attr-defined]
+atexit.register(_finish, _core._before_exit)
 os.register_at_fork(
     before=_core._before_fork,
-    after_in_parent=lambda: _core._after_fork(False),
-    after_in_child=lambda: _core._after_fork(True),
+    after_in_parent=partial(_core._after_fork, False),
+    after_in_child=partial(_core._after_fork, True),
 )

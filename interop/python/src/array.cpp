@@ -116,7 +116,8 @@ void bind_signs(nb::class_<Array>& array) {
   bind_sign(array, "__ne__", Elementwise::not_equal, false,
             "def __ne__(self, other: object, /) -> typing.Any");
   array.attr("__hash__") = nb::none();
-  array.attr("__array_priority__") = 100;  // So `ndarray + array` is Plait's too.
+  // Above NumPy's scalars, but below its arrays, whose `+=` must write to them.
+  array.attr("__array_priority__") = -1;
 
   array.def("__neg__", [](const Array& x) { return -x; })
       .def("__pos__", [](const Array& x) { return copy(x); })
@@ -155,6 +156,9 @@ void bind_indexing(nb::class_<Array>& array) {
       .def(
           "__setitem__",
           [](const Array& x, nb::handle key, ArrayLike value) {
+            if (PyList_Check(value.object.ptr()) || PyTuple_Check(value.object.ptr())) {
+              return assign(x, indices_from(key), copy_of(value.object, x.dtype()));
+            }
             assign(x, indices_from(key), Operand(value.object));
           },
           "key"_a.none(), "value"_a);
@@ -169,15 +173,20 @@ nb::object item(const Array& x) {
 }
 
 nb::object as_numpy(Self self, nb::handle dtype, std::optional<bool> copy) {
-  const nb::object values =
-      copy == false ? numpy().attr("from_dlpack")(self.h, "copy"_a = false) : numpy_copy(*self.p);
-  return numpy().attr("asarray")(values, dtype,
-                                 "copy"_a = copy == false ? copy : std::optional<bool>());
+  if (copy != false) return call(numpy().attr("asarray"), numpy_copy(*self.p), dtype);
+  try {
+    return call(numpy().attr("asarray"),
+                call(numpy().attr("from_dlpack"), self.h, "copy"_a = false), dtype,
+                "copy"_a = false);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError)) throw;
+    throw ValueError(nb::str(error.value()).c_str());  // As NumPy's protocol has it.
+  }
 }
 
 nb::str describe(const Array& x) {
-  const nb::object values =
-      numpy().attr("array2string")(numpy_copy(x), "separator"_a = ", ", "prefix"_a = "Array(");
+  const nb::object values = call(numpy().attr("array2string"), numpy_copy(x), "separator"_a = ", ",
+                                 "prefix"_a = "Array(");
   const char* form =
       x.size() == 0 && x.rank() > 1 ? "Array({0}, shape={2}, dtype={1})" : "Array({}, dtype={})";
   return nb::str(form).format(values, detail::info(x.dtype()).name, tuple_of(x.shape()));
@@ -205,9 +214,9 @@ void bind_values(nb::class_<Array>& array) {
       .def("__index__", [](const Array& x) { return nb::int_(numpy_copy(x).attr("__index__")()); })
       .def("__format__",
            [](const Array& x, const nb::str& format) {
-             return nb::str(numpy_copy(x).attr("__format__")(format));
+             return nb::str(call(numpy_copy(x).attr("__format__"), format));
            })
-      .def("__str__", [](const Array& x) { return nb::str(numpy_copy(x)); })
+      .def("__str__", [](const Array& x) { return nb::str(call(numpy_copy(x).attr("__str__"))); })
       .def("__repr__", describe)
       .def("__reduce__", [](const Array& x) -> nb::object {
         return nb::make_tuple(nb::module_::import_("plait._core").attr("asarray"),

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "interpreter.h"
 #include "plait/plait.h"
 
 namespace plait::python {
@@ -32,8 +33,10 @@ class Raised : public Error {
  public:
   Raised(const std::string& message, SharedObject take) : Error(message), take_(std::move(take)) {}
 
-  /// The exception for a wait to raise. Needs the GIL.
-  [[nodiscard]] nb::object take() const { return nb::handle(take_.get())(); }
+  /// The exception for a wait to raise, which saw `others` fail too. Needs the GIL.
+  [[nodiscard]] nb::object take(std::size_t others) const {
+    return call(nb::handle(take_.get()), others);
+  }
 
  private:
   SharedObject take_;

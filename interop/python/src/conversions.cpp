@@ -19,7 +19,7 @@ using detail::fail;
 
 // `overflow` is raised if it is out of range; if that is null, the value is clamped.
 std::int64_t integer_from(nb::handle object, PyObject* overflow) {
-  const Py_ssize_t value = PyNumber_AsSsize_t(object.ptr(), overflow);
+  const Py_ssize_t value = call(PyNumber_AsSsize_t, object.ptr(), overflow);
   if (value == -1 && PyErr_Occurred() != nullptr) nb::raise_python_error();
   return value;
 }
@@ -142,7 +142,7 @@ std::optional<DType> DTypeLike::if_given() const {
 
 NumberLike::operator Scalar() const {
   if (is_number(object)) return scalar_from(object);
-  const nb::object number = numpy().attr("asarray")(object).attr("item")();
+  const nb::object number = call(numpy().attr("asarray"), object).attr("item")();
   if (is_number(number)) return scalar_from(number);
   fail<TypeError>("number", "expected a bool, int or float, not ", nb::inst_name(object).c_str());
 }
@@ -179,16 +179,13 @@ Array copy_of(nb::handle object, std::optional<DType> dtype) {
     const Array array = import_from(object, {.copy = true});
     return dtype && dtype != array.dtype() ? astype(array, *dtype) : array;
   }
-  const nb::object as_array = numpy().attr("asarray");
-  const auto convert = [&](nb::handle source, nb::handle to) {
-    return may_take_gil([&] { return as_array(source, to, "C"); });
-  };
+  const nb::object convert = numpy().attr("asarray");
   // NumPy checks that Python's integers fit, which `astype` would not.
   const bool numpy_converts = dtype && dtype != DType::bfloat16;
-  nb::object values = convert(object, numpy_converts ? numpy_dtype(*dtype) : nb::none());
+  nb::object values = call(convert, object, numpy_converts ? numpy_dtype(*dtype) : nb::none(), "C");
   const DType found = dtype_from_numpy(values.attr("dtype"));
   if (!nb::cast<bool>(values.attr("dtype").attr("isnative"))) {
-    values = convert(values, numpy_dtype(found));
+    values = call(convert, values, numpy_dtype(found), "C");
   }
   const Bytes bytes(values);
   const Array array = detail::from_host(

@@ -106,8 +106,6 @@ void run(SharedObject& shared, Context& context, std::optional<Completion> compl
 
   const nb::python_error error;
   if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
-  // The traceback holds the completion, and the operation the traceback, so nothing would drop it.
-  if (completion) nb::inst_ptr<Done>(done)->completion = {};
   throw raised_in(task.attr("origin"), error.value());
 }
 

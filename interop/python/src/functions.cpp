@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <initializer_list>
@@ -78,7 +79,7 @@ void bind_tables(nb::module_& module, nb::class_<Array>& array) {
     const auto method = [reduce](nb::handle self, AxesLike axis, bool keepdims,
                                  const nb::kwargs& rest) {
       for (const auto [key, value] : rest) {
-        if (!value.is_none())
+        if (!value.is_none() || !(key.equal(nb::str("out")) || key.equal(nb::str("dtype"))))
           fail<TypeError>("reduce", "unexpected argument ", nb::repr(key).c_str());
       }
       return reduce({{self}}, axis, keepdims);
@@ -359,6 +360,10 @@ void bind_files(nb::module_& module) {
   module.def(
       "load",
       [](const std::filesystem::path& path) {
+        if (access(path.c_str(), R_OK) != 0) {  // For the subclass of OSError that users catch.
+          PyErr_SetFromErrnoWithFilename(PyExc_OSError, path.c_str());
+          nb::raise_python_error();
+        }
         const Unlocked unlocked;
         return load(path);
       },

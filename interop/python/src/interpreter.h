@@ -5,6 +5,8 @@
 #include <Python.h>
 #include <cxxabi.h>
 
+#include <utility>
+
 namespace plait::python {
 
 /// Has the engine release the GIL whenever it helps or sleeps, and answer signals meanwhile.
@@ -40,7 +42,7 @@ class Locked {
 /// Throws `Error`, starting with `caller`, if it is too late for a Python body to run.
 void require_interpreter(const char* caller);
 
-/// Ctrl-C has landed in a body. If this thread ran it inside a push, that push is interrupted too.
+/// Ctrl-C has landed in a body. If a serial push ran it, that push is interrupted too.
 void repeat_interrupt() noexcept;
 
 /// Calls `dispose(object)` with the GIL: now if this thread has it, and otherwise soon, on a Python
@@ -57,15 +59,21 @@ void after_fork(bool child) noexcept;
 
 [[noreturn]] void sleep_forever() noexcept;
 
-/// Returns `call()`, which may take the GIL. Before 3.14, Python unwinds a daemon thread that does
+/// Returns `step()`, which may take the GIL. Before 3.14, Python unwinds a daemon thread that does
 /// so during exit, which would abort the process in the frames above.
 template <class F>
-auto may_take_gil(const F& call) {
+auto may_take_gil(const F& step) {
   try {
-    return call();
+    return step();
   } catch (const abi::__forced_unwind&) {
     sleep_forever();
   }
+}
+
+/// Calls a Python function that may let other threads run.
+template <class... Arguments>
+auto call(const auto& function, Arguments&&... arguments) {
+  return may_take_gil([&] { return function(std::forward<Arguments>(arguments)...); });
 }
 
 }  // namespace plait::python

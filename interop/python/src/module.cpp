@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "plait/c_api.h"
+#include "plait/engine/extension.h"
 
 namespace plait::python {
 namespace {
@@ -42,7 +43,7 @@ void raise_failure(const OpError& failure) {
   try {
     std::rethrow_exception(failure.cause());
   } catch (const Raised& raised) {
-    const nb::object exception = raised.take();
+    const nb::object exception = raised.take(failure.others());
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   } catch (const std::exception& cause) {
     std::string message = "operation '" + failure.operation() + "' failed: " + cause.what();
@@ -54,6 +55,7 @@ void raise_failure(const OpError& failure) {
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  if (!thrown) sleep_forever();  // Not a C++ exception: the unwinding of `may_take_gil`.
   try {
     std::rethrow_exception(thrown);
   } catch (const Interrupted&) {
@@ -68,6 +70,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void bind_process(nb::module_& module) {
   const nb::object main = nb::module_::import_("threading").attr("main_thread")();
   attach_interpreter(nb::cast<unsigned long>(main.attr("ident")));
+  module.def("_drain", [] { detail::drain_at_exit(); });
   module.def("_before_exit", [] { before_exit(); });
   module.def("_before_fork", [] { before_fork(); });
   module.def("_after_fork", [](bool child) { after_fork(child); });

@@ -77,22 +77,16 @@ Array consume(nb::handle capsule, Managed* tensor, ImportOptions options, bool w
 }
 
 nb::object capsule_from(nb::handle source, std::optional<bool> copy) {
-  const nb::object method = nb::getattr(source, "__dlpack__", nb::none());
-  if (method.is_none()) {
-    fail<TypeError>("from_dlpack", "expected a capsule or an object with __dlpack__, not ",
-                    nb::inst_name(source).c_str());
-  }
+  const nb::object method = source.attr("__dlpack__");
   const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
   try {
     // Plait makes its own copies, which are aligned and count against the budget.
-    return may_take_gil([&] {
-      return copy == false ? method("max_version"_a = version, "copy"_a = false)
-                           : method("max_version"_a = version);
-    });
+    return copy == false ? call(method, "max_version"_a = version, "copy"_a = false)
+                         : call(method, "max_version"_a = version);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return may_take_gil([&] { return method(); });  // It predates DLPack 1.0.
+  return call(method);  // It predates DLPack 1.0.
 }
 
 nb::capsule export_as(const Array& array, nb::handle stream, Pair max_version, Pair device,
@@ -173,11 +167,14 @@ void bind_sharing(nb::module_& module, nb::class_<Array>& array) {
       "asynchronous, and the consumer must not touch the memory until a wait.");
   module.def(
       "from_dlpack",
-      [](nb::handle x, std::optional<bool> copy, SharingLike sharing, bool writable) {
+      [](nb::handle x, std::optional<std::string_view> device, std::optional<bool> copy,
+         SharingLike sharing, bool writable) {
+        if (device && device != "cpu")
+          fail<ValueError>("from_dlpack", "the device is 'cpu' or None, not '", *device, "'");
         return import_from(x, {.copy = copy, .sharing = sharing}, writable);
       },
-      "x"_a, nb::kw_only(), "copy"_a = nb::none(), "sharing"_a = "coherent",
-      "legacy_writable"_a = false,
+      "x"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),
+      "sharing"_a = "coherent", "legacy_writable"_a = false,
       "An array over the memory of x, which has __dlpack__ or is a DLPack capsule.\n\n"
       "Operators on it finish before they return, unless sharing='deferred' promises that nothing "
       "else touches the memory until a wait. A legacy tensor has no read-only flag, and is taken "

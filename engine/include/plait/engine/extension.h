@@ -50,7 +50,7 @@ struct Interpreter {
   void (*poll)(void* token);
 };
 
-/// `interpreter` must last for good. The waits of its threads run no bodies.
+/// `interpreter` must last for good. Its threads run bodies only under the serial schedule.
 void set_interpreter(const Interpreter* interpreter) noexcept;
 
 /// Finishes the work that every engine can run, as `exit` does, for a host that must see to it

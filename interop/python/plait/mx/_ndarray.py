@@ -69,6 +69,14 @@ def _sign(
     return method
 
 
+def _divide(a: Any, b: Any) -> plait.Array:
+    """Integers divide exactly, towards zero."""
+    if any("float" in x.dtype.name for x in (a, b) if isinstance(x, plait.Array)):
+        return plait.divide(a, b)
+    rounded_down = (plait.remainder(a, b) != 0) & (plait.less(a, 0) != plait.less(b, 0))
+    return plait.floor_divide(a, b) + rounded_down
+
+
 def _in_place(method: Callable[[NDArray, Any], NDArray]) -> Callable[[NDArray, Any], NDArray]:
     def update(self: NDArray, other: Any) -> NDArray:
         result = method(self, other)
@@ -132,9 +140,9 @@ class NDArray:
         """The array itself if it is there, and otherwise a copy."""
         return self if context == self.context else NDArray(self._array.copy(), context)
 
-    def astype(self, dtype: DTypeLike) -> NDArray:
-        """A copy in another dtype."""
-        return NDArray(self._array.astype(dtype), self.context)
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
+        """The values in another dtype."""
+        return NDArray(self._array.astype(dtype, copy=copy), self.context)
 
     def copy(self) -> NDArray:
         """A copy."""
@@ -182,11 +190,12 @@ class NDArray:
     def __neg__(self) -> NDArray:
         return NDArray(-self._array, self.context)
 
+    __copy__ = copy
     __hash__ = object.__hash__
     __add__ = __radd__ = _sign(plait.add)
     __mul__ = __rmul__ = _sign(plait.multiply)
     __sub__, __rsub__ = _sign(plait.subtract), _sign(plait.subtract, reflected=True)
-    __truediv__, __rtruediv__ = _sign(plait.divide), _sign(plait.divide, reflected=True)
+    __truediv__, __rtruediv__ = _sign(_divide), _sign(_divide, reflected=True)
     __mod__, __rmod__ = _sign(plait.remainder), _sign(plait.remainder, reflected=True)
     __pow__, __rpow__ = _sign(plait.pow), _sign(plait.pow, reflected=True)
     __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)

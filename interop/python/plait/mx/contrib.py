@@ -2,19 +2,24 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 import plait
 
 from ._ndarray import NDArray, unwrap
 
 
 def bipartite_matching(
-    data: NDArray, threshold: float, is_ascend: bool = False, topk: int = -1
+    data: NDArray, threshold: float, is_ascend: float = False, topk: int = -1
 ) -> list[NDArray]:
     """Each row's column and each column's row, or -1, in the dtype of the scores.
 
     float16 cannot hold every index, so its results are float32. A positive topk allows that many
-    matches, as MXNet documents; MXNet itself returns one more.
+    matches, as MXNet documents; MXNet itself returns one more. MXNet's positional order, with
+    the flag before the threshold, is understood too.
     """
+    if isinstance(threshold, bool | np.bool_):
+        threshold, is_ascend = is_ascend, threshold
     scores = unwrap(data)
     dtype = plait.float32 if scores.dtype.itemsize < 4 else scores.dtype
     matching = plait.bipartite_matching(scores, threshold, bool(is_ascend), topk)

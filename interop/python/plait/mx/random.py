@@ -14,7 +14,7 @@ _rng: plait.Rng | None = None  # Made on first use, so that importing starts no 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
     """Restarts the one stream that all contexts share."""
     global _rng
-    _rng = plait.Rng(seed_state % 2**64)
+    _rng = plait.Rng(int(seed_state) % 2**64)
 
 
 def uniform(
