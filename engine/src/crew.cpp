@@ -258,6 +258,12 @@ void Crew::retry_threads() noexcept {
   for (const std::unique_ptr<SideLane>& lane : core_.side_lanes) lane->retry();
 }
 
+/// Decides whether a seat is kept for the program's thread. Needs the lock.
+void Crew::review_reservation(bool pushing, bool quiet, bool work, bool overdue) noexcept {
+  if (pushing && resting_ == 0 && !exclusive_) reserved_ = true;
+  if (overdue || (quiet && (work || !keeps_seat_))) reserved_ = false;
+}
+
 void Crew::monitor() noexcept {
   // A program that pushes this often in a tick is taken to be using its core.
   const std::uint64_t busy_pushes = exclusive_ ? 1 : 32;
@@ -280,10 +286,9 @@ void Crew::monitor() noexcept {
         std::exchange(pusher_helped_, false) ||
         (keeps_seat_ && (seats_ > 1 || exclusive_) && pushes - before >= busy_pushes);
     quiet = pushing ? 0 : std::min(quiet + 1, patience);
-    if (pushing && resting_ == 0 && !exclusive_) reserved_ = true;
-    if (quiet == patience && (work || !keeps_seat_)) reserved_ = false;
     gathered = exclusive_ && work && workers_ + callers_ == 0 ? gathered + 1 : 0;
-    if (gathered > 2 * patience) reserved_ = false;  // However steadily the program pushes.
+    // Work that has gathered gets the seat however steadily the program pushes.
+    review_reservation(pushing, quiet == patience, work, gathered > 2 * patience);
     // oneTBB's workers may be busy with the host's tasks.
     const bool late = invited_ != 0 && arrivals_ == late_arrival;
     late_arrival = invited_ != 0 ? arrivals_ : UINT64_MAX;

@@ -121,6 +121,7 @@ class Crew final : public Team {
   void reclaim() noexcept override;
 
   void retry_threads() noexcept;
+  void review_reservation(bool pushing, bool quiet, bool work, bool overdue) noexcept;
   void monitor() noexcept;
   void read_host_limit() noexcept;
 

@@ -23,8 +23,7 @@ bool is_cancellation(const std::exception_ptr& cause) noexcept {
 }
 
 void sort_by_push(std::vector<FailurePtr>& failures) {
-  std::sort(failures.begin(), failures.end(),
-            [](const FailurePtr& a, const FailurePtr& b) { return a->seq < b->seq; });
+  std::ranges::sort(failures, {}, &Failure::seq);
 }
 
 }  // namespace

@@ -70,6 +70,8 @@ class Failures {
   [[nodiscard]] Unreported take_unreported(std::uint64_t next_seq);
 
   alignas(apart) SpinLock lock;
+  /// Made in advance, so that cancelling cannot run out of memory.
+  const std::exception_ptr cancelled = std::make_exception_ptr(Cancelled());
 
  private:
   void compact(std::vector<FailurePtr>& dropped);

@@ -35,8 +35,8 @@ class Use {
 
   [[nodiscard]] Mode mode() const noexcept { return static_cast<Mode>(tagged_ & 3U); }
   [[nodiscard]] Variable& var() const noexcept {
-    return *reinterpret_cast<Variable*>(tagged_ &
-                                        ~std::uintptr_t{3});  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return *reinterpret_cast<Variable*>(tagged_ & ~std::uintptr_t{3});
   }
   /// Whether neighbours in the same mode are left unordered.
   [[nodiscard]] bool shared() const noexcept {

@@ -38,11 +38,7 @@ void add_ready(Core& core, Operation& op) noexcept {
   if (core.failures.any() && ((op.traits & Operation::always) == 0 || abandoning)) {
     if (const FailurePtr input = Failures::of_inputs(op)) return core.failures.pass_on(op, input);
   }
-  if (op.stop.stop_requested()) {
-    static const auto* const cancelled =
-        new std::exception_ptr(std::make_exception_ptr(Cancelled()));
-    return core.failures.add(op, *cancelled);
-  }
+  if (op.stop.stop_requested()) return core.failures.add(op, core.failures.cancelled);
   if (abandoning && (op.kind != Kind::upkeep || !op.uses.empty())) {
     return core.failures.add(
         op, make_error("the engine ended while it awaited an open completion or a lease"));

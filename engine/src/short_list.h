@@ -35,7 +35,7 @@ class ShortList {
   [[gnu::noinline]] void reserve(std::size_t capacity, Pool& pool) {
     if (capacity <= capacity_) return;
     if (capacity > UINT32_MAX) throw std::bad_alloc();
-    T* larger = static_cast<T*>(pool.allocate(capacity * sizeof(T)));
+    T* larger = static_cast<T*>(pool.allocate(capacity * item_bytes));
     const std::uint32_t size = size_;
     std::copy_n(begin(), size, larger);
     release(pool);
@@ -47,12 +47,14 @@ class ShortList {
   /// Empties the list and gives back its spill.
   void release(Pool& pool) noexcept {
     if (capacity_ != N) [[unlikely]]
-      pool.deallocate(spill_, capacity_ * sizeof(T));
+      pool.deallocate(static_cast<void*>(spill_), capacity_ * item_bytes);
     size_ = 0;
     capacity_ = N;
   }
 
  private:
+  static constexpr std::size_t item_bytes = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+
   std::uint32_t size_ = 0;
   std::uint32_t capacity_ = N;
   union {

@@ -103,8 +103,7 @@ void Tracer::save_requested() {
 
 void Tracer::forget() noexcept {
   on_ = false;
-  static auto* const forgotten = new std::vector<Timelines>;  // Their mutexes may be held.
-  forgotten->push_back(std::move(timelines_));
+  std::construct_at(&timelines_);  // The old ones are never destroyed: their mutexes may be held.
 }
 
 bool Tracer::has_room_after(std::uint64_t seq) const noexcept {

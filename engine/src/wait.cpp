@@ -101,6 +101,12 @@ inline Operation* Wait::take_own(Cursor& cursor, bool& others) noexcept {
   return op;
 }
 
+bool Wait::worth_spinning(bool seated, Clock::duration dry) const noexcept {
+  if (targets.empty() && dry >= spin_length / 4) return false;
+  return seated ? core_.crew->worth_spinning(dry, spin_length)
+                : core_.settings.may_spin() && dry < spin_length;
+}
+
 /// Runs what the wait depends on, until it is over or there has been none for a while. With no
 /// targets, it is over when the engine is idle.
 void Wait::help() noexcept {
@@ -108,8 +114,7 @@ void Wait::help() noexcept {
   // The watchdog must be able to speak while a body is stuck.
   if (timed() || Frame::current != nullptr || core_.settings.watchdog || pause_->interpreted())
     return;
-  Crew& crew = *core_.crew;
-  const Crew::Seat seat(crew, Crew::Caller::waiter);
+  const Crew::Seat seat(*core_.crew, Crew::Caller::waiter);
   const auto may_join = [&](const Operation& owner) {
     return (core_.settings.bound >> owner.queue & 1U) == 0 && depends_on(owner);
   };
@@ -132,10 +137,7 @@ void Wait::help() noexcept {
     while (!over() && flow.saturated(core_.queues, now))
       dry_since = now = spin_for(Flow::pause / 2);
     if (dry_since == Clock::time_point()) dry_since = now;
-    if (others || (targets.empty() && now - dry_since >= spin_length / 4)) break;
-    if (seat ? !crew.worth_spinning(now - dry_since, spin_length)
-             : !core_.settings.may_spin() || now - dry_since >= spin_length)
-      break;
+    if (others || !worth_spinning(static_cast<bool>(seat), now - dry_since)) break;
   }
   core_.hand_over(op);
 }

@@ -40,6 +40,7 @@ class Wait {
   const Variable* subject = nullptr;  ///< For the watchdog to name.
 
  private:
+  [[nodiscard]] bool worth_spinning(bool seated, Clock::duration dry) const noexcept;
   void unlist() noexcept;
   [[nodiscard]] bool done() noexcept;
   [[nodiscard]] bool depends_on(const Operation& op) noexcept;

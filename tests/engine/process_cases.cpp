@@ -267,6 +267,7 @@ void pushes_survive_failed_allocations() {
     Engine engine({.threads = 1});
     std::vector<Var> vars(300);
     std::vector<Access> accesses;
+    accesses.reserve(vars.size());
     for (Var& var : vars) accesses.push_back(reads(var = engine.var()));
     Gate gate(engine, {writes(vars[0])});
     std::atomic<int> ran = 0;

@@ -48,10 +48,12 @@ class Swept : public ::testing::TestWithParam<std::string> {
   Var c = engine.var("c");
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a name.
 #define PLAIT_SWEEP(Suite)                                          \
   using Suite = Swept;                                              \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(schedules), \
                            [](const auto& test) { return test.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Calls `work(index)` on `count` new threads at once.
 inline void on_threads(int count, const auto& work) {
