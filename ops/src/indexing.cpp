@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "cpu/dtypes.h"
 #include "plait/ops/creation.h"
@@ -45,19 +48,30 @@ void require_integers(const Array& indices, const char* name) {
   }
 }
 
-// The byte offsets of `indices` along one axis of `x`.
-Array index_offsets(const Array& x, int axis, const Array& indices, const Caller& caller) {
-  require_integers(indices, caller.name);
-  Array offsets = ArrayMaker::fresh(indices.shape(), DType::int64,
-                                    detail::engine_of(x, caller.name), caller.name);
+// What one index array or mask chooses.
+struct Pick {
+  Array offsets;         // In bytes. A mask's are known at once.
+  Array positions = {};  // Otherwise they are still to be made from these, as packed int64.
+  int axis = 0;
+};
+
+Pick index_pick(const Array& x, int axis, const Array& indices, const char* name) {
+  require_integers(indices, name);
+  Array offsets =
+      ArrayMaker::fresh(indices.shape(), DType::int64, detail::engine_of(x, name), name);
   // A uint64 past the range of int64 must not wrap into a valid index.
-  const Array positions =
-      detail::packed(indices.dtype() == DType::uint64 ? minimum(indices, INT64_MAX) : indices,
-                     DType::int64, caller.name);
+  const Array clipped = indices.dtype() == DType::uint64 ? minimum(indices, INT64_MAX) : indices;
+  return {std::move(offsets), detail::packed(clipped, DType::int64, name), axis};
+}
+
+// Pushes the operation that checks the positions and sets the offsets. It is skipped if `after` has
+// failed.
+void push_offsets(const Array& x, const Pick& pick, const Array& after, const Caller& caller) {
   detail::launch(
-      caller.name, {detail::output(offsets), detail::input(positions)},
-      [count = offsets.size(), length = x.shape()[axis],
-       step = x.strides()[axis] * item_size(x.dtype()), axis,
+      caller.name,
+      {detail::output(pick.offsets), detail::input(pick.positions), detail::input(after)},
+      [count = pick.offsets.size(), length = x.shape()[pick.axis],
+       step = x.strides()[pick.axis] * item_size(x.dtype()), axis = pick.axis,
        name = caller.name](Context&, std::byte* const* data) {
         const auto* from = reinterpret_cast<const std::int64_t*>(data[1]);
         std::transform(
@@ -65,7 +79,6 @@ Array index_offsets(const Array& x, int axis, const Array& indices, const Caller
             [=](std::int64_t index) { return checked_index(index, length, axis, name) * step; });
       },
       caller.site);
-  return offsets;
 }
 
 // The byte offsets of the elements that `mask` marks on the axes of `x` from `axis`.
@@ -143,7 +156,11 @@ class Selection {
       std::visit([&](const auto& each) { apply(each); }, index);
     }
     keep(x.rank() - axis_);
-    if (offsets_.valid()) {
+    if (!picks_.empty()) {
+      offsets_ = picks_.size() == 1
+                     ? picks_[0].offsets
+                     : ArrayMaker::fresh(joint_, DType::int64, detail::engine_of(x, caller.name),
+                                         caller.name);
       index_strides_ = spliced(zeros(shape_.size()), offsets_.strides());
       strides_ = spliced(strides_, zeros(offsets_.shape().size()));
       shape_ = spliced(shape_, offsets_.shape());
@@ -155,6 +172,7 @@ class Selection {
     if (!offsets_.valid()) return view();
     Array result =
         ArrayMaker::fresh(shape_, x_.dtype(), detail::engine_of(x_, caller_.name), caller_.name);
+    fill_offsets();
     detail::launch(
         caller_.name, {detail::output(result), detail::input(x_), detail::input(offsets_)},
         [walk = Walk(shape_, {result, indexed(), offsets()}), start = start(),
@@ -170,6 +188,7 @@ class Selection {
     source = detail::fitted(source, shape_, caller_.name);
     if (source.dtype() != x_.dtype() || detail::may_overlap(source, x_))
       source = astype(source, x_.dtype());
+    fill_offsets();
     // In row-major order and on one thread, so that the last of repeated indices wins.
     detail::launch(
         caller_.name, {detail::updated(x_), detail::input(source), detail::input(offsets_)},
@@ -230,14 +249,31 @@ class Selection {
 
   void apply(const Array& index) {
     const bool is_mask = index.dtype() == DType::bool_;
-    const Array more = is_mask ? mask_offsets(x_, axis_, index, caller_.name)
-                               : index_offsets(x_, axis_, index, caller_);
+    picks_.push_back(is_mask ? Pick{mask_offsets(x_, axis_, index, caller_.name)}
+                             : index_pick(x_, axis_, index, caller_.name));
     axis_ += is_mask ? index.rank() : 1;
-    if (offsets_.valid() && !detail::joint_shape(offsets_.shape(), more.shape())) {
-      fail<IndexError>(caller_.name, "index arrays of shapes ", offsets_.shape(), " and ",
-                       more.shape(), " do not broadcast together");
+    const Shape& more = picks_.back().offsets.shape();
+    std::optional<Shape> joint = detail::joint_shape(joint_, more);
+    if (!joint) {
+      fail<IndexError>(caller_.name, "index arrays of shapes ", joint_, " and ", more,
+                       " do not broadcast together");
     }
-    offsets_ = offsets_.valid() ? offsets_ + more : more;
+    joint_ = std::move(*joint);
+  }
+
+  // An element out of range must fail only the result, and only once, or `wait_all` would report a
+  // failure that the caller could not have waited for. So this comes after all that may refuse the
+  // call, and each check follows the last.
+  void fill_offsets() const {
+    const Array* last = nullptr;
+    for (const Pick& pick : picks_) {
+      if (!pick.positions.valid()) continue;
+      push_offsets(x_, pick, last != nullptr ? *last : pick.positions, caller_);
+      last = &pick.offsets;
+    }
+    for (std::size_t i = 1; i < picks_.size(); ++i) {
+      add(i == 1 ? picks_[0].offsets : offsets_, picks_[i].offsets, offsets_);
+    }
   }
 
   [[nodiscard]] Shape spliced(Extents outer, Extents inner) const {
@@ -264,7 +300,9 @@ class Selection {
   Shape shape_;
   Shape strides_;
   std::int64_t shift_ = 0;
-  Array offsets_;
+  std::vector<Pick> picks_;
+  Shape joint_;    // That their offsets broadcast to.
+  Array offsets_;  // Their sum.
   Shape index_strides_;
   std::size_t place_ = 0;
 };
