@@ -205,12 +205,11 @@ struct Foreign {
     for (std::size_t axis = 0; axis < rank && tensor.strides != nullptr; ++axis) {
       if (shape[axis] > 1) strides[axis] = tensor.strides[axis];
     }
-    first = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-    measure();
+    measure(tensor);
   }
 
   // Finds the bytes that the elements span.
-  void measure() {
+  void measure(const DLTensor& tensor) {
     std::int64_t low = 0;
     std::int64_t high = 1;
     std::int64_t size = 0;
@@ -226,6 +225,15 @@ struct Foreign {
         size > (std::int64_t{1} << 61) / item_size(dtype)) {
       refuse("shape ", shape, " with strides ", strides, " spans more memory than can exist");
     }
+    std::uintptr_t address = 0;
+    if (__builtin_add_overflow(reinterpret_cast<std::uintptr_t>(tensor.data), tensor.byte_offset,
+                               &address) ||
+        std::cmp_less_equal(address, -low * item_size(dtype)) ||
+        __builtin_add_overflow(address, high * item_size(dtype), &address)) {
+      refuse("shape ", shape, " with strides ", strides, " and byte offset ", tensor.byte_offset,
+             " reaches outside the address space");
+    }
+    first = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
     offset = -low;
     bytes = {first + low * item_size(dtype), static_cast<std::size_t>(size * item_size(dtype))};
   }

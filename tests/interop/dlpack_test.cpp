@@ -99,6 +99,12 @@ TEST(Import, ARefusedTensorIsStillDeletedOnce) {
       {"negative extent", [](Tensor& t) { t.dl_tensor.shape[0] = -1; }},
       {"2^63 bytes", [](Tensor& t) { t.dl_tensor.shape[0] = 1L << 62; }},
       {"spans more", [](Tensor& t) { t.dl_tensor.strides[0] = std::numeric_limits<long>::min(); }},
+      {"address space", [](Tensor& t) { t.dl_tensor.strides[0] = -(1L << 58); }},
+      {"address space", [](Tensor& t) { t.dl_tensor.byte_offset = -4UL; }},
+      {"address space",
+       [](Tensor& t) {
+         t.dl_tensor.byte_offset = -4UL - reinterpret_cast<std::uintptr_t>(t.dl_tensor.data);
+       }},
       {"-1 axes", [](Tensor& t) { t.dl_tensor.ndim = -1; }},
       {"33 axes", [](Tensor& t) { t.dl_tensor.ndim = 33; }},
       {"null shape", [](Tensor& t) { t.dl_tensor.shape = nullptr; }},
