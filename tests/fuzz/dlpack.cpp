@@ -11,6 +11,7 @@
 
 #include "harness.h"
 #include "plait/ops/creation.h"
+#include "plait/storage/budget.h"
 
 namespace plait::fuzzing {
 namespace {
@@ -220,7 +221,7 @@ void import(Producer& producer, Input& input) {
 
 }  // namespace
 
-void fuzz(Input& input) {
+void fuzz_dlpack(Input& input) {
   Producer producer(input);
   import(producer, input);
   engine().wait_all();

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the fuzz targets share. Each defines `fuzz`, and includes this once.
+// What the fuzz targets share.
 
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -16,7 +16,6 @@
 
 #include "plait/ops/array.h"
 #include "plait/ops/detail/layout.h"
-#include "plait/storage/budget.h"
 
 namespace plait::fuzzing {
 
@@ -112,18 +111,8 @@ inline std::string bytes_of(const Array& array) {
                   item_size(array.dtype()));
 }
 
-void fuzz(Input& input);
+void fuzz_dlpack(Input& input);
+void fuzz_index(Input& input);
+void fuzz_npy(Input& input);
 
 }  // namespace plait::fuzzing
-
-// NOLINTNEXTLINE(misc-definitions-in-headers,readability-identifier-naming): libFuzzer's entry.
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace plait::fuzzing;
-  plait::configure_memory({.limit = memory_limit});
-  Input input(data, size);
-  fuzz(input);
-  engine().wait_all();  // Throws a failure that the target has not been told of.
-  const plait::MemoryStats left = plait::memory_stats();
-  require(left.live_bytes == 0 && left.reserved_bytes == 0, "all memory is given back");
-  return 0;
-}

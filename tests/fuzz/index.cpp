@@ -2,10 +2,11 @@
 // Results, errors and the whole array afterwards must match the reference's.
 
 #include <complex>
-#include <numeric>
+#include <utility>
 
 #include "harness.h"
 #include "plait/ops/creation.h"
+#include "plait/storage/budget.h"
 #include "reference_indexing.h"
 
 namespace plait::fuzzing {
@@ -90,15 +91,17 @@ struct Expression {
   }
 
   void add_indices(Input& input, std::int64_t length) {
-    const DType dtype = input.PickValueInArray({DType::int64, DType::int8, DType::uint32});
+    const DType dtype = input.PickValueInArray({DType::int64, DType::int8, DType::uint64});
     Dense dense = numbered(make_shape(input, 2), 0);
     for (std::int64_t& value : dense.values) {
       value =
-          input.mostly(dtype == DType::uint32 ? 0 : -length, std::max<std::int64_t>(length - 1, 0));
-      if (dtype == DType::int8) value = (value % 128);
-      if (dtype == DType::uint32) value = static_cast<std::uint32_t>(value);
+          input.mostly(dtype == DType::uint64 ? 0 : -length, std::max<std::int64_t>(length - 1, 0));
+      if (dtype == DType::int8) value %= 128;
     }
     Array array = make_array(input, dense, dtype);
+    for (std::int64_t& value : dense.values) {
+      if (dtype == DType::uint64 && value < 0) value = most;  // As far out of range.
+    }
     if (input.one_in(32) && !dense.values.empty()) {  // Far more offsets than memory may hold.
       dense.shape.insert(dense.shape.begin(), std::int64_t{1} << input.between(22, 52));
       array = broadcast_to(array, dense.shape);
@@ -236,7 +239,7 @@ class Subject {
 
 }  // namespace
 
-void fuzz(Input& input) {
+void fuzz_index(Input& input) {
   Subject subject(input);
   for (int steps = 0; steps < 3 && input.remaining_bytes() != 0; ++steps) subject.step();
 }

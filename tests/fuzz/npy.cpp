@@ -7,27 +7,29 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cctype>
 #include <string_view>
+#include <utility>
 
 #include "harness.h"
 
 namespace plait::fuzzing {
 namespace {
 
-struct Type {
+struct NpyType {
   std::string_view code;
   DType dtype;
 };
-constexpr Type types[] = {
+constexpr NpyType npy_types[] = {
     {"b1", DType::bool_},     {"i1", DType::int8},       {"i2", DType::int16},
     {"i4", DType::int32},     {"i8", DType::int64},      {"u1", DType::uint8},
     {"u2", DType::uint16},    {"u4", DType::uint32},     {"u8", DType::uint64},
     {"f2", DType::float16},   {"f4", DType::float32},    {"f8", DType::float64},
     {"c8", DType::complex64}, {"c16", DType::complex128}};
-constexpr std::size_t longest_header = 65536;
+constexpr std::size_t header_limit = 65536;
 
-std::string header_text(Input& input, const Type& type, const Ints& shape) {
+std::string header_text(Input& input, const NpyType& type, const Ints& shape) {
   const auto space = [&] { return std::string(input.PickValueInArray({"", " ", "\t", "\r\n"})); };
   const auto quoted = [&](std::string_view text) {
     const char quote = input.one_in(2) ? '"' : '\'';
@@ -63,19 +65,19 @@ struct File {
 };
 
 File make_file(Input& input) {
-  const Type type = input.PickValueInArray(types);
+  const NpyType type = input.PickValueInArray(npy_types);
   Ints shape(input.one_in(16) ? input.between(0, max_rank + 2) : input.between(0, 4));
   for (std::int64_t& extent : shape) extent = input.mostly(shape.size() > 4 ? 1 : 0, 3);
   const auto version = static_cast<char>(input.between(1, 3));
   std::string header = header_text(input, type, shape);
   if (input.one_in(64))
-    header.resize(longest_header + (version == 1 ? -1 : input.between(0, 1)), ' ');
+    header.resize(header_limit + (version == 1 ? -1 : input.between(0, 1)), ' ');
 
   const bool possible = is_possible(shape, item_size(type.dtype));
   const Wide needed = possible ? product(shape) * item_size(type.dtype) : 0;
   const Wide present = std::clamp<Wide>(needed + input.between(-1, 2), 0, most_elements);
   File file = {.bytes = std::string("\x93NUMPY") + version + '\0',
-               .legal = possible && present >= needed && header.size() <= longest_header};
+               .legal = possible && present >= needed && header.size() <= header_limit};
 
   if (input.one_in(4)) {
     damage(input, header);
@@ -104,8 +106,8 @@ void require_contents(const Array& array, std::string_view file) {
   const std::string_view data = file.substr(start + length);
   const auto says = [&](std::string_view word) { return header.find(word) != std::string::npos; };
 
-  const Type* type = std::ranges::find(types, array.dtype(), &Type::dtype);
-  require(type != std::end(types) && says(type->code), "the dtype is the file's");
+  const NpyType* type = std::ranges::find(npy_types, array.dtype(), &NpyType::dtype);
+  require(type != std::end(npy_types) && says(type->code), "the dtype is the file's");
   Ints shape;
   for (std::size_t at = header.find('('), digits = 0; header.at(at) != ')'; at += digits) {
     digits = 1;
@@ -133,7 +135,7 @@ void require_contents(const Array& array, std::string_view file) {
 
 }  // namespace
 
-void fuzz(Input& input) {
+void fuzz_npy(Input& input) {
   static const int descriptor = memfd_create("array.npy", 0);
   static const std::string path = "/proc/self/fd/" + std::to_string(descriptor);
   const auto [bytes, legal] = make_file(input);
