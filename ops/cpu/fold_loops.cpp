@@ -58,7 +58,8 @@ class Folder {
   [[gnu::noinline]] static T fold(const T* x, std::int64_t count) {
     if (count > leaf) {
       const std::int64_t half = (count / leaf + 1) / 2 * leaf;
-      return join(fold(x, half), fold(x + half, count - half));
+      const T front = fold(x, half);  // Before the back, so that memory is read forwards.
+      return join(front, fold(x + half, count - half));
     }
     if (count <= 16) {
       T result = identity();
