@@ -23,8 +23,13 @@ plait_add_layer(engine
   src/trace.cpp
   src/tracer.cpp
   src/wait.cpp
-  src/worker.cpp)
+  src/worker.cpp
+  src/yields.cpp)
 target_link_libraries(plait_engine PRIVATE TBB::tbb Threads::Threads)
 # Nobody replaces these functions at load time, so they can be inlined in position-independent code.
 target_compile_options(plait_engine PRIVATE -fno-semantic-interposition)
-set_source_files_properties(src/arena.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+set_source_files_properties(src/arena.cpp src/yields.cpp PROPERTIES
+                            COMPILE_OPTIONS -fno-sanitize=thread)
+if(PLAIT_YIELDS)
+  target_compile_definitions(plait_engine PRIVATE PLAIT_YIELDS)
+endif()

@@ -173,15 +173,13 @@ struct Core : std::enable_shared_from_this<Core> {
   Queues queues;
   std::unique_ptr<Crew> crew;
   std::array<std::unique_ptr<SideLane>, 2> side_lanes;  ///< Copy and blocking.
-  std::atomic<bool> abandoning =
-      false;  ///< The end has come to what awaits completions and leases.
-  std::atomic<std::int64_t> wake_pushers_in =
-      0;  ///< Operations to finish before `room` is notified.
+  Atomic<bool> abandoning = false;  ///< The end has come to what awaits completions and leases.
+  Atomic<std::int64_t> wake_pushers_in = 0;  ///< Operations to finish before `room` is notified.
 
   // Written under the order lock, which covers a whole push.
   alignas(apart) SpinLock order;
-  std::atomic<std::uint64_t> pushed = 0;
-  std::atomic<std::uint64_t> outside_pushes = 0;
+  Atomic<std::uint64_t> pushed = 0;
+  Atomic<std::uint64_t> outside_pushes = 0;
   std::uint64_t admit_at = 0;  ///< When `pushed` gets here, a push must ask `admit`.
   std::uint64_t next_seq = 1;
   std::uint64_t marks = 0;
@@ -192,7 +190,7 @@ struct Core : std::enable_shared_from_this<Core> {
   Variable* orphans = nullptr;  ///< Those whose release could not be pushed for lack of memory.
   bool forking = false;
   bool closing = false;  ///< Pushes from outside are refused.
-  std::atomic<bool> ended = false;
+  Atomic<bool> ended = false;
   struct Stall {
     double stretch = 1;
     Ref oldest = {};

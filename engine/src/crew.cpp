@@ -16,7 +16,7 @@ constexpr auto tick = 1ms;
 constexpr int ticks_until_dormant = 100;
 
 /// oneTBB tasks of all engines, enqueued or running.
-constinit std::atomic<int> arena_tasks = 0;
+constinit Atomic<int> arena_tasks = 0;
 
 }  // namespace
 

@@ -129,9 +129,9 @@ class Crew final : public Team {
   const bool exclusive_;   ///< Under the serial and shuffled schedules there is strictly one seat.
   const bool keeps_seat_;  ///< Whether a seat is `reserved_` by default.
 
-  alignas(apart) std::atomic<bool> wanted_ = true;  ///< Whether new work should `recruit`.
-  std::atomic<std::uint32_t> epoch_ = 0;
-  std::atomic<bool> dawdling_ = false;
+  alignas(apart) Atomic<bool> wanted_ = true;  ///< Whether new work should `recruit`.
+  Atomic<std::uint32_t> epoch_ = 0;
+  Atomic<bool> dawdling_ = false;
 
   alignas(apart) SpinLock lock_;
   int seats_;
@@ -151,7 +151,7 @@ class Crew final : public Team {
   bool stopped_ = false;
   std::uint64_t arrivals_ = 0;
 
-  alignas(apart) std::atomic<int> arena_workers_ = 0;  ///< That oneTBB has in all.
+  alignas(apart) Atomic<int> arena_workers_ = 0;  ///< That oneTBB has in all.
   std::mutex arena_mutex_;
   bool arenas_closed_ = false;
   std::array<std::unique_ptr<Arena>, Device::max_cpus> arenas_;

@@ -24,7 +24,7 @@ struct Failure {
   std::string name;
   std::source_location site;
   std::exception_ptr cause;
-  std::atomic<std::uint64_t> reported_at = 0;  ///< The next number when a wait first threw it.
+  Atomic<std::uint64_t> reported_at = 0;  ///< The next number when a wait first threw it.
 
   /// Returns whether this is the first time.
   bool report(std::uint64_t next_seq) noexcept {
@@ -80,7 +80,7 @@ class Failures {
   std::size_t unlisted_ = 0;  ///< Unreported failures that are only counted.
   std::size_t compact_at_;
   FailurePtr no_memory_;  ///< Stands in for a failure that there was no memory to describe.
-  alignas(apart) std::atomic<std::size_t> failed_ = 0;
+  alignas(apart) Atomic<std::size_t> failed_ = 0;
 };
 
 /// Makes an `Error` for a failure's cause, where throwing is not possible.

@@ -156,7 +156,7 @@ void Completion::fail(std::exception_ptr cause) noexcept {
 
 struct SharedCompletion::State {
   Completion completion;
-  std::atomic<bool> taken = false;
+  detail::Atomic<bool> taken = false;
 };
 
 SharedCompletion Completion::share() && {

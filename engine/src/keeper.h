@@ -32,8 +32,8 @@ class Keeper {
     const std::shared_ptr<void> last = std::move(state_);
   }
 
-  alignas(apart) std::atomic<std::int64_t> added_ = 0;
-  alignas(apart) std::atomic<std::int64_t> balance_ = bias;
+  alignas(apart) Atomic<std::int64_t> added_ = 0;
+  alignas(apart) Atomic<std::int64_t> balance_ = bias;
   std::shared_ptr<void> state_;
 };
 

@@ -15,10 +15,10 @@ struct Loops::Loop {
   std::int64_t grain;
   std::int64_t pieces;
   Piece piece;
-  std::atomic<Loop*> next = nullptr;
-  std::atomic<std::int64_t> taken = 0;
-  std::atomic<int> guests = 0;
-  std::atomic<bool> failed = false;
+  Atomic<Loop*> next = nullptr;
+  Atomic<std::int64_t> taken = 0;
+  Atomic<int> guests = 0;
+  Atomic<bool> failed = false;
   std::exception_ptr error = nullptr;
 
   /// Runs the next pieces. Returns false if none is left.
@@ -88,7 +88,7 @@ bool Loops::join(Core& core, FunctionRef<bool(const Operation&)> admit) noexcept
 
 void Loops::close(Loop& loop) noexcept {
   const std::lock_guard lock(lock_);
-  for (std::atomic<Loop*>* link = &open_; Loop* entry = link->load(); link = &entry->next) {
+  for (Atomic<Loop*>* link = &open_; Loop* entry = link->load(); link = &entry->next) {
     if (entry == &loop) return link->store(loop.next.load());
   }
 }

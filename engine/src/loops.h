@@ -34,7 +34,7 @@ class Loops {
   struct Loop;
   void close(Loop& loop) noexcept;
 
-  std::atomic<Loop*> open_ = nullptr;  ///< A list, newest first, changed under the lock.
+  Atomic<Loop*> open_ = nullptr;  ///< A list, newest first, changed under the lock.
   SpinLock lock_;
 };
 

@@ -87,7 +87,7 @@ struct alignas(apart) Operation {
   // nothing may wait for it to end.
   static constexpr std::uint8_t keeps = 1, excused = 2;
 
-  std::atomic<std::uint64_t> state = vacant;
+  Atomic<std::uint64_t> state = vacant;
   Operation* parked = nullptr;  ///< Those waiting for this one. Guarded by `locked`.
   Operation* next = nullptr;    ///< Its link in a parked list or a heap.
   const BodyType* type = nullptr;
@@ -99,14 +99,14 @@ struct alignas(apart) Operation {
   std::uint8_t device = 0;
   std::uint8_t queue = 0;  ///< The device whose queue it joins, likewise.
   std::uint8_t traits = 0;
-  std::atomic<Phase> phase = Phase::queued;
-  std::atomic<std::uint8_t> notes = 0;
+  Atomic<Phase> phase = Phase::queued;
+  Atomic<std::uint8_t> notes = 0;
   ShortList<Operation*, 5> after;
   alignas(std::max_align_t) std::array<std::byte, closure_bytes> closure;
 
   Operation* child = nullptr;          ///< In a heap.
   Operation* parked_urgent = nullptr;  ///< Apart from `parked`, to be woken first.
-  std::atomic<Kept*> kept = nullptr;
+  Atomic<Kept*> kept = nullptr;
   std::exception_ptr cause;   ///< Given to its completion.
   std::exception_ptr thrown;  ///< By an async body.
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "settings.h"
+#include "yields.h"
 
 namespace plait::detail {
 
@@ -39,7 +40,7 @@ class PlainThreads {
   std::size_t calls_ = 0;
   std::size_t idle_ = 0;
   bool stopped_ = false;
-  std::atomic<bool> short_staffed_ = false;
+  Atomic<bool> short_staffed_ = false;
   std::vector<std::thread> threads_;
 };
 

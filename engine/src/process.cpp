@@ -6,8 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <string>
 #include <vector>
 
+#include "blockers.h"
 #include "core.h"
 #include "fork.h"
 #include "plait/engine/extension.h"
@@ -172,6 +174,19 @@ std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept {
     if (core->id == id) return core->weak_from_this().lock();
   }
   return nullptr;
+}
+
+std::string explain_engines() {
+  std::string text;
+  for (const std::shared_ptr<Core>& core : engines()) {
+    const std::lock_guard lock(core->order);
+    std::vector<Ref> pending;
+    core->records.for_each_pending([&](Operation& op) { pending.push_back({&op, op.seq}); });
+    text += "engine " + std::to_string(core->id) +
+            " (waits in progress: " + std::to_string(core->waits.size()) + ") " +
+            explain(*core, pending) + '\n';
+  }
+  return text;
 }
 
 void stop_here_if_exiting() noexcept {

@@ -7,6 +7,7 @@
 
 #include "core.h"
 #include "recording.h"
+#include "scramble.h"
 #include "text.h"
 
 namespace plait::detail {
@@ -34,12 +35,9 @@ namespace {
                          : text + ", at index " + std::to_string(index) + " of the access list");
 }
 
-/// A fixed scramble (the finaliser of SplitMix64), so that a seed gives one order.
+/// Fixed, so that a seed gives one order.
 int shuffled_priority(std::uint64_t seed, std::uint64_t seq) noexcept {
-  std::uint64_t x = (seed * 0x632be59bd9b4e019 + seq) * 0x9e3779b97f4a7c15;
-  x = (x ^ x >> 30U) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27U) * 0x94d049bb133111eb;
-  return static_cast<int>(x >> 33U);
+  return static_cast<int>(scramble(seed * 0x632be59bd9b4e019 + seq) >> 33U);
 }
 
 /// Collects what an operation comes after, each once.

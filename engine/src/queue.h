@@ -124,15 +124,15 @@ class Queue {
     if (top_.load(std::memory_order_relaxed) != top) top_.store(top);
   }
 
-  alignas(apart) std::atomic<std::uint64_t> tail_ = 0;
+  alignas(apart) Atomic<std::uint64_t> tail_ = 0;
   std::uint64_t head_seen_ = 0;
-  alignas(apart) std::atomic<std::uint64_t> head_ = 0;
-  std::atomic<std::uint64_t> tail_seen_ = 0;
-  std::atomic<std::uint64_t> finished_ = 0;
-  alignas(apart) std::atomic<Top> top_ = Top::none;
+  alignas(apart) Atomic<std::uint64_t> head_ = 0;
+  Atomic<std::uint64_t> tail_seen_ = 0;
+  Atomic<std::uint64_t> finished_ = 0;
+  alignas(apart) Atomic<Top> top_ = Top::none;
   SpinLock heap_lock_;
   Heap heap_;
-  alignas(apart) std::array<std::atomic<Operation*>, slots> ring_{};
+  alignas(apart) std::array<Atomic<Operation*>, slots> ring_{};
 };
 
 /// A set of devices, a bit for each.
@@ -178,7 +178,7 @@ class Queues {
     return sum;
   }
 
-  std::atomic<DeviceSet> used_ = 0;
+  Atomic<DeviceSet> used_ = 0;
   std::array<std::unique_ptr<Queue>, Device::max_cpus> queues_;
 };
 

@@ -13,6 +13,8 @@
 #include <ctime>
 #include <thread>
 
+#include "yields.h"
+
 namespace plait::detail {
 
 using Clock = std::chrono::steady_clock;
@@ -84,7 +86,7 @@ class SpinLock {
     while (locked_.load(std::memory_order_relaxed) || locked_.exchange(true)) backoff();
   }
 
-  std::atomic<bool> locked_ = false;
+  Atomic<bool> locked_ = false;
 };
 
 /// Take a ticket, test the condition, then sleep: a `notify` after the ticket ends the sleep.
@@ -106,7 +108,7 @@ class Signal {
   }
 
  private:
-  std::atomic<std::uint32_t> count_ = 0;
+  Atomic<std::uint32_t> count_ = 0;
 };
 
 }  // namespace plait::detail

@@ -27,7 +27,7 @@ struct Variable {
   }
 
   Core* core = nullptr;  ///< Its keeper counts this variable.
-  std::atomic<std::uint64_t> version = 0;
+  Atomic<std::uint64_t> version = 0;
 
   // Guarded by the order lock.
   Ref writer = {};
@@ -36,9 +36,9 @@ struct Variable {
   std::uint32_t place = 0;  ///< Where it stands in the list of the push `mark`.
   std::uint64_t mark = 0;
 
-  std::atomic<std::uint32_t> handles = 1;
+  Atomic<std::uint32_t> handles = 1;
   /// One for all the handles, one for a pending release, and one for each abandoned operation.
-  std::atomic<std::uint32_t> owners = 1;
+  Atomic<std::uint32_t> owners = 1;
 
   /// Written under the failures' lock. An operation that names the variable may read it without.
   std::shared_ptr<Failure> failure;

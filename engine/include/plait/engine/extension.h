@@ -3,9 +3,11 @@
 // What Plait's upper layers need from the engine. It is not part of the supported interface.
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "plait/engine.h"
@@ -65,5 +67,12 @@ void end_fork() noexcept;
 
 /// Tells traces how to read the bytes in use.
 void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
+
+/// As `Engine::explain`, for all that is pending in every engine.
+[[nodiscard]] std::string explain_engines();
+
+/// Has threads sleep at random around the engine's atomic steps, unless `seed` is 0. Returns false
+/// if the build lacks `PLAIT_YIELDS`.
+bool set_yields(std::uint64_t seed) noexcept;
 
 }  // namespace plait::detail
