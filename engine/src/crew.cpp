@@ -28,9 +28,8 @@ Crew::Crew(Core& core)
                              : core.settings.threads >= std::max(2, core.settings.cores)),
       seats_(exclusive_ ? 1 : core.settings.threads),
       reserved_(keeps_seat_),
-      stand_ins_(core.settings, "plait-worker",
-                 [this] { arrive(epoch() % Device::max_cpus, false); }),
-      monitor_(core.settings, "plait-monitor", [this] { monitor(); }) {}
+      stand_ins_(core, "plait-worker", [this] { arrive(epoch() % Device::max_cpus, false); }),
+      monitor_(core, "plait-monitor", [this] { monitor(); }) {}
 
 int Crew::seats_for_workers() const noexcept {
   return stopped_ ? 0 : seats_ + lent_ - std::max(callers_, reserved_ ? 1 : 0);
@@ -219,7 +218,6 @@ void Crew::leave(Caller caller) noexcept {
 }
 
 void Crew::count_resting(int change) noexcept {
-  retry_threads();
   Lock lock(lock_);
   resting_ += change;
   reserved_ = keeps_seat_ && change < 0;
@@ -252,10 +250,9 @@ bool Crew::busy() noexcept {
   return workers_ - searching_ + callers_ - lent_ > 0;
 }
 
-void Crew::retry_threads() noexcept {
-  monitor_.retry();
-  stand_ins_.retry();
-  for (const std::unique_ptr<SideLane>& lane : core_.side_lanes) lane->retry();
+bool Crew::retry_threads() noexcept {
+  const auto& [copy, blocking] = core_.side_lanes;
+  return std::max({monitor_.retry(), stand_ins_.retry(), copy->retry(), blocking->retry()});
 }
 
 /// Decides whether a seat is kept for the program's thread. Needs the lock.

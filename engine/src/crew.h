@@ -95,6 +95,10 @@ class Crew final : public Team {
   /// Whether a compute body may be running.
   [[nodiscard]] bool busy() noexcept;
 
+  /// Asks again for threads that the system refused, and returns whether any is still lacking. All
+  /// who sleep until work ends must do so, since the monitor may be dormant or one of those.
+  bool retry_threads() noexcept;
+
   /// Sends the workers home and joins the threads. No work may be left.
   void stop() noexcept;
   /// In the child of a `fork`, makes it harmless to a thread that was in it.
@@ -120,7 +124,6 @@ class Crew final : public Team {
   void lend() noexcept override;
   void reclaim() noexcept override;
 
-  void retry_threads() noexcept;
   void review_reservation(bool pushing, bool quiet, bool work, bool overdue) noexcept;
   void monitor() noexcept;
   void read_host_limit() noexcept;

@@ -69,9 +69,9 @@ class Failures {
   /// Afterwards they all count as reported.
   [[nodiscard]] Unreported take_unreported(std::uint64_t next_seq);
 
-  alignas(apart) SpinLock lock;
-  /// Made in advance, so that cancelling cannot run out of memory.
+  /// Made ahead, since there may be no memory when it is needed.
   const std::exception_ptr cancelled = std::make_exception_ptr(Cancelled());
+  alignas(apart) SpinLock lock;
 
  private:
   void compact(std::vector<FailurePtr>& dropped);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <new>
+#include <string>
 #include <vector>
 
 #include "core.h"
@@ -36,14 +37,21 @@ void unwind(Item item) noexcept {
   if (--depth == 0) later = nullptr;
 }
 
+std::string release_name(const Variable& var) noexcept {
+  try {
+    return "release of " + var.name;
+  } catch (const std::bad_alloc&) {
+    return "release";  // Too short to be allocated.
+  }
+}
+
 void destroy(Variable*& var) noexcept {
   Core* const core = var->core;
   const Frame frame(*core, nullptr);
   try {
     if (var->resource) var->resource->release();
   } catch (...) {
-    (void)core->failures.add(core->barrier(), "release of " + var->name, {},
-                             std::current_exception());
+    (void)core->failures.add(core->barrier(), release_name(*var), {}, std::current_exception());
   }
   core->failures.set(*var, nullptr);
   delete var;

@@ -100,6 +100,7 @@ void Core::drain(FunctionRef<bool(const Operation&)> wanted) noexcept {
   constexpr Clock::time_point never = Clock::time_point::max();
   Clock::time_point bark_at = settings.watchdog ? Clock::now() + *settings.watchdog : never;
   for (Backoff backoff; pending() != 0; backoff()) {
+    crew->retry_threads();
     OrderLock lock(order);
     const Clock::time_point start = Clock::now();
     if (!can_progress(*this, wanted)) return;

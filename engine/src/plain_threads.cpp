@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "core.h"
 #include "text.h"
 
 namespace plait::detail {
@@ -14,7 +15,10 @@ void PlainThreads::staff(std::size_t calls) noexcept {
       for (calls_ += calls; idle_ < calls_; ++idle_) threads_.emplace_back([this] { serve(); });
       short_staffed_ = false;
     } catch (const std::exception&) {
-      if (!short_staffed_.exchange(true)) warn("cannot start a thread; work waits for the others");
+      if (!short_staffed_.exchange(true)) {
+        warn("cannot start a thread; work waits for the others");
+        for (Signal& signal : core_.signals) signal.notify();
+      }
     }
   }
   wake_.notify_one();
@@ -31,10 +35,11 @@ void PlainThreads::stop() noexcept {
 }
 
 void PlainThreads::serve() noexcept {
+  const Settings& settings = core_.settings;
   // A new thread inherits these from whichever thread needed it.
   pthread_setname_np(pthread_self(), name_);
-  (void)std::fesetenv(&settings_.float_modes);
-  if (settings_.bound != 0) sched_setaffinity(0, sizeof settings_.affinity, &settings_.affinity);
+  (void)std::fesetenv(&settings.float_modes);
+  if (settings.bound != 0) sched_setaffinity(0, sizeof settings.affinity, &settings.affinity);
 
   for (std::unique_lock lock(mutex_);; ++idle_) {
     wake_.wait(lock, [&] { return stopped_ || calls_ != 0; });

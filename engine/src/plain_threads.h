@@ -8,22 +8,25 @@
 #include <thread>
 #include <vector>
 
-#include "settings.h"
 #include "yields.h"
 
 namespace plait::detail {
 
+struct Core;
+
 /// Threads that each call one job when asked. They start on demand and last until `stop`.
 class PlainThreads {
  public:
-  PlainThreads(const Settings& settings, const char* name, std::function<void()> job)
-      : settings_(settings), name_(name), job_(std::move(job)) {}
+  PlainThreads(Core& core, const char* name, std::function<void()> job)
+      : core_(core), name_(name), job_(std::move(job)) {}
 
   /// Has a thread that is not in the job call it once. If the system gives no new thread, it says
-  /// so, and the call waits for an old thread or for `retry`.
+  /// so and wakes the engine's waits, and the call waits for an old thread or for `retry`.
   void call() noexcept { staff(1); }
-  void retry() noexcept {
-    if (short_staffed_.load(std::memory_order_relaxed)) staff(0);
+  /// Returns whether a thread is still lacking.
+  bool retry() noexcept {
+    if (short_staffed_.load()) staff(0);
+    return short_staffed_.load();
   }
   /// Waits for the calls in progress, and drops the others.
   void stop() noexcept;
@@ -32,7 +35,7 @@ class PlainThreads {
   void staff(std::size_t calls) noexcept;
   void serve() noexcept;
 
-  const Settings& settings_;
+  Core& core_;
   const char* name_;
   std::function<void()> job_;
   std::mutex mutex_;

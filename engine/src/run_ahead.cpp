@@ -130,6 +130,7 @@ void Core::hold_back(FunctionRef<bool(double)> over, std::int64_t batch) {
     if (!must_wait()) return;
     // The count only spares wake-ups. The timeout covers room that is made in any other way.
     room.sleep(ticket, 5ms);
+    crew->retry_threads();
     const Clock::time_point now = Clock::now();
     pause.poll(now);
     const std::uint64_t before = std::exchange(finished, queues.finished());

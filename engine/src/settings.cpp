@@ -99,9 +99,11 @@ cpu_set_t resolve(const Binding& binding, std::size_t device, const cpu_set_t& a
 
 }  // namespace
 
-std::optional<int> cpu_quota(const std::filesystem::path& root) {
+// With plain strings, since GCC 12's `std::filesystem::path` crashes after an allocation has
+// failed.
+std::optional<int> cpu_quota(const std::string& root) {
   std::optional<int> least;
-  std::ifstream groups(root / "proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // "id:controllers:path"
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);
@@ -110,23 +112,22 @@ std::optional<int> cpu_quota(const std::filesystem::path& root) {
     const bool unified = controllers.empty();
     if (!unified && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
     // A parent's quota binds too, and a container sees its own group at the top.
-    for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();;
-         group = group.parent_path()) {
-      const std::filesystem::path folder = root / "sys/fs/cgroup" / controllers / group;
+    const std::string top = root + "/sys/fs/cgroup/" + controllers;
+    for (std::string folder = top + line.substr(second + 1); folder.size() >= top.size();
+         folder.erase(folder.rfind('/'))) {
       double quota = 0;
       double period = 0;
       if (unified) {
-        std::ifstream(folder / "cpu.max") >> quota >> period;
+        std::ifstream(folder + "/cpu.max") >> quota >> period;
       } else {
-        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+        std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+        std::ifstream(folder + "/cpu.cfs_period_us") >> period;
       }
       if (quota > 0 && period > 0) {
         const double cores =
             std::min<double>(std::ceil(quota / period), least.value_or(max_threads));
         least = static_cast<int>(cores);
       }
-      if (group.empty()) break;
     }
   }
   return least;
@@ -142,7 +143,7 @@ Settings::Settings(const EngineOptions& options)
       pusher_helps(options.pusher_helps),
       trace_file(environment("PLAIT_TRACE")) {
   (void)std::fegetenv(&float_modes);
-  cores = std::min(cores, cpu_quota("/").value_or(cores));
+  cores = std::min(cores, cpu_quota("").value_or(cores));
   threads = thread_count(options.threads, cores);
   if (blocking_threads < 1) {
     throw Error("Engine: blocking_threads is " + std::to_string(blocking_threads) +

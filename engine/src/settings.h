@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "plait/engine/options.h"
@@ -39,6 +40,6 @@ struct Settings {
 
 /// The cores that this process's control groups allow, rounded up, read from the files below
 /// `root`.
-[[nodiscard]] std::optional<int> cpu_quota(const std::filesystem::path& root);
+[[nodiscard]] std::optional<int> cpu_quota(const std::string& root);
 
 }  // namespace plait::detail

@@ -6,7 +6,7 @@
 namespace plait::detail {
 
 SideLane::SideLane(Core& core, const char* name, int threads)
-    : core_(core), limit_(threads), threads_(core.settings, name, [this] { serve(); }) {}
+    : core_(core), limit_(threads), threads_(core, name, [this] { serve(); }) {}
 
 void SideLane::add_ready(Operation& op) noexcept {
   std::unique_lock lock(lock_);

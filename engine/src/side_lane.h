@@ -13,7 +13,7 @@ class SideLane final : public Team {
   SideLane(Core& core, const char* name, int threads);
 
   void add_ready(Operation& op) noexcept;
-  void retry() noexcept { threads_.retry(); }
+  bool retry() noexcept { return threads_.retry(); }
   void stop() noexcept { threads_.stop(); }
   /// In the child of a `fork`, makes it harmless to a thread that was in it.
   void disown() noexcept;

@@ -163,6 +163,7 @@ bool Wait::finish() {
     const Ref target = targets[left_ - 1];
     Signal& signal = core_.signal_for(target.seq);
     const std::uint32_t ticket = signal.ticket();
+    if (core_.crew->retry_threads()) until = std::min(until, now + 10ms);
     if (target.op->watch(target.seq)) signal.sleep(ticket, until - now);
   }
   return true;

@@ -25,6 +25,8 @@ add_process_case(SubprocessesStartWhileFourThreadsPush 3)
 add_process_case(TheWatchdogExplainsALongWait 1)
 add_process_case(SteadyPushesAllocateNothing 1)
 add_process_case(APushThatCannotAllocateHasNoEffect 1)
+add_process_case(ACancellationOrAFailedReleaseNeedsNoMemory 1)
+add_process_case(WaitsAskAgainForThreadsThatWereRefused 1)
 # The sanitizers do not support starting threads in the child of a process that had some.
 if(NOT PLAIT_SANITIZE)
   add_process_case(ForkDrainsWhatCanRunAndFailsTheRestInTheChild 30)

@@ -241,6 +241,7 @@ void watchdog() {
 
 thread_local long allocations = 0;
 thread_local long allocations_left = -1;
+thread_local long refusals_left = 0;
 
 void steady_pushes_allocate_nothing() {
   Engine engine({.schedule = Schedule::serial});  // Whose warm state does not depend on timing.
@@ -289,10 +290,43 @@ void pushes_survive_failed_allocations() {
   require(refused > 20);  // Now and then it is a thread that cannot be started instead.
 }
 
+void failures_need_no_memory() {
+  Engine engine({.schedule = Schedule::serial});
+  const Var var = engine.var();
+  Var doomed = engine.var("a name that is allocated", [] { throw 1; });
+  std::stop_source stopped;
+  stopped.request_stop();
+  engine.push({}, [] {});
+  refusals_left = 100;
+  engine.push({writes(var)}, [] { require(false); }, {.stop = stopped.get_token()});
+  doomed = {};
+  refusals_left = 0;
+  require(thrown_by([&] { engine.wait(var); }).find("bad_alloc") != std::string::npos);
+  require(thrown_by([&] { engine.wait_all(); }).find("1 more failed") != std::string::npos);
+}
+
+void waits_ask_again_for_threads() {
+  for (const int way : {0, 1, 2}) {
+    int ran = 0;
+    std::optional<Engine> engine(std::in_place, EngineOptions{.max_pending = 1});
+    const Var var = engine->var();
+    engine->acquire({writes(var)}).release();  // Makes the records, but no thread.
+    refusals_left = 1;
+    engine->push({writes(var)}, [&] { ++ran; }, {.lane = Lane::copy});
+    require(refusals_left <= 0);
+    allocations_left = way == 0 ? 2 : 0;  // The first retry fails too. A wait lists itself before.
+    if (way == 0) engine->wait(var);
+    if (way == 1) engine->push({}, [] {});
+    engine.reset();
+    require(ran == 1 && allocations_left < 0);
+  }
+}
+
 void* allocate(std::size_t size, std::size_t alignment) {
   ++allocations;
   void* memory = nullptr;
-  if (allocations_left-- == 0 || posix_memalign(&memory, alignment, size) != 0)
+  if (allocations_left-- == 0 || refusals_left-- > 0 ||
+      posix_memalign(&memory, alignment, size) != 0)
     throw std::bad_alloc();
   return memory;
 }
@@ -336,6 +370,8 @@ int main(int argc, char** argv) {
       {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},
       {"TheWatchdogExplainsALongWait", watchdog},
       {"SteadyPushesAllocateNothing", steady_pushes_allocate_nothing},
+      {"ACancellationOrAFailedReleaseNeedsNoMemory", failures_need_no_memory},
+      {"WaitsAskAgainForThreadsThatWereRefused", waits_ask_again_for_threads},
       {"APushThatCannotAllocateHasNoEffect", pushes_survive_failed_allocations}};
   require(argc == 2);
   cases.at(argv[1])();
