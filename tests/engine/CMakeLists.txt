@@ -1,6 +1,6 @@
 find_package(TBB REQUIRED)
 plait_add_tests(engine_tests
-  SOURCES failure_test.cpp graph_test.cpp host.cpp model_test.cpp order_test.cpp scheduling_test.cpp
+  SOURCES failure_test.cpp graph_test.cpp host.cpp order_test.cpp scheduling_test.cpp
   LIBRARIES plait::engine TBB::tbb)
 set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 

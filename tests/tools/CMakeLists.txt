@@ -1,0 +1,30 @@
+if(PLAIT_YIELDS)
+  set(yields --yields)
+endif()
+
+function(add_stress_test name scenario rounds)
+  plait_add_program_test(Stress.${name} COMMAND plait-stress --scenario ${scenario}
+                         --rounds ${rounds} --seed 1 --threads 6 ${yields})
+endfunction()
+
+add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 12)
+add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
+add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 3)
+add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 4)
+add_stress_test(AServerAnswersRightlyAmidFailuresAndCancellations server 2)
+
+if(PLAIT_SANITIZE)
+  return()
+endif()
+plait_add_program_test(Stress.RunsEveryScenarioAndTabulatesThem COMMAND plait-stress --seconds 0.1 --seed 1
+  PRINTS "programs .*lifetime .*crashes .*failure .*lifecycle .*server .*total .*p99.*passed")
+plait_add_program_test(Stress.SaysHowToRepeatACrash STATUS 1
+  COMMAND plait-stress --scenario drill-crash --seed 7 --threads 3
+  PRINTS "Aborted.*round: [^\n]*plait-stress --scenario drill-crash --seed 7 --threads 3")
+plait_add_program_test(Stress.FailsOnALeak STATUS 1 COMMAND plait-stress --scenario drill-leak
+  PRINTS "a leak: 0 bytes of buffers, [1-9][0-9]+ bytes of heap")
+plait_add_program_test(Stress.SaysWhatBlocksAHang STATUS 1
+  COMMAND plait-stress --scenario drill-hang --timeout 1
+  PRINTS "\"forgotten\".*completion is still open.*a hang")
+plait_add_program_test(Stress.NamesABadOption STATUS 2 COMMAND plait-stress --seconds nan
+  PRINTS "--seconds: it is \"nan\", but must be")

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plan.h"
+
+namespace plait::stress {
+
+// Each plays one short round, and leaves nothing behind.
+void play_programs(const Round& round);
+void play_lifetime(const Round& round);
+void play_crashes(const Round& round);
+void play_failure(const Round& round);
+void play_lifecycle(const Round& round);
+void play_server(const Round& round);
+
+// Parts of `play_lifecycle` that need a process of their own.
+void play_exit(const Round& round);
+void play_one_cpu(const Round& round);
+
+}  // namespace plait::stress
