@@ -138,7 +138,7 @@ struct LineSorter {
   void run(Context& context) const {
     // Every piece reads the whole line, so more than a few do not pay.
     const auto pieces =
-        std::min<std::int64_t>({task.threads / task.lines, task.length / grain, 16});
+        std::min({task.threads / task.lines, task.length / grain, std::int64_t{16}});
     const std::int64_t lines = ceil_div(grain, task.length);
     context.parallel_for(task.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
       if (pieces > 1) return share(context, line, pieces);
@@ -291,6 +291,7 @@ struct Ranker {
 };
 
 template <class Key, class Bits>
+// NOLINTNEXTLINE(readability-non-const-parameter): the ranker writes to it.
 void rank(Context& context, const SortTask& task, std::int64_t count, std::int64_t* indices,
           std::byte* values, const std::byte* x) {
   Ranker<Key, Bits>{task, count, indices, reinterpret_cast<Bits*>(values),

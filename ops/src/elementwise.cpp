@@ -101,7 +101,7 @@ class BufferedKernel {
   struct Slot {
     Loop cast = nullptr;  // Between the operand and the loop's dtype.
     Elements<1> number = {};
-    std::int8_t size = 0;  // Of an element of the loop's dtype.
+    std::uint8_t size = 0;  // Of an element of the loop's dtype.
     bool converts = false;
     bool is_number = false;
   };
@@ -203,7 +203,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
 
   const auto slot = [](Loop cast, DType operand, DType in_loop) {
     return BufferedKernel::Slot{.cast = cast,
-                                .size = static_cast<std::int8_t>(item_size(in_loop)),
+                                .size = static_cast<std::uint8_t>(item_size(in_loop)),
                                 .converts = operand != in_loop};
   };
   const DType produced = loop_dtype(typing.result);

@@ -111,8 +111,10 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
   std::mt19937_64 random_{20240229};
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a name.
 #define PLAIT_ON_EVERY_TARGET(Suite)  \
   using Suite = testing::EveryTarget; \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(Suite::targets()), Suite::name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace plait::testing

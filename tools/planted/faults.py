@@ -178,6 +178,6 @@ FAULTS = [
         "release",
         "engine/src/handles.cpp",
         "kept->next = op.kept.exchange(kept);",
-        "kept->next = op.kept.exchange(kept); asm(\"\" : : \"r\"(new char[16]));",
+        'kept->next = op.kept.exchange(kept); asm("" : : "r"(new char[16]));',
     ),
 ]

@@ -100,7 +100,7 @@ Index index_from(nb::handle item) {
     return integer_from(item, PyExc_IndexError);
   }
   if (is_operand(item)) {
-    const Array array = given ? *given : copy_of(item);
+    Array array = given ? *given : copy_of(item);
     if (detail::info(array.dtype()).kind < detail::Kind::real) return array;
     if (!given && array.size() == 0) return astype(array, DType::int64);  // As `[]` is float64.
   }
@@ -168,7 +168,7 @@ const Array* array_in(nb::handle object) noexcept {
 }
 
 bool is_operand(nb::handle object) {
-  return array_in(object) || is_number(object) || PyList_Check(object.ptr()) ||
+  return array_in(object) != nullptr || is_number(object) || PyList_Check(object.ptr()) ||
          PyTuple_Check(object.ptr()) || PyRange_Check(object.ptr()) ||
          PyComplex_Check(object.ptr()) || nb::hasattr(object, "__array__") ||
          nb::hasattr(object, "__dlpack__");

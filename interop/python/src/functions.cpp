@@ -91,7 +91,7 @@ void bind_tables(nb::module_& module, nb::class_<Array>& array) {
 
 Array as_array(nb::handle object, DTypeLike dtype, std::optional<bool> copy) {
   const Array* given = array_in(object);
-  if (!given && copy != false) return copy_of(object, dtype.if_given());
+  if (given == nullptr && copy != false) return copy_of(object, dtype.if_given());
   if (!given && !nb::hasattr(object, "__dlpack__")) {
     fail<ValueError>("asarray", "a ", nb::inst_name(object).c_str(),
                      " cannot be shared; allow a copy");
