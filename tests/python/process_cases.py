@@ -100,7 +100,8 @@ def exit_while_daemon_threads_use_it(plait):
 
     class Three:
         def __index__(self):
-            return len([os.getcwd() for _ in range(3)])
+            os.sched_yield()  # Lets go of the GIL, or at least lets the interpreter switch.
+            return 3
 
     running = threading.Semaphore(0)
     x = plait.ones(50_000)
