@@ -76,7 +76,9 @@ void for_each_element(const Ints& shape, const auto& visit) {
   Ints at(shape.size());
   for (Wide left = product(shape); left != 0; --left) {
     visit(at);
-    for (std::size_t axis = at.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
+    for (std::size_t axis = at.size(); axis-- > 0; at[axis] = 0) {
+      if (++at[axis] != shape[axis]) break;
+    }
   }
 }
 

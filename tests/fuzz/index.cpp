@@ -92,10 +92,10 @@ struct Expression {
 
   void add_indices(Input& input, std::int64_t length) {
     const DType dtype = input.PickValueInArray({DType::int64, DType::int8, DType::uint64});
+    const std::int64_t lowest = dtype == DType::uint64 && !input.one_in(4) ? 0 : -length;
     Dense dense = numbered(make_shape(input, 2), 0);
     for (std::int64_t& value : dense.values) {
-      value =
-          input.mostly(dtype == DType::uint64 ? 0 : -length, std::max<std::int64_t>(length - 1, 0));
+      value = input.mostly(lowest, std::max<std::int64_t>(length - 1, 0));
       if (dtype == DType::int8) value %= 128;
     }
     Array array = make_array(input, dense, dtype);

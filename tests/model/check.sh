@@ -18,7 +18,7 @@ defines=() breaks='' compile=(-O0 -DMEMLIM=1024) search=(-m1000000 -w20)
 while shift && (($#)); do
   case $1 in
     --breaks) shift && breaks=${1:?--breaks needs a property} ;;
-    --large) compile=(-O2 -DMEMLIM=4096) search=(-m10000000 -w25) ;;
+    --large) compile=(-O1 -DMEMLIM=4096) search=(-m10000000 -w25) ;;
     *) defines+=("$1") ;;
   esac
 done
