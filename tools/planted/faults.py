@@ -32,7 +32,7 @@ FAULTS = [
         "release",
         "engine/src/run.cpp",
         "|| core.turns.take(op));",
-        "|| true);",
+        "|| !core.ended);",
     ),
     Fault(
         "release before the last reader",
@@ -46,7 +46,7 @@ FAULTS = [
         "release",
         "engine/src/push.cpp",
         "op.origin = origin_of(*parent);",
-        "{}",
+        "(void)parent;",
     ),
     # Sleeping and waking.
     Fault(
@@ -54,7 +54,7 @@ FAULTS = [
         "asan",
         "engine/src/wait.cpp",
         "signal.sleep(ticket, until - now);",
-        "signal.sleep(signal.ticket(), until - now);",
+        "signal.sleep(std::max(ticket, signal.ticket()), until - now);",
     ),
     Fault(
         "lost wake-up of a lane",
@@ -135,7 +135,7 @@ FAULTS = [
         "release",
         "engine/src/process.cpp",
         "drain_for_fork(*core);",
-        "{}",
+        "(void)core;",
     ),
     # Memory.
     Fault(
@@ -157,7 +157,7 @@ FAULTS = [
         "release",
         "interop/src/dlpack.cpp",
         "if (tensor->deleter != nullptr) tensor->deleter(tensor);",
-        "",
+        "(void)tensor;",
     ),
     Fault(
         "scratch 8 bytes short",

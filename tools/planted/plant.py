@@ -50,8 +50,10 @@ def cmake(*arguments: str) -> None:
 
 def stress(preset: str, seconds: float) -> str | None:
     """Builds the copy and runs the tool. Returns what it found, if anything."""
-    left_out = [f"-DPLAIT_BUILD_{part}=OFF" for part in ["BENCHMARKS", "EXAMPLES", "TESTS"]]
-    cmake("--preset", preset, "-DPLAIT_WARNINGS_AS_ERRORS=OFF", *left_out)
+    options = [f"-DPLAIT_BUILD_{part}=OFF" for part in ["BENCHMARKS", "EXAMPLES", "TESTS"]]
+    if preset == "release":  # Which has most of the faults.
+        options.append(f"-DCMAKE_PROJECT_INCLUDE={COPY / 'tools' / 'planted' / 'apart.cmake'}")
+    cmake("--preset", preset, *options)
     cmake("--build", "--preset", preset, "--target", "plait-stress")
     command = [str(COPY / "build" / preset / "tools" / "plait-stress"), "--seed=1", "--threads=6"]
     command += [f"--seconds={seconds}", "--timeout=10"] + ["--yields"] * (preset != "release")

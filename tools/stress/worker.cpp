@@ -34,6 +34,7 @@ constexpr auto table = std::to_array<Scenario>({
     {"failure", play_failure, "throws, cancellations, dropped completions and failed allocations"},
     {"lifecycle", play_lifecycle, "engines made and destroyed under load, fork, exit and one CPU"},
     {"server", play_server, "16 request threads, with 1% failures and 1% cancellations"},
+    {"dense", play_dense_programs},
     {"lifecycle-exit", play_exit},
     {"lifecycle-one-cpu", play_one_cpu},
     // These fail on purpose, to show that the tool notices.

@@ -17,4 +17,12 @@ void play_programs(const Round& round) {
   require(Token::alive == 0, "wait_all returned before a closure or a variable was released");
 }
 
+void play_dense_programs(const Round& round) {
+  Random random(round.seed);
+  Engine engine({.threads = round.threads});
+  Mix mix = Mix::random(random);
+  mix.lanes = mix.slow = mix.loops = mix.async = mix.nested = mix.leases = mix.waits = 0;
+  play_together(engine, mix, 1 + random.below(round.threads), random);
+}
+
 }  // namespace plait::stress

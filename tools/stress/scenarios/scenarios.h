@@ -12,6 +12,9 @@ void play_failure(const Round& round);
 void play_lifecycle(const Round& round);
 void play_server(const Round& round);
 
+/// As `play_programs`, without the steps that sleep, so that it checks more operations a second.
+void play_dense_programs(const Round& round);
+
 // Parts of `play_lifecycle` that need a process of their own.
 void play_exit(const Round& round);
 void play_one_cpu(const Round& round);
