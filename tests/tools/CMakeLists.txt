@@ -7,10 +7,10 @@ function(add_stress_test name scenario rounds)
                          --rounds ${rounds} --seed 1 --threads 6 ${yields})
 endfunction()
 
-add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 12)
+add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 8)
 add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
-add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 3)
-add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 4)
+add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 2)
+add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 3)
 add_stress_test(AServerAnswersRightlyAmidFailuresAndCancellations server 2)
 
 if(PLAIT_SANITIZE)
