@@ -90,16 +90,16 @@ std::size_t current_limit() {
 
 MemoryStats memory_stats() {
   return {.live_bytes = counts.live(),
-          .cached_bytes = detail::Pool::instance().cached(),
+          .cached_bytes = detail::BlockPool::instance().cached(),
           .peak_bytes = counts.peak.load(relaxed),
           .reserved_bytes = counts.reserved.load(relaxed)};
 }
 
-void trim_memory() { detail::Pool::instance().trim(); }
+void trim_memory() { detail::BlockPool::instance().trim(); }
 
 void configure_memory(const MemoryOptions& options) {
   const std::size_t limit = options.limit != 0 ? options.limit : limit_from_environment();
-  detail::Pool::instance().set_cap(options.cache_limit.value_or(
+  detail::BlockPool::instance().set_cap(options.cache_limit.value_or(
       limit != 0 ? std::min(default_cache_limit, limit / 2) : default_cache_limit));
   detail::set_memory_gauge([]() noexcept { return counts.live(); });
   explicit_limit.store(limit, relaxed);

@@ -34,7 +34,7 @@ class Memory::Pooled final : public Memory {
   explicit Pooled(std::size_t size) noexcept : Memory(size) { add_reserved(size); }
   ~Pooled() override {
     if (std::byte* data = address()) {
-      Pool::instance().give(data, size_);
+      BlockPool::instance().give(data, size_);
       remove_live(size_);
     } else {
       remove_reserved(size_);
@@ -76,10 +76,10 @@ std::unique_ptr<Memory> Memory::borrow(std::byte* data, std::size_t size, std::s
 }
 
 std::byte* Memory::allocate() {
-  std::byte* fresh = Pool::instance().take(size_);
+  std::byte* fresh = BlockPool::instance().take(size_);
   // Readers of a buffer that was never written, or the pieces of a loop, may get here together.
   if (std::byte* first = nullptr; !data_.compare_exchange_strong(first, fresh)) {
-    Pool::instance().give(fresh, size_);
+    BlockPool::instance().give(fresh, size_);
     return first;
   }
   add_live(size_);

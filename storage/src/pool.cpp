@@ -78,7 +78,7 @@ void free_block(void* data, std::size_t capacity) {
 }  // namespace
 
 // The first bytes of a cached block.
-struct Pool::Block {
+struct BlockPool::Block {
   explicit Block(std::size_t bytes) : capacity(bytes) { in_class.block = in_age.block = this; }
 
   Link in_class;
@@ -86,26 +86,26 @@ struct Pool::Block {
   std::size_t capacity;
 };
 
-void Pool::Link::insert(Link& link) noexcept {
+void BlockPool::Link::insert(Link& link) noexcept {
   link.next = next;
   link.previous = this;
   next->previous = &link;
   next = &link;
 }
 
-void Pool::Link::remove() const noexcept {
+void BlockPool::Link::remove() const noexcept {
   next->previous = previous;
   previous->next = next;
 }
 
-Pool::Pool() { lock_across_fork(mutex_); }
+BlockPool::BlockPool() { lock_across_fork(mutex_); }
 
-Pool& Pool::instance() {
-  static Pool* const pool = new Pool;
+BlockPool& BlockPool::instance() {
+  static BlockPool* const pool = new BlockPool;
   return *pool;
 }
 
-std::byte* Pool::take(std::size_t size) {
+std::byte* BlockPool::take(std::size_t size) {
   {
     const std::scoped_lock lock(mutex_);
     if (Block* block = classes_[size_class(size).index].next->block) {
@@ -119,7 +119,7 @@ std::byte* Pool::take(std::size_t size) {
   throw MemoryError("out of memory: the system refused " + std::to_string(size) + " bytes");
 }
 
-void Pool::give(std::byte* data, std::size_t size) noexcept {
+void BlockPool::give(std::byte* data, std::size_t size) noexcept {
   const auto [index, capacity] = size_class(size);
   std::unique_lock lock(mutex_);
   if (capacity > cap_ || address_sanitized()) {
@@ -134,26 +134,26 @@ void Pool::give(std::byte* data, std::size_t size) noexcept {
   shrink(std::move(lock), cap_);
 }
 
-void Pool::set_cap(std::size_t cap) noexcept {
+void BlockPool::set_cap(std::size_t cap) noexcept {
   std::unique_lock lock(mutex_);
   cap_ = cap;
   shrink(std::move(lock), cap);
 }
 
-void Pool::trim() noexcept { shrink(std::unique_lock(mutex_), 0); }
+void BlockPool::trim() noexcept { shrink(std::unique_lock(mutex_), 0); }
 
-std::size_t Pool::cached() noexcept {
+std::size_t BlockPool::cached() noexcept {
   const std::scoped_lock lock(mutex_);
   return cached_;
 }
 
-void Pool::detach(const Block& block) noexcept {
+void BlockPool::detach(const Block& block) noexcept {
   block.in_class.remove();
   block.in_age.remove();
   cached_ -= block.capacity;
 }
 
-void Pool::shrink(std::unique_lock<std::mutex> lock, std::size_t target) noexcept {
+void BlockPool::shrink(std::unique_lock<std::mutex> lock, std::size_t target) noexcept {
   Link dropped;
   while (cached_ > target) {
     Block& oldest = *by_age_.previous->block;

@@ -7,10 +7,10 @@
 namespace plait::detail {
 
 /// Keeps freed blocks for reuse, by size class, and drops the least recently used past a cap.
-class Pool {
+class BlockPool {
  public:
   /// The process's pool. It is never destroyed, since buffers may outlive every static.
-  [[nodiscard]] static Pool& instance();
+  [[nodiscard]] static BlockPool& instance();
 
   /// Trims and retries if the system refuses, then throws `MemoryError`.
   [[nodiscard]] std::byte* take(std::size_t size);
@@ -33,7 +33,7 @@ class Pool {
     void remove() const noexcept;
   };
 
-  Pool();
+  BlockPool();
   void detach(const Block& block) noexcept;
   void shrink(std::unique_lock<std::mutex> lock, std::size_t target) noexcept;
 
