@@ -28,3 +28,11 @@ plait_add_program_test(Stress.SaysWhatBlocksAHang STATUS 1
   PRINTS "\"forgotten\".*completion is still open.*a hang")
 plait_add_program_test(Stress.NamesABadOption STATUS 2 COMMAND plait-stress --seconds nan
   PRINTS "--seconds: it is \"nan\", but must be")
+
+find_program(PLAIT_PYTHON NAMES python3 python)
+if(PLAIT_PYTHON)
+  add_test(NAME Stress.EveryPlantedFaultStillApplies
+           COMMAND ${PLAIT_PYTHON} -B ${PROJECT_SOURCE_DIR}/tools/planted/plant.py --check)
+else()
+  plait_leave_out(Stress.EveryPlantedFaultStillApplies "the planted faults, which need Python")
+endif()

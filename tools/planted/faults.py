@@ -38,8 +38,8 @@ FAULTS = [
         "release before the last reader",
         "release",
         "engine/src/push.cpp",
-        "in_use = std::ranges::any_of(var.latest(), [&](Ref ref) { return records.pending(ref); });",
-        "in_use = records.pending(var.writer);",
+        "std::ranges::any_of(var.latest(), [&](Ref ref) { return records.pending(ref); });",
+        "records.pending(var.writer);",
     ),
     Fault(
         "wait_all misses what bodies push",
@@ -178,6 +178,6 @@ FAULTS = [
         "release",
         "engine/src/handles.cpp",
         "kept->next = op.kept.exchange(kept);",
-        'kept->next = op.kept.exchange(kept); asm("" : : "r"(new char[16]));',
+        'kept->next = op.kept.exchange(kept); asm("" : : "r"(new (std::nothrow) char[16]));',
     ),
 ]
