@@ -346,6 +346,19 @@ TEST(Normal, RefusesWhatTheDtypeCannotHold) {
   EXPECT_THROW((void)Rng(1).normal({1}, {.mean = 1e5, .dtype = float16}), ValueError);
 }
 
+TEST(Index, AnIndexOutOfRangeFailsNothingButTheResult) {
+  const Array x = counting({2, 3});
+  const Array bad = array({7});
+  EXPECT_THAT(failure_of<IndexError>(index(x, {bad, bad})), HasSubstr("axis 0"));
+  EXPECT_NO_THROW(default_engine().wait_all());
+  // A call that is refused has no result.
+  EXPECT_THROW((void)index(x, {bad, 3}), IndexError);
+  EXPECT_THROW((void)index(x, {bad, Slice{.step = 0}}), ValueError);
+  EXPECT_THROW(assign(x, {bad}, zeros({2})), ValueError);
+  EXPECT_THROW(assign(x, {bad}, zeros({3}, DType::complex64)), TypeError);
+  EXPECT_NO_THROW(default_engine().wait_all());
+}
+
 TEST(Index, MalformedIndicesAreErrorsAtTheCall) {
   const Array x = counting({2, 3});
   EXPECT_THROW((void)index(x, {0, 0, 0}), IndexError);
