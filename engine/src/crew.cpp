@@ -77,7 +77,10 @@ void Crew::recruit(int workers) noexcept {
 
 void Crew::read_host_limit() noexcept {
   if (is_forked_child()) return;  // Its oneTBB has no workers, and its locks may be held.
+  std::unique_lock in_use(arena_mutex_);
+  if (arenas_closed_) return;
   const Arena::Limit limit = Arena::limit();
+  in_use.unlock();
   arena_workers_.store(limit.threads - 1, std::memory_order_relaxed);
   if (exclusive_) return;
   const std::lock_guard lock(lock_);
@@ -314,9 +317,13 @@ void Crew::stop() noexcept {
   alarm_.notify();
   monitor_.stop();
   stand_ins_.stop();
+  close_arenas();
+  arenas_ = {};
+}
+
+void Crew::close_arenas() noexcept {
   const std::lock_guard lock(arena_mutex_);
   arenas_closed_ = true;
-  arenas_ = {};
 }
 
 void Crew::disown() noexcept {

@@ -101,6 +101,8 @@ class Crew final : public Team {
 
   /// Sends the workers home and joins the threads. No work may be left.
   void stop() noexcept;
+  /// Ends all calls into oneTBB, whose statics an exit destroys under threads that are left.
+  void close_arenas() noexcept;
   /// In the child of a `fork`, makes it harmless to a thread that was in it.
   void disown() noexcept;
 

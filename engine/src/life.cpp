@@ -142,6 +142,7 @@ void Core::end() noexcept {
 
   if (stuck) {
     keeper.add();  // For good, since threads are left running.
+    crew->close_arenas();
   } else {
     crew->stop();
     for (const std::unique_ptr<SideLane>& lane : side_lanes) lane->stop();

@@ -214,7 +214,7 @@ std::string Trace::summary() const {
   }
   std::vector<Totals> rows;
   std::ranges::copy(by_name | std::views::values, std::back_inserter(rows));
-  std::ranges::sort(rows, std::greater(), &Totals::time);
+  std::ranges::stable_sort(rows, std::greater(), &Totals::time);
 
   const Clock::duration elapsed = std::max(last - first, Clock::duration(1));
   std::ostringstream out = new_text();

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <latch>
 #include <map>
@@ -83,6 +84,20 @@ void exit_from_a_body() {
     engine.push({writes(own)}, [] { require(false); });
     exit_well();
   });
+  for (;;) pause();
+}
+
+// Registered before any library starts, the handler runs after their destructors. It lingers there,
+// as a process that has lost its core would.
+void linger_after_the_libraries(int argc, char** argv, char** /*environment*/) {
+  if (argc != 2 || std::strcmp(argv[1], "NoThreadUsesOneTbbAfterItsDestructors") != 0) return;
+  on_exit([](int, void*) { usleep(30'000); }, nullptr);
+}
+[[gnu::used, gnu::section(".preinit_array")]] const auto linger = &linger_after_the_libraries;
+
+void exit_from_a_blocking_body() {
+  default_engine().push({}, [] {});
+  default_engine().push({}, [] { exit_well(); }, {.lane = Lane::blocking});
   for (;;) pause();
 }
 
@@ -362,6 +377,7 @@ int main(int argc, char** argv) {
       {"ReturnFromMainFinishesQueuedWork", queue_work},
       {"ExitFailsWhatAwaitsAnOpenCompletion", exit_with_open_completion},
       {"ExitFromABodyFinishesOtherWork", exit_from_a_body},
+      {"NoThreadUsesOneTbbAfterItsDestructors", exit_from_a_blocking_body},
       {"WorkAdvancesOnOneCpuAfterThePusherEnds", one_cpu},
       {"ForkDrainsWhatCanRunAndFailsTheRestInTheChild", fork_with_work_pending},
       {"ALeaseStillHoldsItsVariableInTheChild", fork_under_a_lease},
