@@ -47,9 +47,9 @@ void visit(std::uint64_t seed, std::uintptr_t step) noexcept {
 
 }  // namespace
 
-void maybe_yield() noexcept {
+void maybe_yield(const char* place) noexcept {
   if (const std::uint64_t seed = current_seed.load(std::memory_order_relaxed); seed != 0) {
-    visit(seed, reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)));
+    visit(seed, reinterpret_cast<std::uintptr_t>(place));
   }
 }
 

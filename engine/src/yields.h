@@ -15,24 +15,25 @@ using Atomic = std::atomic<T>;
 #else
 
 /// Does nothing unless `set_yields` or `PLAIT_YIELDS` has given a seed.
-void maybe_yield() noexcept;
+void maybe_yield(const char* place) noexcept;
 
-// All of it is inlined, since `maybe_yield` tells steps apart by where it is called from.
+// No step is inlined, so that its return address tells it apart. It compiles much sooner too.
 template <class T>
 class Atomic : public std::atomic<T> {
   using Plain = std::atomic<T>;
   struct Step {
-    [[gnu::always_inline]] Step() noexcept { maybe_yield(); }
-    [[gnu::always_inline]] ~Step() { maybe_yield(); }
+    explicit Step(void* caller) noexcept : place(static_cast<char*>(caller)) { maybe_yield(place); }
+    ~Step() { maybe_yield(place + 1); }
+    const char* place;
   };
 
  public:
   using Plain::Plain;
 
-#define PLAIT_STEP(name)                                              \
-  [[gnu::always_inline]] auto name(T value, auto... order) noexcept { \
-    const Step step;                                                  \
-    return Plain::name(value, order...);                              \
+#define PLAIT_STEP(name)                                         \
+  [[gnu::noinline]] auto name(T value, auto... order) noexcept { \
+    const Step step(__builtin_return_address(0));                \
+    return Plain::name(value, order...);                         \
   }
   PLAIT_STEP(store)
   PLAIT_STEP(exchange)
@@ -42,21 +43,19 @@ class Atomic : public std::atomic<T> {
   PLAIT_STEP(fetch_or)
 #undef PLAIT_STEP
 
-  [[gnu::always_inline]] T load(
-      std::memory_order order = std::memory_order_seq_cst) const noexcept {
-    const Step step;
-    return Plain::load(order);
+  [[gnu::noinline]] T load(auto... order) const noexcept {
+    const Step step(__builtin_return_address(0));
+    return Plain::load(order...);
   }
-  [[gnu::always_inline]] bool compare_exchange_strong(T& expected, T value,
-                                                      auto... orders) noexcept {
-    const Step step;
+  [[gnu::noinline]] bool compare_exchange_strong(T& expected, T value, auto... orders) noexcept {
+    const Step step(__builtin_return_address(0));
     return Plain::compare_exchange_strong(expected, value, orders...);
   }
-  [[gnu::always_inline]] bool compare_exchange_weak(T& expected, T value, auto... orders) noexcept {
+  bool compare_exchange_weak(T& expected, T value, auto... orders) noexcept {
     return compare_exchange_strong(expected, value, orders...);
   }
-  [[gnu::always_inline]] operator T() const noexcept { return load(); }
-  [[gnu::always_inline]] T operator=(T value) noexcept { return store(value), value; }
+  operator T() const noexcept { return load(); }
+  T operator=(T value) noexcept { return store(value), value; }
 };
 
 #endif
