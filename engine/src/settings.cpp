@@ -103,6 +103,7 @@ cpu_set_t resolve(const Binding& binding, std::size_t device, const cpu_set_t& a
 // failed.
 std::optional<int> cpu_quota(const std::string& root) {
   std::optional<int> least;
+  const std::string mounts = root + "/sys/fs/cgroup/";
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // "id:controllers:path"
     const std::size_t first = line.find(':');
@@ -112,7 +113,7 @@ std::optional<int> cpu_quota(const std::string& root) {
     const bool unified = controllers.empty();
     if (!unified && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
     // A parent's quota binds too, and a container sees its own group at the top.
-    const std::string top = root + "/sys/fs/cgroup/" + controllers;
+    const std::string top = mounts + controllers;
     for (std::string folder = top + line.substr(second + 1); folder.size() >= top.size();
          folder.erase(folder.rfind('/'))) {
       double quota = 0;

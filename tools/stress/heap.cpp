@@ -13,7 +13,7 @@ namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
-constinit std::atomic<std::int64_t> bytes = 0;
+constinit std::atomic<std::int64_t> in_use = 0;
 constinit std::atomic<std::int64_t> refusals = 0;  // 0 unless there is a shortage.
 constinit std::atomic<std::int64_t> countdown = 0;
 
@@ -29,20 +29,20 @@ void* allocate(std::size_t size, std::align_val_t alignment = {}) noexcept {
   void* memory = alignment == std::align_val_t()
                      ? std::malloc(size)
                      : memalign(static_cast<std::size_t>(alignment), size);
-  bytes.fetch_add(static_cast<std::int64_t>(malloc_usable_size(memory)), relaxed);
+  in_use.fetch_add(static_cast<std::int64_t>(malloc_usable_size(memory)), relaxed);
   return memory;
 }
 
 void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
 
 void release(void* memory) noexcept {
-  bytes.fetch_sub(static_cast<std::int64_t>(malloc_usable_size(memory)), relaxed);
+  in_use.fetch_sub(static_cast<std::int64_t>(malloc_usable_size(memory)), relaxed);
   std::free(memory);
 }
 
 }  // namespace
 
-std::int64_t heap_bytes() noexcept { return bytes.load(relaxed); }
+std::int64_t heap_bytes() noexcept { return in_use.load(relaxed); }
 
 Shortage::Shortage(std::int64_t allowed, std::int64_t refused) noexcept {
   countdown = allowed;

@@ -137,6 +137,9 @@ int work(const char* part) {
   const Plan& plan = board().plan;
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
   setenv("PLAIT_THREADS", std::to_string(plan.threads).c_str(), 1);
+  // Left to itself, `malloc` raises this as it goes, and each thread's arena comes to keep
+  // megabytes.
+  mallopt(M_TRIM_THRESHOLD, 128 << 10);  // NOLINT(concurrency-mt-unsafe): likewise.
   std::thread(explain_any_hang).detach();
   if (part != nullptr) {
     play(*std::ranges::find(table, std::string_view(part), &Scenario::name));
