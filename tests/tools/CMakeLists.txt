@@ -8,6 +8,7 @@ function(add_stress_test name scenario rounds)
 endfunction()
 
 add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 8)
+add_stress_test(DenseProgramsDoToo dense 1)
 add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
 add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 2)
 add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 3)
@@ -24,7 +25,7 @@ plait_add_program_test(Stress.SaysHowToRepeatACrash STATUS 1
 plait_add_program_test(Stress.FailsOnALeak STATUS 1 COMMAND plait-stress --scenario drill-leak
   PRINTS "a leak: 0 bytes of buffers, [1-9][0-9]+ bytes of heap")
 plait_add_program_test(Stress.SaysWhatBlocksAHang STATUS 1
-  COMMAND plait-stress --scenario drill-hang --timeout 1
+  COMMAND plait-stress --scenario drill-hang --timeout 4
   PRINTS "\"forgotten\".*completion is still open.*a hang")
 plait_add_program_test(Stress.NamesABadOption STATUS 2 COMMAND plait-stress --seconds nan
   PRINTS "--seconds: it is \"nan\", but must be")

@@ -47,7 +47,8 @@ int watch(pid_t worker) {
   const auto start = std::chrono::steady_clock::now();
   int status = 0;
   double quiet = 0;
-  for (std::uint64_t ticks = 0, before = 0; waitpid(worker, &status, WNOHANG) == 0; ++ticks) {
+  for (std::uint64_t ticks = 0, before = 0;
+       checked(waitpid(worker, &status, WNOHANG), "waitpid") == 0; ++ticks) {
     usleep(static_cast<useconds_t>(tick * 1e6));
     const std::uint64_t progress = total(&Tally::operations) + total(&Tally::rounds);
     quiet = std::exchange(before, progress) == progress || board().hung ? quiet + tick : 0;
@@ -96,6 +97,7 @@ void print_command(const Plan& plan) {
   std::printf(" --seed %" PRIu64 " --threads %d", plan.seed, plan.threads);
   if (plan.seconds != 0) std::printf(" --seconds %g", plan.seconds);
   if (plan.rounds != 0) std::printf(" --rounds %" PRIu64, plan.rounds);
+  if (plan.timeout != Plan().timeout) std::printf(" --timeout %g", plan.timeout);
   std::printf("%s%s\n", plan.yields ? " --yields" : "", plan.repeat ? " --repeat" : "");
 }
 
@@ -123,6 +125,7 @@ void print_failure(int status, int log) {
                  .seed = board().seed,
                  .threads = board().plan.threads,
                  .seconds = 60,
+                 .timeout = board().plan.timeout,
                  .repeat = true,
                  .yields = board().plan.yields});
 }
@@ -161,6 +164,7 @@ int supervise(const Plan& plan) {
   if (plan.yields && !detail::set_yields(0)) {
     throw Error("--yields needs a build with -DPLAIT_YIELDS=ON, such as the asan and tsan presets");
   }
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, the worker's status would be lost.
   make_board().plan = plan;
   print_command(plan);
   (void)std::fflush(stdout);

@@ -54,7 +54,9 @@ void fork_under_load(Random& random, int threads) {
   Engine engine(random_engine(random, threads));
   Mix others = Mix::random(random);
   const std::jthread load([&, seed = random()](const std::stop_token& stop) {
-    for (Program program(engine, others, seed); !stop.stop_requested();) program.play(100);
+    Program program(engine, others, seed);
+    // It must end by itself, or its progress would hide a fork that hangs.
+    for (int i = 0; i < 2000 && !stop.stop_requested(); ++i) program.play(100);
   });
   Mix mix = Mix::random(random);
   mix.lanes = mix.async = mix.nested = 0;  // Only compute work is drained.
