@@ -1,11 +1,29 @@
 // Random programs over every access mode, lane, priority, device, graph and lease.
 
+#include <chrono>
+
 #include "program.h"
 #include "scenarios.h"
 
 namespace plait::stress {
+namespace {
+
+/// Each push comes as the lane's threads are leaving, and no later one makes up for a lost wake-up.
+void push_one_at_a_time(Lane lane) {
+  Engine engine({.blocking_threads = 1});
+  const Var var = engine.var();
+  for (int pushed = 1, ran = 0; pushed <= 100; ++pushed) {
+    engine.push({writes(var)}, [&] { ++ran; }, {.lane = lane});
+    require(engine.wait_for(var, std::chrono::hours(1)) && ran == pushed, "a wait came too early");
+    count_operations(1);
+  }
+}
+
+}  // namespace
 
 void play_programs(const Round& round) {
+  for (const Lane lane : {Lane::compute, Lane::copy, Lane::blocking}) push_one_at_a_time(lane);
+
   Random random(round.seed);
   Engine engine(random_engine(random, round.threads));
   const Mix mix = Mix::random(random);
