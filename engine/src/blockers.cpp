@@ -24,8 +24,8 @@ void for_each_awaited(const Core& core, const Operation& op, std::uint64_t seq,
   for (Operation* earlier : op.after) {
     if (earlier->number() < seq) visit(*earlier);
   }
-  if (op.lane != Lane::blocking && op.kind != Kind::lease) return;
-  const std::uint64_t holder = op.kind == Kind::lease ? holder_of(core, op) : 0;
+  if (op.lane != Lane::blocking && op.kind != OpKind::lease) return;
+  const std::uint64_t holder = op.kind == OpKind::lease ? holder_of(core, op) : 0;
   for (const Wait* wait : core.waits) {
     if (wait->timed() || (wait->body != &op && wait->thread != holder)) continue;
     for (const Ref target : wait->targets) {
@@ -35,13 +35,13 @@ void for_each_awaited(const Core& core, const Operation& op, std::uint64_t seq,
 }
 
 std::string title(const Operation& op) {
-  return op.kind == Kind::lease ? "a lease (acquired at " + place_of(op.site) + ')'
-                                : title_of(op.name(), op.site);
+  return op.kind == OpKind::lease ? "a lease (acquired at " + place_of(op.site) + ')'
+                                  : title_of(op.name(), op.site);
 }
 
 std::string state_of(const Operation& op) {
   const Phase phase = op.phase.load(std::memory_order_relaxed);
-  if (op.kind == Kind::lease) return phase == Phase::open ? "is held" : "is being granted";
+  if (op.kind == OpKind::lease) return phase == Phase::open ? "is held" : "is being granted";
   if (phase == Phase::open) return "has returned from its body, but its completion is still open";
   const std::string place = op.lane == Lane::compute ? "cpu(" + std::to_string(op.device) + ')'
                             : op.lane == Lane::copy  ? "the copy lane"
@@ -87,10 +87,10 @@ std::vector<Blocker> find_blockers(Core& core, std::span<const Ref> targets) {
   for (index = 0; index != found.size(); ++index) {
     const Operation& op = *found[index].op;
     for_each_awaited(core, op, found[index].seq, visit);
-    if (op.kind == Kind::run && op.pending() && op.recording->is_running(op)) {
+    if (op.kind == OpKind::run && op.pending() && op.recording->is_running(op)) {
       for (Operation* node : std::span(op.recording->nodes).first(op.recording->fed)) visit(*node);
     }
-    if (op.kind != Kind::body || op.phase.load(std::memory_order_relaxed) >= Phase::running)
+    if (op.kind != OpKind::body || op.phase.load(std::memory_order_relaxed) >= Phase::running)
       continue;
     for (const Use use : op.uses) {
       Operation* holder = use.mode() == Mode::commute ? use.var().holder : nullptr;
@@ -108,8 +108,8 @@ void refuse_deadlock(Core& core, const Wait& wait, std::string_view caller) {
   const std::vector<Blocker> blockers = find_blockers(core, wait.targets);
   for (std::size_t i = 0; i != blockers.size(); ++i) {
     const Operation& op = *blockers[i].op;
-    const bool own_lease =
-        op.kind == Kind::lease && is_own({{blockers[i].op, blockers[i].seq}, holder_of(core, op)});
+    const bool own_lease = op.kind == OpKind::lease &&
+                           is_own({{blockers[i].op, blockers[i].seq}, holder_of(core, op)});
     if (!own_lease && &op != wait.body) continue;
     throw Error(std::string(caller) + ": this would never end, since it depends on " +
                 (own_lease ? "a lease that this thread holds:" : "the operation that is waiting:") +
@@ -120,7 +120,7 @@ void refuse_deadlock(Core& core, const Wait& wait, std::string_view caller) {
 bool is_active(const Core& core, const Operation& op) noexcept {
   const Phase phase = op.phase.load(std::memory_order_acquire);
   if (phase == Phase::open || phase == Phase::contending) return false;
-  if (op.kind == Kind::lease && phase == Phase::queued) return false;
+  if (op.kind == OpKind::lease && phase == Phase::queued) return false;
   if ((op.notes.load(std::memory_order_relaxed) & Operation::excused) != 0) return false;
   const std::uint64_t seq = op.number();
   bool blocked = false;

@@ -69,7 +69,7 @@ struct Request {
   Body body;
   const PushOptions& options;
   std::source_location site;
-  Kind kind = Kind::body;
+  OpKind kind = OpKind::body;
   Recording* recording = nullptr;
 };
 

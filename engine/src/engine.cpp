@@ -107,7 +107,7 @@ Lease Engine::acquire(AccessList accesses, std::source_location site) {
       if (!core_->ended) {
         begin(wait, accesses);
         op = &core_->push_lease(
-            {accesses, detail::no_body(), {.name = "(lease)"}, site, detail::Kind::lease});
+            {accesses, detail::no_body(), {.name = "(lease)"}, site, detail::OpKind::lease});
       }
     }
     try {
@@ -139,7 +139,7 @@ void Engine::clear_failure(const Var& var, std::source_location site) {
                detail::no_body(),
                {.name = "clear_failure", .priority = INT_MAX},
                site,
-               detail::Kind::upkeep});
+               detail::OpKind::upkeep});
 }
 
 std::string Engine::explain(const Var& var) const {

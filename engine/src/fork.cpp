@@ -32,10 +32,10 @@ bool is_own(const Core& core, const Operation& op) noexcept {
 /// Its closure is left as it is: another thread may have been in the middle of it.
 void lose(Core& core, Operation& op, const std::exception_ptr& cause) noexcept {
   const FailurePtr failure = core.failures.add(op, cause);
-  if (op.kind == Kind::upkeep || op.kind == Kind::lease) failure->reported_at = 1;
+  if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
   core.failures.settle(op, failure);
   // A completion or lease that fires later must find its record unused.
-  const bool may_fire = op.phase >= Phase::running && (op.type->async || op.kind == Kind::lease);
+  const bool may_fire = op.phase >= Phase::running && (op.type->async || op.kind == OpKind::lease);
   op.phase = Phase::fired;
   op.stop = {};
   op.notes = 0;
@@ -110,7 +110,7 @@ void restart_in_child(Core& core) noexcept {
       record.traits &= static_cast<std::uint8_t>(~Operation::traced);
     };
     detach(op);
-    if (op.kind == Kind::run) {
+    if (op.kind == OpKind::run) {
       for (Operation* node : op.recording->nodes) detach(*node);
     }
     if (!is_own(core, op)) lose(core, op, cause);

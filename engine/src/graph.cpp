@@ -82,7 +82,7 @@ const std::vector<Access>& Recording::seal(const Var& own) {
   for (const Operation* node : nodes) {
     for (const Operation* earlier : node->after) followed[earlier->seq] = true;
   }
-  NewNode last = new_node({{}, no_body(), {.name = "(graph end)"}, {}, Kind::node, this});
+  NewNode last = new_node({{}, no_body(), {.name = "(graph end)"}, {}, OpKind::node, this});
   for (Operation* node : nodes) {
     if (!followed[node->seq]) last->after.append(node, pool_);
   }
@@ -139,7 +139,7 @@ detail::Recording& Graph::recording() const {
 void Graph::record(AccessList accesses, detail::Body body, const PushOptions& options,
                    std::source_location site) {
   detail::Recording& graph = recording();
-  graph.add({accesses, body, options, site, detail::Kind::node, &graph});
+  graph.add({accesses, body, options, site, detail::OpKind::node, &graph});
 }
 
 void Graph::run(std::source_location site) {
@@ -148,7 +148,7 @@ void Graph::run(std::source_location site) {
                    detail::no_body(),
                    {.name = "graph run"},
                    site,
-                   detail::Kind::run,
+                   detail::OpKind::run,
                    &graph});
 }
 

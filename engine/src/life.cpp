@@ -27,7 +27,7 @@ bool can_progress(const Core& core, FunctionRef<bool(const Operation&)> wanted) 
     };
     core.records.for_each_pending([&](const Operation& op) {
       visit(op);
-      if (active || op.kind != Kind::run || !op.recording->is_running(op)) return;
+      if (active || op.kind != OpKind::run || !op.recording->is_running(op)) return;
       for (const Operation* node : std::span(op.recording->nodes).first(op.recording->fed)) {
         if (node->pending()) visit(*node);
       }
@@ -43,7 +43,7 @@ bool can_progress(const Core& core, FunctionRef<bool(const Operation&)> wanted) 
 /// last until it fires, since whoever holds it may be using their memory.
 void abandon(Core& core, Operation& op) noexcept {
   for (const Use use : op.uses) use.var().owners.fetch_add(1, std::memory_order_relaxed);
-  if (op.kind != Kind::lease) {
+  if (op.kind != OpKind::lease) {
     const auto cause =
         op.thrown ? op.thrown : make_error("the engine ended before its completion fired");
     core.failures.settle(op, core.failures.add(op, cause));
@@ -136,7 +136,7 @@ void Core::end() noexcept {
   }
   ended = true;
   bool stuck = false;
-  records.for_each_pending([&](const Operation& op) { stuck = stuck || op.kind != Kind::lease; });
+  records.for_each_pending([&](const Operation& op) { stuck = stuck || op.kind != OpKind::lease; });
   Variable* orphan = std::exchange(orphans, nullptr);
   lock.unlock();
 

@@ -47,7 +47,7 @@ class Use {
   std::uintptr_t tagged_;
 };
 
-enum class Kind : std::uint8_t {
+enum class OpKind : std::uint8_t {
   body,    ///< A user's push.
   node,    ///< A graph's operation. Its record and closure belong to the recording.
   run,     ///< One run of a graph.
@@ -93,7 +93,7 @@ struct alignas(apart) Operation {
   const BodyType* type = nullptr;
   int priority = 0;
   std::uint32_t unchecked = 0;  ///< How many of `after`, from the front, may still be pending.
-  Kind kind = Kind::body;
+  OpKind kind = OpKind::body;
   Lane lane = Lane::compute;
   Lane route = Lane::compute;  ///< The lane whose threads run it, which the schedule may change.
   std::uint8_t device = 0;

@@ -139,7 +139,7 @@ Operation& push_upkeep(Core& core, Variable& var, const Request& request, bool t
 /// of the later ones would otherwise list all the earlier ones.
 [[gnu::noinline]] void join(Core& core, Variable& var) {
   const PushOptions options{.name = "(join)", .priority = INT_MAX};
-  push_upkeep(core, var, {{}, no_body(), options, {}, Kind::upkeep}, true);
+  push_upkeep(core, var, {{}, no_body(), options, {}, OpKind::upkeep}, true);
   core.crew->notify();
 }
 
@@ -193,7 +193,7 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
   const PushOptions& options = request.options;
   const Schedule schedule = settings.schedule;
   const auto device = static_cast<std::uint8_t>(options.device.index());
-  const bool may_commute = request.kind == Kind::body;
+  const bool may_commute = request.kind == OpKind::body;
   op.kind = request.kind;
   op.type = request.body.type;
   op.site = request.site;
@@ -258,9 +258,9 @@ void Core::order_after(Operation& op) {
 }
 
 void Core::commit(Operation& op) noexcept {
-  if (op.kind == Kind::run) next_seq += op.recording->nodes.size();  // Their numbers come first.
+  if (op.kind == OpKind::run) next_seq += op.recording->nodes.size();  // Their numbers come first.
   const Ref ref{&op, next_seq++};
-  const bool counts = op.kind != Kind::upkeep;
+  const bool counts = op.kind != OpKind::upkeep;
   op.seq = op.origin = ref.seq;
   if (Frame::current != nullptr) {
     Frame::pushed = true;
@@ -356,7 +356,7 @@ void Core::withdraw(Operation& lease) noexcept {
   {
     const std::lock_guard lock(order);
     std::erase_if(leases, [&](const Holding& holding) { return holding.lease.op == &lease; });
-    lease.kind = Kind::upkeep;
+    lease.kind = OpKind::upkeep;
     lease.uses.resize(0);
   }
   examine(lease);
@@ -373,7 +373,7 @@ void Core::retire(Variable& var) noexcept {
       const auto release = [target = &var] { disown(*target); };
       const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
       try {
-        push_upkeep(*this, var, {{}, body, {.name = "(release)"}, {}, Kind::upkeep}, false);
+        push_upkeep(*this, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep}, false);
       } catch (const std::bad_alloc&) {
         var.next_orphan = std::exchange(orphans, &var);
       }

@@ -65,7 +65,7 @@ class Recording final : public Resource {
 
 /// The number of the push from outside that led to a pending operation.
 [[nodiscard]] inline std::uint64_t origin_of(const Operation& op) noexcept {
-  return op.kind == Kind::node ? op.recording->origin : op.origin;
+  return op.kind == OpKind::node ? op.recording->origin : op.origin;
 }
 
 }  // namespace plait::detail

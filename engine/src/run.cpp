@@ -39,7 +39,7 @@ void add_ready(Core& core, Operation& op) noexcept {
     if (const FailurePtr input = Failures::of_inputs(op)) return core.failures.pass_on(op, input);
   }
   if (op.stop.stop_requested()) return core.failures.add(op, core.failures.cancelled);
-  if (abandoning && (op.kind != Kind::upkeep || !op.uses.empty())) {
+  if (abandoning && (op.kind != OpKind::upkeep || !op.uses.empty())) {
     return core.failures.add(
         op, make_error("the engine ended while it awaited an open completion or a lease"));
   }
@@ -121,7 +121,7 @@ void Core::hand_over(Operation* op) noexcept {
 
 [[gnu::flatten]] Operation* Core::run(Operation& op) noexcept {
   op.phase.store(Phase::running, std::memory_order_relaxed);
-  if (op.kind == Kind::run) [[unlikely]]
+  if (op.kind == OpKind::run) [[unlikely]]
     return feed(op);
   Frame frame(*this, &op);
   FailurePtr failure;
@@ -156,7 +156,7 @@ void Core::hand_over(Operation* op) noexcept {
 }
 
 void destroy_belongings(Operation& op) noexcept {
-  if (op.kind != Kind::node && op.type->destroy != nullptr) op.type->destroy(op.closure.data());
+  if (op.kind != OpKind::node && op.type->destroy != nullptr) op.type->destroy(op.closure.data());
   if (op.notes.load(std::memory_order_relaxed) == 0) [[likely]]
     return;
   op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
@@ -179,10 +179,10 @@ Operation* Core::finish(Operation& op, std::uint64_t as) noexcept {
   if (op.traits != 0) [[unlikely]] {
     if ((op.traits & Operation::traced) != 0) Tracer::end(op);
     if ((op.traits & Operation::commutes) != 0) ready = turns.give_up(op);
-    if (op.kind != Kind::node) op.stop = {};
+    if (op.kind != OpKind::node) op.stop = {};
   }
   const unsigned queue = op.queue;
-  const bool counted = op.kind != Kind::node;
+  const bool counted = op.kind != OpKind::node;
   const Operation::Closed closed = op.close(as);
   Operation* next = nullptr;
   if ((closed.state & Operation::has_parked) != 0 || ready != nullptr)

@@ -42,7 +42,7 @@ void attach_to(Operation& op, Timelines timelines) {
   event->name = op.name().substr(0, longest_name);
   event->device = op.device;
   event->lane = op.lane;
-  event->has_body = op.kind != Kind::lease && op.kind != Kind::run;
+  event->has_body = op.kind != OpKind::lease && op.kind != OpKind::run;
   event->pushed = Clock::now();
   event->timelines = std::move(timelines);
   op.event = event.release();

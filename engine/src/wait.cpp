@@ -68,7 +68,7 @@ bool Wait::done() noexcept {
 
 inline bool Wait::depends_on(const Operation& op) noexcept {
   if (barrier_ != 0) return origin_of(op) < barrier_;
-  const std::uint64_t seq = op.kind == Kind::node ? op.recording->run_seq : op.number();
+  const std::uint64_t seq = op.kind == OpKind::node ? op.recording->run_seq : op.number();
   return (left_ != 0 && seq == targets[left_ - 1].seq) || needs(seq);
 }
 

@@ -98,7 +98,7 @@ FAULTS = [
         "release",
         "engine/src/failures.cpp",
         ": use.mode() == Mode::overwrite)",
-        ": op.kind == Kind::upkeep)",
+        ": op.kind == OpKind::upkeep)",
     ),
     Fault(
         "a dropped completion succeeds",
