@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "arena.h"
 #include "blockers.h"
 #include "core.h"
 #include "fork.h"
@@ -160,6 +161,9 @@ void remember_engine(Core& core) {
   // For an exit from another thread, which has no guard.
   static const bool registered = std::atexit(drain_at_exit) == 0;
   if (!registered) throw std::bad_alloc();
+  // oneTBB studies the machine on first use. Here that comes before any engine's work by a lock
+  // that ThreadSanitizer can see, unlike oneTBB's own.
+  if (!is_forked_child()) (void)Arena::limit();
   process().engines.push_back(&core);
 }
 
