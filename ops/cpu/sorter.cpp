@@ -106,7 +106,8 @@ struct Interval {
   std::span<Key> extract(std::span<const Key> keys, std::span<Key> room) const {
     std::size_t read = 0;
     std::size_t written = 0;
-    if constexpr (std::integral<Key>) {
+    // Before AVX-512, Highway 1.0 copies a table of 1 KB for each vector that it compresses.
+    if constexpr (std::integral<Key> && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) {
       constexpr hn::ScalableTag<Key> d;
       constexpr std::size_t lanes = hn::MaxLanes(d);
       const auto first = hn::Set(d, low);
@@ -117,11 +118,22 @@ struct Interval {
         written += hn::CompressStore(values, inside, d, room.data() + written);
       }
     }
-    for (; read < keys.size() && written < room.size(); ++read) {
-      room[written] = keys[read];
-      written += !(keys[read] < low) && (!high || keys[read] < *high) ? 1 : 0;
+    for (const auto holds = test(); read < keys.size() && written < room.size(); ++read) {
+      const Key key = room[written] = keys[read];
+      written += holds(key) ? 1 : 0;
     }
     return room.subspan(written);
+  }
+
+  // Whether a key is in it, if any is. For integers there is no branch to mispredict.
+  [[nodiscard]] auto test() const {
+    if constexpr (std::integral<Key>) {
+      return [first = low, width = Key((high ? *high : 0) - low - 1)](Key key) {
+        return Key(key - first) <= width;
+      };
+    } else {
+      return [this](Key key) { return !(key < low) && (!high || key < *high); };
+    }
   }
 
   Key low;
