@@ -101,7 +101,7 @@ void BlockPool::Link::remove() const noexcept {
 BlockPool::BlockPool() { lock_across_fork(mutex_); }
 
 BlockPool& BlockPool::instance() {
-  static BlockPool* const pool = new BlockPool;
+  static auto* const pool = new BlockPool;
   return *pool;
 }
 
