@@ -8,6 +8,7 @@ option(PLAIT_BUILD_TOOLS "Build plait-stress, if CLI11 is found" ${PROJECT_IS_TO
 option(PLAIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_BENCHMARKS "Add the target `benchmarks`; needs the examples" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python package; needs nanobind" OFF)
+option(PLAIT_BUILD_MPI "Build plait::mpi, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(PLAIT_YIELDS "For tests: let the engine sleep at random at its atomic steps" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "A sanitizer to build with: address (with UBSan) or thread")

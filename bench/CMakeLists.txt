@@ -32,6 +32,14 @@ if(TARGET plait::ops)
   target_include_directories(bench_baselines SYSTEM PRIVATE ${PLAIT_CBLAS_INCLUDE_DIR})
 endif()
 
+if(TARGET plait::mpi AND MPIEXEC_EXECUTABLE)
+  plait_add_benchmark(mpi_rank mpi/allreduce.cpp plait::mpi)
+  file(GENERATE OUTPUT bench_mpi CONTENT "#!/bin/sh
+export MPIEXEC='${MPIEXEC_EXECUTABLE}'
+exec '${PROJECT_SOURCE_DIR}/tools/run_ranks.sh' 2 '$<TARGET_FILE:bench_mpi_rank>' \"$@\"
+" FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endif()
+
 find_package(TBB REQUIRED)
 plait_add_benchmark(tbb_flow engine/runtimes/tbb_flow.cpp TBB::tbb)
 

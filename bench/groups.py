@@ -81,6 +81,14 @@ MXNET_CALLS = [
     )
 ]
 
+# As mpirun starts two ranks by default: each bound to a core, and polling without a break.
+CORE_EACH = (("OMPI_MCA_hwloc_base_binding_policy", "hwthread"), ("OMPI_MCA_mpi_yield_when_idle", "0"))
+RANKS = Contender("Plait", "bench_mpi", arguments=("plait",), environment=CORE_EACH)
+PLAIN_RANKS = [
+    Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
+    Contender("MPI_Iallreduce", "bench_mpi", arguments=("nonblocking",), environment=CORE_EACH),
+]
+
 
 def probes(contenders: Iterable[Contender], benchmark: str) -> tuple[Probe, ...]:
     return tuple(Probe(contender, benchmark) for contender in contenders)
@@ -132,6 +140,10 @@ def from_python(
     path = (("PYTHONPATH", str(BUILD / "release/python")),)
     ours = Contender("Plait", python, arguments=(CALLS, module), environment=path)
     return Row(name, "ns/call", Probe(ours, benchmark), probes(peers, benchmark), target)
+
+
+def across_ranks(name: str, benchmark: str, target: float | None = None) -> Row:
+    return Row(name, "us", Probe(RANKS, benchmark), probes(PLAIN_RANKS, benchmark), target)
 
 
 GROUPS = {
@@ -191,5 +203,16 @@ GROUPS = {
             from_python("round trip", "round_trip", "plait", TORCH_CALLS, 1),
             from_python("matching", "matching", "plait.mx", MXNET_CALLS, 10),
         )
+    ),
+    "mpi": Group(
+        (
+            across_ranks("allreduce of 4 MB", "4MB", 1 / 1.1),
+            across_ranks("allreduce of 4 bytes", "small"),
+            across_ranks("overlap, even work", "even"),
+            across_ranks("overlap, uneven work", "uneven"),
+            Row("idle", "% of a core", Probe(RANKS, "idle"), target=1),
+            Row("awaiting a late rank", "% of a core", Probe(RANKS, "pending")),
+        ),
+        rounds=3,
     ),
 }

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from groups import GROUPS, Group, Row
+from groups import GROUPS, RANKS, Group, Row
 from measure import BenchmarkError, Probe, Samples
 
 # After the first round, only this many of a row's rivals are run again: the best so far.
@@ -146,8 +146,11 @@ def main() -> None:
         group = select(GROUPS[name], arguments.only, arguments.alone)
         if not group.rows:
             continue
-        print(f"measuring {name}", file=sys.stderr)
         samples = Samples(arguments.programs.resolve())
+        if name == "mpi" and not arguments.groups and not samples.available(RANKS):
+            missing.add("MPI")
+            continue
+        print(f"measuring {name}", file=sys.stderr)
         measure(group, arguments.rounds or group.rounds, samples)
         lines += lines_of(name, group, samples)
         contenders = (rival.contender for row in group.rows for rival in row.rivals)

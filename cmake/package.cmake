@@ -7,6 +7,9 @@ install(EXPORT plait-engine NAMESPACE plait:: DESTINATION ${destination})
 if(TARGET plait::plait)
   install(EXPORT plait-arrays NAMESPACE plait:: DESTINATION ${destination})
 endif()
+if(TARGET plait::mpi)
+  install(EXPORT plait-mpi NAMESPACE plait:: DESTINATION ${destination})
+endif()
 
 # Only a static library leaves its dependencies to be linked by the consumer.
 if(BUILD_SHARED_LIBS)

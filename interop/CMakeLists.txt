@@ -6,6 +6,9 @@ plait_add_layer(plait
 target_link_libraries(plait_plait PUBLIC plait::ops $<BUILD_INTERFACE:plait_dlpack>)
 target_compile_definitions(plait_plait PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 
+if(PLAIT_BUILD_MPI)
+  add_subdirectory(mpi)
+endif()
 if(PLAIT_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+set(run_ranks env MPIEXEC=${MPIEXEC_EXECUTABLE} MPIEXEC_TIMEOUT=110 ${PROJECT_SOURCE_DIR}/tools/run_ranks.sh)
+
 # plait_add_tests(NAME SOURCES ... LIBRARIES ...) makes one GoogleTest program and registers its
 # tests, each with a timeout.
 function(plait_add_tests name)
@@ -14,19 +16,26 @@ function(plait_add_tests name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
 endfunction()
 
-# plait_add_program_test(NAME COMMAND TARGET ARGUMENTS... [STATUS N] [PRINTS REGEX]) runs a program
-# and checks both its exit status, 0 by default, and what it prints.
+# plait_add_program_test(NAME COMMAND TARGET ARGUMENTS... [STATUS N] [PRINTS REGEX] [RANKS N]) runs
+# a program, under MPI if it has ranks, and checks its exit status, 0 by default, and what it prints.
 function(plait_add_program_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "STATUS;PRINTS" "COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "STATUS;PRINTS;RANKS" "COMMAND")
   list(POP_FRONT arg_COMMAND program)
   if(NOT DEFINED arg_STATUS)
     set(arg_STATUS 0)
   endif()
+  set(program $<TARGET_FILE:${program}>)
+  if(arg_RANKS)
+    list(PREPEND program ${run_ranks} ${arg_RANKS})
+  endif()
   add_test(NAME ${name}
-           COMMAND ${CMAKE_COMMAND} "-DPROGRAM=$<TARGET_FILE:${program}>" "-DARGUMENTS=${arg_COMMAND}"
+           COMMAND ${CMAKE_COMMAND} "-DPROGRAM=${program}" "-DARGUMENTS=${arg_COMMAND}"
                    -DSTATUS=${arg_STATUS} "-DPRINTS=${arg_PRINTS}"
                    -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/expect_run.cmake)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  if(arg_RANKS)
+    set_tests_properties(${name} PROPERTIES PROCESSORS ${arg_RANKS})
+  endif()
 endfunction()
 
 # plait_leave_out(NAME WHAT) stands for tests that lack a tool. It is skipped, but fails in CI.
@@ -44,6 +53,7 @@ if(NOT PLAIT_ENGINE_ONLY)
   add_subdirectory(storage)
   add_subdirectory(ops)
   add_subdirectory(interop)
+  add_subdirectory(mpi)
   add_subdirectory(regressions)
   add_subdirectory(fuzz)
   add_subdirectory(tools)

@@ -8,12 +8,14 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 cp -r "$source/tests/consumer/project" .
 
+launcher=()
+
 # consume PROGRAM CMAKE_ARGUMENTS...
 consume() {
   rm -rf out
   cmake -S project -B out --no-warn-unused-cli -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON "${@:2}"
   cmake --build out --target "$1"
-  "out/$1"
+  "${launcher[@]}" "out/$1"
 }
 
 install_and_move() {
@@ -34,7 +36,12 @@ case $way in
     ;;
   whole-package)
     install_and_move "$build"
-    consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix"
+    consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+    ;;
+  mpi-package)
+    install_and_move "$build"
+    launcher=("$source/tools/run_ranks.sh" 2)
+    consume uses_mpi -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCOMPONENTS=mpi
     ;;
   subdirectory)
     consume uses_engine -DPLAIT_FOLDER="$source"

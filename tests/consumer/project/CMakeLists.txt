@@ -20,6 +20,11 @@ if(TARGET plait::plait)
   target_link_libraries(uses_arrays PRIVATE plait::plait)
 endif()
 
+if(TARGET plait::mpi)
+  add_executable(uses_mpi uses_mpi.cpp)
+  target_link_libraries(uses_mpi PRIVATE plait::mpi)
+endif()
+
 get_target_property(links plait::engine INTERFACE_LINK_LIBRARIES)
 list(FILTER links EXCLUDE REGEX "TBB::tbb|Threads::Threads|NOTFOUND")
 if(links)

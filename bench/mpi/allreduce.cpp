@@ -1,0 +1,191 @@
+// Allreduce on two ranks: through Plait, and with MPI's blocking and nonblocking calls. Every rank
+// runs this program, and rank 0 reports.
+
+#include <mpi.h>
+#include <plait/mpi.h>
+#include <plait/ops.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <ctime>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "harness.h"
+
+namespace {
+
+using Floats = std::vector<float>;
+
+/// Arithmetic that takes about 0.4 ms a unit, and then sets the last element. It is compiled once,
+/// so that every contender runs the same code.
+[[gnu::noinline]] void compute(int units, float* last, float value) {
+  double x = 1;
+  for (int i = 0; i < units * 200'000; ++i) x = x * 0.999 + 0.001;
+  benchmark::DoNotOptimize(x);
+  *last = value;
+}
+
+/// Layers of gradients, which start as rank + 1, and their sums over the ranks.
+struct Layers {
+  Layers() = default;
+  Layers(const Layers&) = delete;
+  Layers& operator=(const Layers&) = delete;
+  virtual ~Layers() = default;
+  virtual void produce(int layer, int units, float value) = 0;
+  virtual void reduce(int layer) = 0;
+  virtual void wait() = 0;
+  virtual Floats sum(int layer) = 0;
+};
+
+class PlainLayers final : public Layers {
+ public:
+  PlainLayers(int layers, const Floats& start, bool blocking)
+      : gradients_(layers, start),
+        sums_(layers, Floats(start.size())),
+        requests_(blocking ? 0 : layers) {}
+
+  void produce(int layer, int units, float value) override {
+    compute(units, &gradients_[layer].back(), value);
+  }
+  void reduce(int layer) override {
+    const float* const in = gradients_[layer].data();
+    float* const out = sums_[layer].data();
+    const auto count = static_cast<int>(sums_[layer].size());
+    if (requests_.empty()) {
+      MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    } else {
+      MPI_Iallreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &requests_[layer]);
+      int done = 0;  // MPI moves on only inside its calls.
+      MPI_Testall(layer + 1, requests_.data(), &done, MPI_STATUSES_IGNORE);
+    }
+  }
+  void wait() override {
+    if (requests_.empty()) return;
+    MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
+  }
+  Floats sum(int layer) override { return sums_[layer]; }
+
+ private:
+  std::vector<Floats> gradients_;
+  std::vector<Floats> sums_;
+  std::vector<MPI_Request> requests_;
+};
+
+class PlaitLayers final : public Layers {
+ public:
+  PlaitLayers(int layers, const Floats& start) {
+    for (int i = 0; i < layers; ++i) {
+      gradients_.push_back(plait::array(start));
+      sums_.push_back(plait::zeros_like(gradients_.back()));
+    }
+  }
+
+  void produce(int layer, int units, float value) override {
+    const plait::Array& x = gradients_[layer];
+    engine_.push({writes(x), writes(pass_)}, [&x, units, value](plait::Context& context) {
+      compute(units, x.data<float>(context) + x.size() - 1, value);
+    });
+  }
+  void reduce(int layer) override { comm_.allreduce(gradients_[layer], sums_[layer]); }
+  void wait() override { engine_.wait_all(); }
+  Floats sum(int layer) override { return sums_[layer].to_vector<float>(); }
+
+ private:
+  plait::Engine& engine_ = plait::default_engine();
+  plait::Var pass_ = engine_.var();  // Each layer needs the one before.
+  plait::mpi::Communicator comm_{MPI_COMM_WORLD};
+  std::vector<plait::Array> gradients_;
+  std::vector<plait::Array> sums_;
+};
+
+struct Workload {
+  const char* name;
+  int elements;
+  int rounds;
+  int layers = 1;
+  /// The work before a layer's allreduce on one rank, and on the other. They swap halfway.
+  int slow = 0;
+  int fast = 0;
+};
+
+void measure(benchmark::State& state, std::string_view contender, int rank, const Workload& work) {
+  const Floats start(work.elements, static_cast<float>(rank + 1));
+  std::unique_ptr<Layers> layers;
+  if (contender == "plait") {
+    layers = std::make_unique<PlaitLayers>(work.layers, start);
+  } else {
+    layers = std::make_unique<PlainLayers>(work.layers, start, contender == "blocking");
+  }
+  float value = 0;
+  const auto round = [&] {
+    ++value;
+    for (int layer = 0; layer < work.layers; ++layer) {
+      const bool slow = (2 * layer < work.layers) == (rank == 0);
+      if (work.slow != 0) layers->produce(layer, slow ? work.slow : work.fast, value);
+      layers->reduce(layer);
+    }
+    layers->wait();
+  };
+  for (int i = 0; i < work.rounds / 5; ++i) round();
+  std::vector<double> samples(work.rounds);
+  for ([[maybe_unused]] const auto iteration : state) {
+    for (double& sample : samples) sample = bench::seconds(round);
+    state.SetIterationTime(samples.back());
+  }
+  state.counters["us"] = bench::quantile(samples, 0.5) * 1e6;
+
+  Floats expected(work.elements, 3);
+  if (work.slow != 0) expected.back() = 2 * value;
+  for (int layer = 0; layer < work.layers; ++layer) {
+    bench::check(layers->sum(layer) == expected, "a wrong sum");
+  }
+}
+
+/// Rank 0's processor time in a second without a call, or in which rank 1 is late for one.
+void measure_idleness(benchmark::State& state, int rank, bool pending) {
+  PlaitLayers layers(1, {1});
+  for ([[maybe_unused]] const auto iteration : state) {
+    const std::clock_t before = std::clock();
+    if (rank == 0 && pending) layers.reduce(0);
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    state.counters["% of a core"] =
+        100.0 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
+    state.SetIterationTime(1);
+    if (rank != 0 || !pending) layers.reduce(0);
+  }
+  bench::check(layers.sum(0) == Floats{2}, "a wrong sum");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view contender =
+      bench::initialize(argc, argv, {"plait", "blocking", "nonblocking"});
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, contender == "plait" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                  &level);
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  bench::check(rank == 0 || std::freopen("/dev/null", "w", stdout) != nullptr, "no /dev/null");
+
+  for (const Workload work : {Workload{"4MB", 1 << 20, 200},
+                              {"small", 1, 5000},
+                              {"even", 1 << 18, 15, 8, 4, 4},
+                              {"uneven", 1 << 18, 15, 8, 7, 1}}) {
+    bench::add(work.name, [=](benchmark::State& state) {
+      measure(state, contender, rank, work);
+    })->Iterations(1);
+  }
+  for (const bool pending : {false, true}) {
+    bench::add(pending ? "pending" : "idle", [=](benchmark::State& state) {
+      measure_idleness(state, rank, pending);
+    })->Iterations(1);
+  }
+  const int status = bench::run();
+  MPI_Finalize();
+  return status;
+}

@@ -1,0 +1,92 @@
+#pragma once
+
+// One rank's part in an exchange, and what ranks tell each other about it.
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <iosfwd>
+#include <string>
+
+#include "plait/mpi.h"
+
+namespace plait::detail::mpi {
+
+using plait::mpi::Reduction;
+
+enum class Verb : std::uint8_t { send, receive, broadcast, allreduce, allgather };
+
+[[nodiscard]] const char* name_of(Verb verb) noexcept;
+
+/// What the calls of one exchange must agree on.
+struct Signature {
+  Verb verb = Verb::send;
+  DType dtype = DType::bool_;
+  Reduction reduction = Reduction::sum;
+  int root = 0;
+  std::int64_t count = 0;  ///< Of one rank's elements.
+
+  [[nodiscard]] std::int64_t bytes() const { return count * item_size(dtype); }
+  /// Whether they are the same, but that a send goes with a receive.
+  [[nodiscard]] bool matches(const Signature& other) const noexcept;
+  bool operator==(const Signature&) const = default;
+};
+
+/// Prints as `allreduce (sum) of 4 float32`.
+std::ostream& operator<<(std::ostream& stream, const Signature& signature);
+
+/// Calls that are numbered together: the collectives, or the sends to or receives from one rank.
+struct Series {
+  enum Kind : std::uint8_t { collectives, sends, receives };
+
+  Kind kind = collectives;
+  int peer = 0;
+
+  std::strong_ordering operator<=>(const Series&) const = default;
+};
+
+/// Names an exchange, as one rank sees it.
+struct Key {
+  Series series;
+  std::uint64_t number = 0;
+
+  std::strong_ordering operator<=>(const Key&) const = default;
+};
+
+/// A call whose operation is running, or never will.
+struct Call {
+  Key key;
+  Signature signature;
+  /// The packed elements. Collectives work on them in place.
+  std::byte* data = nullptr;
+  /// A send's copy. MPI cannot be made to let go of it, so after an error it outlasts `done`.
+  Buffer copy;
+  /// Why this rank cannot take part, if so.
+  std::exception_ptr failure;
+  Completion done;
+};
+
+/// A message between the progress threads of two ranks.
+struct Notice {
+  enum Purpose : std::uint8_t {
+    ready,    ///< The sender and the ranks below it have reached the call.
+    verdict,  ///< All have. Unless there is a failure, the elements follow.
+    closed,   ///< The sender will make no call of this series, from this number on.
+    broken,   ///< The sender can no longer use the communicator.
+  };
+  struct Header {
+    Purpose purpose = ready;
+    Key key = {};  ///< As the addressee sees it.
+    int rank = 0;  ///< The sender.
+    Signature signature = {};
+  };
+
+  Header header;
+  std::string failure = {};
+};
+
+/// Tells other ranks that `cause` arose on `rank`.
+[[nodiscard]] std::string blame(int rank, const std::exception_ptr& cause);
+
+}  // namespace plait::detail::mpi

@@ -1,0 +1,52 @@
+// How a process starts, forks and ends. A test that starts or ends MPI needs processes of its own.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "mpi/ranks.h"
+
+namespace plait::testing {
+namespace {
+
+std::string refusal() {
+  return thrown_by([] { (void)mpi::Communicator(MPI_COMM_WORLD); });
+}
+
+TEST(Process, RefusesMpiThatIsNotRunningOrLacksThreads) {
+  EXPECT_THAT(refusal(), HasSubstr("call MPI_Init_thread first"));
+  int level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level);
+  EXPECT_THAT(refusal(),
+              AllOf(HasSubstr("is MPI_THREAD_FUNNELED"), HasSubstr("MPI_THREAD_MULTIPLE")));
+  MPI_Finalize();
+  EXPECT_THAT(refusal(), HasSubstr("MPI_Finalize has been called"));
+}
+
+TEST(Process, FinalizeFinishesPendingWork) {
+  const mpi::Communicator comm(world());
+  const Array x = array<std::int64_t>({comm.rank() + 1});
+  for (int i = 0; i < 200; ++i) comm.allreduce(x % 7, x);
+  const Array unmatched = empty_like(x);
+  comm.receive(unmatched, 1 - comm.rank());
+  MPI_Finalize();
+
+  EXPECT_THAT(ints(x), ElementsAre(6));  // The sums go round 6, 12, 10.
+  EXPECT_THAT(failure_of(unmatched), HasSubstr("without making the matching call"));
+  EXPECT_THAT(thrown_by([&] { comm.broadcast(x, 0); }), HasSubstr("MPI_Finalize has been called"));
+}
+
+using Fork = Ranks;
+
+TEST_F(Fork, AChildIsRefusedAndTheParentGoesOn) {
+  const Array x = number(1);
+  const pid_t child = fork();
+  if (child == 0)
+    _exit(thrown_by([&] { comm.allreduce(x, x); }).ends_with("cannot use MPI") ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(ints(comm.allreduce(x)), ElementsAre(size));
+}
+
+}  // namespace
+}  // namespace plait::testing
