@@ -21,6 +21,9 @@ plait_compile_options(stand_in_driver)
 # The sanitizers misjudge the bounds of thread-local storage that is allocated on first use.
 target_compile_options(stand_in_driver PRIVATE -ftls-model=initial-exec)
 target_compile_options(stand_in_driver PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O1>)
+# Its functions keep the names of the toolkit's header, but their parameters do not.
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/.clang-tidy
+     "InheritParentConfig: true\nChecks: -readability-inconsistent-declaration-parameter-name\n")
 
 find_package(TBB REQUIRED)
 plait_add_tests(stand_in_test SOURCES stand_in_test.cpp LIBRARIES stand_in_driver TBB::tbb)

@@ -47,8 +47,8 @@ class StandIn : public testing::Test {
 
   void SetUp() override {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
-    setenv("PLAIT_STAND_IN_DEVICES", "3",
-           1);  // NOLINT(concurrency-mt-unsafe): nothing reads it yet.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only cuInit reads it.
+    setenv("PLAIT_STAND_IN_DEVICES", "3", 1);
     ok(cuInit(0));
     enter(0);
     ok(cuStreamCreate(&first, CU_STREAM_NON_BLOCKING));

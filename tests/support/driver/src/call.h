@@ -43,8 +43,8 @@ template <class Handle, class T>
 class Handles {
  public:
   Handle add(T object) {
-    last_ += 16;
-    const auto handle = reinterpret_cast<Handle>(last_);  // NOLINT(performance-no-int-to-ptr)
+    last_handle += 16;
+    const auto handle = reinterpret_cast<Handle>(last_handle);  // NOLINT(performance-no-int-to-ptr)
     objects_.emplace(handle, std::move(object));
     return handle;
   }
@@ -57,7 +57,7 @@ class Handles {
 
  private:
   std::map<Handle, T> objects_;
-  static inline constinit std::uintptr_t last_ = 0;
+  static inline constinit std::uintptr_t last_handle = 0;
 };
 
 }  // namespace stand_in

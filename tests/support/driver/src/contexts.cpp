@@ -16,11 +16,11 @@ constinit thread_local std::size_t pushed_count = 0;
 
 CUcontext handle_of(Context& context) { return reinterpret_cast<CUcontext>(&context); }
 
+}  // namespace
+
 void require_device(int device) {
   require(device >= 0 && device < device_count, CUDA_ERROR_INVALID_DEVICE);
 }
-
-}  // namespace
 
 void Context::require_sound() {
   if (fault == CUDA_SUCCESS) return;

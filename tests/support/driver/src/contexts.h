@@ -16,6 +16,8 @@ struct Context {
   void require_sound();
 };
 
+void require_device(int device);
+
 /// Refuses the call if the thread has no current context. It may have had a fault.
 Context& current_context();
 

@@ -164,6 +164,14 @@ void translate(std::span<std::byte> parameter, const Context& context, Task& tas
   }
 }
 
+extern "C" CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
+  return call(__func__, [&] {
+    require(bytes != nullptr);
+    require_device(device);
+    *bytes = the<Memory>().account(device).capacity;
+  });
+}
+
 extern "C" CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
   return call(__func__, [&] {
     Context& context = current_context();

@@ -21,7 +21,7 @@ struct Queues {
 
 /// Most work starts at once, so that one stream often overtakes another.
 std::chrono::microseconds random_delay() {
-  Queues& queues = the<Queues>();
+  auto& queues = the<Queues>();
   if (queues.random() % 4 != 0) return {};
   return std::chrono::microseconds(queues.random() % (queues.max_delay_us + 1));
 }
