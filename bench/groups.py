@@ -207,6 +207,7 @@ GROUPS = {
     "mpi": Group(
         (
             across_ranks("allreduce of 4 MB", "4MB", 1 / 1.1),
+            across_ranks("allreduce of 4 MB, in place", "4MB_in_place", 1 / 1.1),
             across_ranks("allreduce of 4 bytes", "small"),
             across_ranks("overlap, even work", "even"),
             across_ranks("overlap, uneven work", "uneven"),

@@ -5,8 +5,8 @@
 #include <plait/mpi.h>
 #include <plait/ops.h>
 
-#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <memory>
@@ -23,13 +23,24 @@ using Floats = std::vector<float>;
 /// Arithmetic that takes about 0.4 ms a unit, and then sets the last element. It is compiled once,
 /// so that every contender runs the same code.
 [[gnu::noinline]] void compute(int units, float* last, float value) {
-  double x = 1;
+  double x = value;
   for (int i = 0; i < units * 200'000; ++i) x = x * 0.999 + 0.001;
   benchmark::DoNotOptimize(x);
   *last = value;
 }
 
-/// Layers of gradients, which start as rank + 1, and their sums over the ranks.
+struct Workload {
+  const char* name;
+  int elements;
+  int rounds;
+  bool in_place = false;
+  int layers = 1;
+  /// The work before a layer's allreduce on one rank, and on the other. They swap halfway.
+  int slow = 0;
+  int fast = 0;
+};
+
+/// Layers of gradients, and their sums over the ranks.
 struct Layers {
   Layers() = default;
   Layers(const Layers&) = delete;
@@ -43,16 +54,16 @@ struct Layers {
 
 class PlainLayers final : public Layers {
  public:
-  PlainLayers(int layers, const Floats& start, bool blocking)
-      : gradients_(layers, start),
-        sums_(layers, Floats(start.size())),
-        requests_(blocking ? 0 : layers) {}
+  PlainLayers(const Workload& work, const Floats& start, bool blocking)
+      : gradients_(work.in_place ? 0 : work.layers, start),
+        sums_(work.layers, start),
+        requests_(blocking ? 0 : work.layers) {}
 
   void produce(int layer, int units, float value) override {
     compute(units, &gradients_[layer].back(), value);
   }
   void reduce(int layer) override {
-    const float* const in = gradients_[layer].data();
+    const void* const in = gradients_.empty() ? MPI_IN_PLACE : gradients_[layer].data();
     float* const out = sums_[layer].data();
     const auto count = static_cast<int>(sums_[layer].size());
     if (requests_.empty()) {
@@ -77,10 +88,10 @@ class PlainLayers final : public Layers {
 
 class PlaitLayers final : public Layers {
  public:
-  PlaitLayers(int layers, const Floats& start) {
-    for (int i = 0; i < layers; ++i) {
+  PlaitLayers(const Workload& work, const Floats& start) {
+    for (int i = 0; i < work.layers; ++i) {
       gradients_.push_back(plait::array(start));
-      sums_.push_back(plait::zeros_like(gradients_.back()));
+      sums_.push_back(work.in_place ? gradients_.back() : plait::array(start));
     }
   }
 
@@ -102,27 +113,18 @@ class PlaitLayers final : public Layers {
   std::vector<plait::Array> sums_;
 };
 
-struct Workload {
-  const char* name;
-  int elements;
-  int rounds;
-  int layers = 1;
-  /// The work before a layer's allreduce on one rank, and on the other. They swap halfway.
-  int slow = 0;
-  int fast = 0;
-};
-
 void measure(benchmark::State& state, std::string_view contender, int rank, const Workload& work) {
-  const Floats start(work.elements, static_cast<float>(rank + 1));
+  constexpr int exponent = -120;  // In place, each round doubles the values.
+  const Floats start(work.elements, std::ldexp(static_cast<float>(rank + 1), exponent));
   std::unique_ptr<Layers> layers;
   if (contender == "plait") {
-    layers = std::make_unique<PlaitLayers>(work.layers, start);
+    layers = std::make_unique<PlaitLayers>(work, start);
   } else {
-    layers = std::make_unique<PlainLayers>(work.layers, start, contender == "blocking");
+    layers = std::make_unique<PlainLayers>(work, start, contender == "blocking");
   }
-  float value = 0;
+  int done = 0;
   const auto round = [&] {
-    ++value;
+    const auto value = static_cast<float>(++done);
     for (int layer = 0; layer < work.layers; ++layer) {
       const bool slow = (2 * layer < work.layers) == (rank == 0);
       if (work.slow != 0) layers->produce(layer, slow ? work.slow : work.fast, value);
@@ -138,8 +140,8 @@ void measure(benchmark::State& state, std::string_view contender, int rank, cons
   }
   state.counters["us"] = bench::quantile(samples, 0.5) * 1e6;
 
-  Floats expected(work.elements, 3);
-  if (work.slow != 0) expected.back() = 2 * value;
+  Floats expected(work.elements, std::ldexp(3.0F, exponent + (work.in_place ? done - 1 : 0)));
+  if (work.slow != 0) expected.back() = static_cast<float>(2 * done);
   for (int layer = 0; layer < work.layers; ++layer) {
     bench::check(layers->sum(layer) == expected, "a wrong sum");
   }
@@ -147,7 +149,7 @@ void measure(benchmark::State& state, std::string_view contender, int rank, cons
 
 /// Rank 0's processor time in a second without a call, or in which rank 1 is late for one.
 void measure_idleness(benchmark::State& state, int rank, bool pending) {
-  PlaitLayers layers(1, {1});
+  PlaitLayers layers({.name = "", .elements = 1, .rounds = 1}, {1});
   for ([[maybe_unused]] const auto iteration : state) {
     const std::clock_t before = std::clock();
     if (rank == 0 && pending) layers.reduce(0);
@@ -173,9 +175,9 @@ int main(int argc, char** argv) {
   bench::check(rank == 0 || std::freopen("/dev/null", "w", stdout) != nullptr, "no /dev/null");
 
   for (const Workload work : {Workload{"4MB", 1 << 20, 200},
-                              {"small", 1, 5000},
-                              {"even", 1 << 18, 15, 8, 4, 4},
-                              {"uneven", 1 << 18, 15, 8, 7, 1}}) {
+                              {"4MB_in_place", 1 << 20, 200, true}, {"small", 1, 5000},
+                              {"even", 1 << 18, 15, false, 8, 4, 4},
+                              {"uneven", 1 << 18, 15, false, 8, 7, 1}}) {
     bench::add(work.name, [=](benchmark::State& state) {
       measure(state, contender, rank, work);
     })->Iterations(1);
