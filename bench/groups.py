@@ -82,8 +82,12 @@ MXNET_CALLS = [
 ]
 
 # As mpirun starts two ranks by default: each bound to a core, and polling without a break.
-CORE_EACH = (("OMPI_MCA_hwloc_base_binding_policy", "hwthread"), ("OMPI_MCA_mpi_yield_when_idle", "0"))
+CORE_EACH = (
+    ("OMPI_MCA_hwloc_base_binding_policy", "hwthread"),
+    ("OMPI_MCA_mpi_yield_when_idle", "0"),
+)
 RANKS = Contender("Plait", "bench_mpi", arguments=("plait",), environment=CORE_EACH)
+YIELDING_RANKS = Contender("Plait", "bench_mpi", "yielding", ("plait",), CORE_EACH[:1])
 PLAIN_RANKS = [
     Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
     Contender("MPI_Iallreduce", "bench_mpi", arguments=("nonblocking",), environment=CORE_EACH),
@@ -211,6 +215,12 @@ GROUPS = {
             across_ranks("allreduce of 4 bytes", "small"),
             across_ranks("overlap, even work", "even"),
             across_ranks("overlap, uneven work", "uneven"),
+            Row(
+                "overlap, uneven work, yielding",
+                "us",
+                Probe(YIELDING_RANKS, "uneven"),
+                probes(PLAIN_RANKS, "uneven"),
+            ),
             Row("idle", "% of a core", Probe(RANKS, "idle"), target=1),
             Row("awaiting a late rank", "% of a core", Probe(RANKS, "pending")),
         ),

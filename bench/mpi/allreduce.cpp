@@ -175,7 +175,8 @@ int main(int argc, char** argv) {
   bench::check(rank == 0 || std::freopen("/dev/null", "w", stdout) != nullptr, "no /dev/null");
 
   for (const Workload work : {Workload{"4MB", 1 << 20, 200},
-                              {"4MB_in_place", 1 << 20, 200, true}, {"small", 1, 5000},
+                              {"4MB_in_place", 1 << 20, 200, true},
+                              {"small", 1, 5000},
                               {"even", 1 << 18, 15, false, 8, 4, 4},
                               {"uneven", 1 << 18, 15, false, 8, 7, 1}}) {
     bench::add(work.name, [=](benchmark::State& state) {

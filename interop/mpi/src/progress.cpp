@@ -17,9 +17,10 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 /// MPI cannot wake a thread, so this one polls: without a break while an answer is likely, and then
-/// with naps that add a small share to the time that it has already waited.
+/// with naps that add a small share to the time that it has already waited. It does not yield:
+/// that would give a worker a whole time slice, for which the other ranks would spin.
 Clock::duration nap_after(Clock::duration quiet) {
-  return quiet < 200us ? 0us : std::min<Clock::duration>(quiet / 16, 1ms);
+  return quiet < 50us ? 0us : std::min<Clock::duration>(quiet / 16, 1ms);
 }
 
 void require_usable(MPI_Comm host) {
@@ -131,7 +132,6 @@ void Progress::serve() noexcept {
     for (Call& call : calls) matcher_.begin(std::move(call));
     if (closes) matcher_.close(tally_);
     if (matcher_.poll()) moved = Clock::now();
-    if (leaving || matcher_.busy()) std::this_thread::yield();
   }
   const std::lock_guard lock(mutex_);
   freed_ = !matcher_.broken();
