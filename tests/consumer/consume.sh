@@ -40,6 +40,7 @@ case $way in
     ;;
   mpi-package)
     install_and_move "$build"
+    cp "$source/examples/train.cpp" project
     launcher=("$source/tools/run_ranks.sh" 2)
     consume uses_mpi -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCOMPONENTS=mpi
     ;;

@@ -29,7 +29,7 @@ std::ostream& operator<<(std::ostream& stream, const Signature& signature) {
 }
 
 std::string blame(int rank, const std::exception_ptr& cause) {
-  const std::string text = "rank " + std::to_string(rank) + " failed";
+  std::string text = "rank " + std::to_string(rank) + " failed";
   try {
     std::rethrow_exception(cause);
   } catch (const std::exception& error) {

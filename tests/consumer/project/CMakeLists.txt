@@ -20,8 +20,8 @@ if(TARGET plait::plait)
   target_link_libraries(uses_arrays PRIVATE plait::plait)
 endif()
 
-if(TARGET plait::mpi)
-  add_executable(uses_mpi uses_mpi.cpp)
+if(COMPONENTS STREQUAL "mpi")
+  add_executable(uses_mpi train.cpp)
   target_link_libraries(uses_mpi PRIVATE plait::mpi)
 endif()
 
