@@ -14,7 +14,7 @@ if(TARGET track)
                          PRINTS "reduced: 3 2 1 0.*weights: 3 6 9 12.*the peer hung up")
 endif()
 
-if(TARGET train AND NOT PLAIT_SANITIZE)
+if(TARGET train)
   foreach(ranks 2 4)
     plait_add_program_test(Examples.TrainOn${ranks}RanksGivesTheSingleProcessResult
                            COMMAND train RANKS ${ranks} PRINTS "ranks=${ranks} loss=")

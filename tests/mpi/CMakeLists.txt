@@ -1,4 +1,7 @@
-if(NOT TARGET plait::mpi OR NOT MPIEXEC_EXECUTABLE)
+# The tsan preset turns it off: ThreadSanitizer cannot see the atomics inside Open MPI.
+if(NOT PLAIT_BUILD_MPI)
+  return()
+elseif(NOT TARGET plait::mpi OR NOT MPIEXEC_EXECUTABLE)
   plait_leave_out(Mpi.IsInstalled "the MPI tests, which need MPI and mpiexec")
   return()
 endif()

@@ -240,7 +240,7 @@ TEST_F(Exchange, AnOperationMayMakeACall) {
 }
 
 TEST_F(Pieces, ALongArrayArrivesWhole) {
-  const Array counting = arange((1 << 23) + 3, DType::int32, engine);  // Just over one piece.
+  const Array counting = arange((1 << 22) + 3, DType::int32, engine);  // Just over one piece.
   const auto same = [](const Array& a, const Array& b) { return ints(all(a == b)).at(0) == 1; };
   const Array x = counting + rank;
   EXPECT_TRUE(same(comm.allreduce(x), counting * size + rank_sum));

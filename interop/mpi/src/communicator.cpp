@@ -193,7 +193,6 @@ using detail::mpi::Series;
 using detail::mpi::Verb;
 
 template <class MpiComm>
-  requires std::is_scalar_v<MpiComm>
 Communicator::Communicator(MpiComm host) : progress_(detail::mpi::Progress::start(host)) {}
 
 template Communicator::Communicator(MPI_Comm);

@@ -19,7 +19,7 @@ constexpr int elements_tag = 1;
 /// Calls `move(start, bytes)` on pieces of the call's data. MPI counts in `int`, and takes
 /// temporary memory in proportion to a message.
 void in_pieces(const Call& call, FunctionRef<void(std::byte*, int)> move) {
-  constexpr std::int64_t piece = std::int64_t{1} << 25;
+  constexpr std::int64_t piece = std::int64_t{1} << 24;
   const std::int64_t bytes = call.signature.bytes();
   for (std::int64_t done = 0; done < bytes; done += piece) {
     move(call.data + done, static_cast<int>(std::min(piece, bytes - done)));

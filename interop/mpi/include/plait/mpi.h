@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <source_location>
-#include <type_traits>
 
 #include "plait/ops/array.h"
 
@@ -41,7 +40,6 @@ class Communicator {
   /// `Error` unless MPI is running with `MPI_THREAD_MULTIPLE` and `host` is an intracommunicator.
   /// Any other type, such as another MPI library's `MPI_Comm`, does not link.
   template <class MpiComm>
-    requires std::is_scalar_v<MpiComm>
   explicit Communicator(MpiComm host);
 
   // There is no move, and so no empty handle.
