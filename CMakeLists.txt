@@ -21,6 +21,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(engine)
 if(NOT PLAIT_ENGINE_ONLY)
+  include(cmake/cuda.cmake)
   add_subdirectory(storage)
   add_subdirectory(ops)
   add_subdirectory(interop)

@@ -19,6 +19,7 @@ plait_add_layer(engine
   src/run_ahead.cpp
   src/settings.cpp
   src/side_lane.cpp
+  src/streams.cpp
   src/text.cpp
   src/trace.cpp
   src/tracer.cpp

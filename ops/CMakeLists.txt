@@ -16,6 +16,9 @@ plait_add_layer(ops
   cpu/gemm.cpp
   cpu/reducer.cpp
   cpu/walk.cpp
+  cuda/image.cpp
+  cuda/module.cpp
+  cuda/operators.cpp
   src/array.cpp
   src/creation.cpp
   src/detection.cpp
@@ -29,6 +32,7 @@ plait_add_layer(ops
   src/reductions.cpp
   src/sequences.cpp
   src/sorting.cpp
+  src/transfer.cpp
   src/views.cpp
   ${plait_openblas_object})
 target_include_directories(plait_ops PRIVATE .)
@@ -43,3 +47,18 @@ target_compile_definitions(plait_ops PRIVATE "HWY_DISABLED_TARGETS=(${unwanted})
 # let the compiler vectorise.
 target_compile_options(plait_ops PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math
                        $<$<CONFIG:RelWithDebInfo>:-O3>)
+
+if(PLAIT_NVCC)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+  # Without fused multiplications, the kernels round as the CPU's loops do.
+  add_custom_command(
+    OUTPUT ${image}
+    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --no-compress --fmad=false
+            --expt-relaxed-constexpr "-I$<JOIN:$<TARGET_PROPERTY:plait_ops,INCLUDE_DIRECTORIES>,;-I>"
+            -MD -MF ${image}.d -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu
+    DEPENDS cuda/kernels.cu
+    DEPFILE ${image}.d
+    COMMAND_EXPAND_LISTS VERBATIM)
+  set_source_files_properties(cuda/image.cpp PROPERTIES
+                              OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS PLAIT_KERNEL_IMAGE="${image}")
+endif()

@@ -43,9 +43,12 @@ std::string state_of(const Operation& op) {
   const Phase phase = op.phase.load(std::memory_order_relaxed);
   if (op.kind == OpKind::lease) return phase == Phase::open ? "is held" : "is being granted";
   if (phase == Phase::open) return "has returned from its body, but its completion is still open";
-  const std::string place = op.lane == Lane::compute ? "cpu(" + std::to_string(op.device) + ')'
+  const Device device = device_of(op.device);
+  const std::string place = op.lane == Lane::compute ? name_of_device(device)
+                            : !device.is_cpu()       ? "the copy stream of " + name_of_device(device)
                             : op.lane == Lane::copy  ? "the copy lane"
                                                      : "the blocking lane";
+  if (phase == Phase::launched) return "has been launched on " + place + ", and has yet to finish";
   return (phase < Phase::running ? "is ready, and queued for " : "is running on ") + place;
 }
 

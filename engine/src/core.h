@@ -24,6 +24,7 @@
 #include "settings.h"
 #include "side_lane.h"
 #include "spin.h"
+#include "streams.h"
 #include "this_thread.h"
 #include "tracer.h"
 #include "turns.h"
@@ -101,7 +102,8 @@ struct Core : std::enable_shared_from_this<Core> {
   void retire(Variable& var) noexcept;
   /// Throws `Error`, starting with `caller`, for an empty or foreign variable.
   void check(AccessList accesses, std::string_view caller) const;
-  void check(const Request& request, std::string_view caller) const;
+  /// Also throws for bad options, and makes the stream that they ask for.
+  void check(const Request& request, std::string_view caller);
   /// Fills in a record from a request, but for its closure and its place in the order.
   void describe(Operation& op, const Request& request, Pool& pool);
   /// Lists what `op` comes after. If it throws, or `commit` does not follow, nothing has changed.
@@ -125,6 +127,8 @@ struct Core : std::enable_shared_from_this<Core> {
   [[nodiscard]] Operation* take(DeviceSet devices, Cursor& cursor, bool look = true) noexcept;
   /// Returns a compute operation that became ready and should run next, or null.
   [[nodiscard]] Operation* run(Operation& op) noexcept;
+  /// Why the body of `op`, whose turn it is, must not run, or null.
+  [[nodiscard]] FailurePtr reason_to_skip(const Operation& op) noexcept;
   /// Queues a ready operation, if not null, for another thread.
   void hand_over(Operation* op) noexcept;
   /// Parks `op` or, if it is ready, queues it.
@@ -205,6 +209,7 @@ struct Core : std::enable_shared_from_this<Core> {
   alignas(apart) Signal room;
   std::array<Signal, 64> signals;
   SpinLock ending;
+  Streams streams;
   Keeper keeper;
 };
 

@@ -13,9 +13,9 @@ namespace {
 
 /// The threads of these are gone, so they can be neither stopped nor destroyed. Keeping them in
 /// reach tells a leak checker so.
-void keep_for_good(std::unique_ptr<Team> team) {
-  static auto* const kept = new std::vector<std::unique_ptr<Team>>;
-  kept->push_back(std::move(team));
+void keep_for_good(const void* team) {
+  static auto* const kept = new std::vector<const void*>;
+  kept->push_back(team);
 }
 
 /// Whether the forking thread is inside `op`, or holds it as a lease.
@@ -40,6 +40,7 @@ void lose(Core& core, Operation& op, const std::exception_ptr& cause) noexcept {
   op.stop = {};
   op.notes = 0;
   op.kept = nullptr;
+  if ((op.traits & Operation::streamed) != 0) std::construct_at(&op.thrown);
   op.state = may_fire ? Operation::reserved : Operation::vacant;
 }
 
@@ -91,12 +92,13 @@ void restart_in_child(Core& core) noexcept {
   core.forking = false;
 
   core.crew->disown();
-  keep_for_good(std::move(core.crew));
+  keep_for_good(core.crew.release());
   for (std::unique_ptr<SideLane>& lane : core.side_lanes) {
     lane->disown();
-    keep_for_good(std::move(lane));
+    keep_for_good(lane.release());
   }
   core.hire();
+  core.streams.restart(core, [](StreamLane* lane) { keep_for_good(lane); });
 
   const std::exception_ptr cause = make_error("it was pending when the process forked");
   core.records.for_each_pending([&](Operation& op) {

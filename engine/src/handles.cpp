@@ -133,11 +133,17 @@ std::uint64_t Var::version() const noexcept {
 
 std::string_view Context::name() const noexcept { return op_->name(); }
 
-Device Context::device() const noexcept { return Device::cpu(op_->device); }
+Device Context::device() const noexcept { return detail::device_of(op_->device); }
+
+void* Context::stream() const {
+  if (device().is_cpu()) throw Error("stream: a CPU device has none; push to Device::cuda(n)");
+  return core_->streams.of(*op_).handle();
+}
 
 const std::stop_token& Context::stop_token() const noexcept { return op_->stop; }
 
 std::exception_ptr Context::failure() const {
+  if ((op_->traits & detail::Operation::always) == 0) return nullptr;
   const detail::FailurePtr failure = detail::Failures::of_inputs(*op_);
   return failure ? std::make_exception_ptr(failure->error()) : nullptr;
 }

@@ -146,6 +146,7 @@ void Core::end() noexcept {
   } else {
     crew->stop();
     for (const std::unique_ptr<SideLane>& lane : side_lanes) lane->stop();
+    streams.stop();
     while (orphan != nullptr) disown(*std::exchange(orphan, orphan->next_orphan));
   }
   try {

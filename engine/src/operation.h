@@ -59,11 +59,20 @@ enum class Phase : std::uint8_t {
   queued,      ///< Or parked.
   contending,  ///< Ready, but for a variable that it commutes on.
   running,
+  launched,    ///< Its work is on a stream, and other stream operations may follow it there.
   open,        ///< A held lease, or an async body that has returned.
   fired,       ///< Its completion or lease is spent.
   abandoning,  ///< The engine's end is letting its dependants go.
   abandoned,   ///< It counts as ended, but keeps its closure and variables until it fires.
 };
+
+/// A device in one byte: the CPU devices, and then the others.
+[[nodiscard]] constexpr std::uint8_t code_of(Device device) noexcept {
+  return static_cast<std::uint8_t>(device.index() + (device.is_cpu() ? 0 : Device::max_cpus));
+}
+[[nodiscard]] constexpr Device device_of(std::uint8_t code) noexcept {
+  return code < Device::max_cpus ? Device::cpu(code) : Device::cuda(code - Device::max_cpus);
+}
 
 /// Something that lasts until its operation ends.
 struct Kept {
@@ -82,10 +91,10 @@ struct alignas(apart) Operation {
   static constexpr std::uint64_t vacant = ~std::uint64_t{7}, reserved = vacant - 8;
 
   // Bits of `traits`: the rare things that running it involves.
-  static constexpr std::uint8_t commutes = 1, stoppable = 2, always = 4, traced = 8;
+  static constexpr std::uint8_t commutes = 1, stoppable = 2, always = 4, traced = 8, streamed = 16;
   // Bits of `notes`, which a running body sets: `kept` is set; its thread is forking or exiting, so
-  // nothing may wait for it to end.
-  static constexpr std::uint8_t keeps = 1, excused = 2;
+  // nothing may wait for it to end; its work on a stream may yet fail it.
+  static constexpr std::uint8_t keeps = 1, excused = 2, judged = 4;
 
   Atomic<std::uint64_t> state = vacant;
   Operation* parked = nullptr;  ///< Those waiting for this one. Guarded by `locked`.
@@ -96,7 +105,7 @@ struct alignas(apart) Operation {
   OpKind kind = OpKind::body;
   Lane lane = Lane::compute;
   Lane route = Lane::compute;  ///< The lane whose threads run it, which the schedule may change.
-  std::uint8_t device = 0;
+  std::uint8_t device = 0;  ///< Its `code_of`.
   std::uint8_t queue = 0;  ///< The device whose queue it joins, likewise.
   std::uint8_t traits = 0;
   Atomic<Phase> phase = Phase::queued;
@@ -108,7 +117,7 @@ struct alignas(apart) Operation {
   Operation* parked_urgent = nullptr;  ///< Apart from `parked`, to be woken first.
   Atomic<Kept*> kept = nullptr;
   std::exception_ptr cause;   ///< Given to its completion.
-  std::exception_ptr thrown;  ///< By an async body.
+  std::exception_ptr thrown;  ///< By an async or a stream body.
 
   // Written under the order lock.
   std::uint64_t seq = 0;     ///< The last operation that the record was pushed for.
@@ -152,14 +161,19 @@ struct alignas(apart) Operation {
   }
 
   /// Returns true if all that it comes after has ended. Otherwise parks it, after which another
-  /// thread may take it.
-  [[nodiscard]] bool ready_or_park() noexcept {
+  /// thread may take it. For a stream operation that may go `ahead`, a launch counts as an end.
+  [[nodiscard]] bool ready_or_park(bool ahead = true) noexcept {
     const std::uint64_t mine = state.load(std::memory_order_relaxed) & vacant;
     // Newest first: when that has ended, the others mostly have too.
     for (Operation* const* list = after.begin(); unchecked != 0;) {
       Operation& earlier = *list[--unchecked];
       if (earlier.state.load(std::memory_order_acquire) >= mine) continue;
       if (const std::uint64_t seen = earlier.lock_below(mine); seen < mine) {
+        if (ahead && (traits & streamed) != 0 &&
+            earlier.phase.load(std::memory_order_relaxed) == Phase::launched) {
+          earlier.state.store(seen, std::memory_order_release);
+          continue;
+        }
         next = std::exchange(priority > 0 ? earlier.parked_urgent : earlier.parked, this);
         earlier.state.store(seen | has_parked, std::memory_order_release);
         return false;
@@ -174,6 +188,24 @@ struct alignas(apart) Operation {
     const std::uint64_t seen = lock_below(limit);
     if (seen < limit) state.store(seen | watched, std::memory_order_release);
     return seen < limit;
+  }
+
+  /// Calls `look`, holding off its end, if it is pending with a number below `number`.
+  void inspect_if_below(std::uint64_t number, FunctionRef<void()> look) noexcept {
+    const std::uint64_t limit = number << flag_bits;
+    const std::uint64_t seen = lock_below(limit);
+    if (seen >= limit) return;
+    look();
+    state.store(seen, std::memory_order_release);
+  }
+
+  /// Returns the two lists of those that had parked on it, to be examined again.
+  [[nodiscard]] std::array<Operation*, 2> mark_launched() noexcept {
+    const std::uint64_t seen = lock_below(reserved);
+    phase.store(Phase::launched, std::memory_order_relaxed);
+    const std::array lists = {std::exchange(parked_urgent, nullptr), std::exchange(parked, nullptr)};
+    state.store(seen & ~has_parked, std::memory_order_release);
+    return lists;
   }
 
   struct Closed {

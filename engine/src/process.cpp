@@ -56,7 +56,7 @@ void excuse_own_operations(bool excused) noexcept {
     if (excused) {
       frame->op->notes.fetch_or(Operation::excused);
     } else {
-      frame->op->notes.fetch_and(Operation::keeps);
+      frame->op->notes.fetch_and(Operation::keeps | Operation::judged);
     }
   }
 }

@@ -18,8 +18,8 @@ namespace {
   throw Error(std::string(caller) +
               (options.lane > Lane::blocking
                    ? ": the lane must be compute, copy or blocking"
-                   : ": there is no device cpu(" + std::to_string(options.device.index()) +
-                         "); the indices run from 0 to 63"));
+                   : ": there is no device " + name_of_device(options.device) +
+                         "; the indices run from 0 to 63"));
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller, std::size_t index,
@@ -181,11 +181,14 @@ void Core::check(AccessList accesses, std::string_view caller) const {
   }
 }
 
-void Core::check(const Request& request, std::string_view caller) const {
+void Core::check(const Request& request, std::string_view caller) {
   check(request.accesses, caller);
-  const int device = request.options.device.index();
-  if (device < 0 || device >= Device::max_cpus || request.options.lane > Lane::blocking) {
-    refuse(caller, request.options);
+  const PushOptions& options = request.options;
+  if (!options.device.is_cpu()) [[unlikely]]
+    return streams.require(*this, options, request.body.type->async, caller);
+  const int device = options.device.index();
+  if (device < 0 || device >= Device::max_cpus || options.lane > Lane::blocking) {
+    refuse(caller, options);
   }
 }
 
@@ -193,7 +196,7 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
   const PushOptions& options = request.options;
   const Schedule schedule = settings.schedule;
   const auto device = static_cast<std::uint8_t>(options.device.index());
-  const bool may_commute = request.kind == OpKind::body;
+  bool may_commute = request.kind == OpKind::body;
   op.kind = request.kind;
   op.type = request.body.type;
   op.site = request.site;
@@ -203,8 +206,15 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
   op.route = schedule == Schedule::serial ? Lane::compute : options.lane;
   op.device = device;
   op.queue = schedule == Schedule::parallel ? device : 0;
-  if (device != 0) queues.require(op.queue);
   op.traits = options.always ? Operation::always : 0;
+  if (!options.device.is_cpu()) [[unlikely]] {
+    op.traits |= Operation::streamed;
+    op.device = code_of(options.device);
+    op.queue = 0;
+    if (schedule != Schedule::serial) op.route = Lane::copy;  // Any but the workers'.
+    may_commute = false;
+  }
+  if (device != 0) queues.require(op.queue);
   if (options.stop.stop_possible()) {
     op.stop = options.stop;
     op.traits |= Operation::stoppable;
@@ -222,7 +232,7 @@ void Core::describe(Operation& op, const Request& request, Pool& pool) {
     Variable* const var = Internals::variable(access);
     Mode mode = access.mode();
     if (mode == Mode::commute) [[unlikely]] {
-      // A lease or a graph takes commuting updates in order, which is one of the orders allowed.
+      // A lease, a graph or a stream takes commuting updates in order, which is one allowed order.
       if (may_commute)
         op.traits |= Operation::commutes;
       else

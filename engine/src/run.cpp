@@ -27,23 +27,11 @@ void add_ready(Core& core, Operation& op) noexcept {
     Heap alone;
     alone.push(op);
     core.queues[op.queue].add_ready(alone);
+  } else if ((op.traits & Operation::streamed) != 0) {
+    core.streams.of(op).launcher.add_ready(op);
   } else {
     core.side_lanes[op.route == Lane::copy ? 0 : 1]->add_ready(op);
   }
-}
-
-/// Why the body of `op` must not run, or null.
-[[gnu::noinline]] FailurePtr reason_to_skip(Core& core, const Operation& op) noexcept {
-  const bool abandoning = core.abandoning.load(std::memory_order_relaxed);
-  if (core.failures.any() && ((op.traits & Operation::always) == 0 || abandoning)) {
-    if (const FailurePtr input = Failures::of_inputs(op)) return core.failures.pass_on(op, input);
-  }
-  if (op.stop.stop_requested()) return core.failures.add(op, core.failures.cancelled);
-  if (abandoning && (op.kind != OpKind::upkeep || !op.uses.empty())) {
-    return core.failures.add(
-        op, make_error("the engine ended while it awaited an open completion or a lease"));
-  }
-  return nullptr;
 }
 
 /// Adds those of `parked` that are now ready to the list `ready`, and returns it.
@@ -119,6 +107,19 @@ void Core::hand_over(Operation* op) noexcept {
   crew->notify();
 }
 
+[[gnu::noinline]] FailurePtr Core::reason_to_skip(const Operation& op) noexcept {
+  const bool giving_up = abandoning.load(std::memory_order_relaxed);
+  if (failures.any() && ((op.traits & Operation::always) == 0 || giving_up)) {
+    if (const FailurePtr input = Failures::of_inputs(op)) return failures.pass_on(op, input);
+  }
+  if (op.stop.stop_requested()) return failures.add(op, failures.cancelled);
+  if (giving_up && (op.kind != OpKind::upkeep || !op.uses.empty())) {
+    return failures.add(
+        op, make_error("the engine ended while it awaited an open completion or a lease"));
+  }
+  return nullptr;
+}
+
 [[gnu::flatten]] Operation* Core::run(Operation& op) noexcept {
   op.phase.store(Phase::running, std::memory_order_relaxed);
   if (op.kind == OpKind::run) [[unlikely]]
@@ -126,8 +127,9 @@ void Core::hand_over(Operation* op) noexcept {
   Frame frame(*this, &op);
   FailurePtr failure;
   if (op.traits != 0 || failures.any() || abandoning.load(std::memory_order_relaxed)) [[unlikely]] {
+    if ((op.traits & Operation::streamed) != 0) return streams.of(op).launch(op);
     if ((op.traits & Operation::traced) != 0) op.event->start();
-    failure = reason_to_skip(*this, op);
+    failure = reason_to_skip(op);
   }
   if (!failure) [[likely]] {
     frame.may_wait = op.lane == Lane::blocking;

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <ostream>
 #include <typeinfo>
 
 #include "plait/engine/error.h"
@@ -70,6 +71,10 @@ std::string quote(std::string_view text) {
   return out + '"';
 }
 
+std::string name_of_device(Device device) {
+  return (device.is_cpu() ? "cpu(" : "cuda(") + std::to_string(device.index()) + ')';
+}
+
 std::string place_of(std::source_location site) {
   return site.file_name() + (':' + std::to_string(site.line()));
 }
@@ -95,6 +100,10 @@ void warn(std::string_view text) noexcept {
 }
 
 }  // namespace detail
+
+std::ostream& operator<<(std::ostream& stream, Device device) {
+  return stream << detail::name_of_device(device);
+}
 
 OpError::OpError(std::string operation, std::source_location site, std::exception_ptr cause,
                  std::size_t others)

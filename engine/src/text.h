@@ -7,10 +7,15 @@
 #include <string>
 #include <string_view>
 
+#include "plait/engine/device.h"
+
 namespace plait::detail {
 
 /// `text` as a JSON string, which suits a message too: on one line, and valid UTF-8.
 [[nodiscard]] std::string quote(std::string_view text);
+
+/// `cuda(0)`.
+[[nodiscard]] std::string name_of_device(Device device);
 
 /// `file:line`.
 [[nodiscard]] std::string place_of(std::source_location site);

@@ -13,6 +13,7 @@
 #include <sstream>
 #include <system_error>
 
+#include "operation.h"
 #include "plait/engine/error.h"
 #include "text.h"
 #include "timeline.h"
@@ -111,7 +112,7 @@ std::string Trace::json() const {
                          Clock::time_point time) -> std::ostream& {
     return out << ",\n"
                << R"({"ph":")" << phase << R"(","name":)" << quote(name) << R"(,"pid":)"
-               << span.device + 1 << R"(,"tid":)" << span.thread * Device::max_cpus + span.device
+               << span.device + 1 << R"(,"tid":)" << span.thread * 100 + span.device
                << R"(,"ts":)" << micros(time - timeline.start);
   };
   out << R"({"displayTimeUnit":"ns","otherData":{"operations_left_out":)" << timeline.left_out
@@ -129,7 +130,7 @@ std::string Trace::json() const {
         << R"(,"args":{"number":)" << span.seq << R"(,"queue_delay_us":)"
         << micros(queue_delay(timeline, span)) << R"(,"failed":)"
         << (span.failed ? "true" : "false") << "}}";
-    if (body_end(span) != span.ended) {  // An open completion or a held lease.
+    if (body_end(span) != span.ended) {  // An open completion, a held lease or work on a stream.
       event('b', name_of(span), span, body_end(span))
           << R"(,"cat":"open","id":)" << span.seq << '}';
       event('e', name_of(span), span, span.ended) << R"(,"cat":"open","id":)" << span.seq << '}';
@@ -146,7 +147,7 @@ std::string Trace::json() const {
                        : span->lane == Lane::copy  ? "copy "
                                                    : "blocking ";
     event('M', "process_name", *span, timeline.start)
-        << R"(,"args":{"name":"cpu()" << +span->device << ")\"}}";
+        << R"(,"args":{"name":")" << detail::device_of(span->device) << "\"}}";
     event('M', "thread_name", *span, timeline.start)
         << R"(,"args":{"name":")" << role << span->thread << "\"}}";
   }

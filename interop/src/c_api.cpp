@@ -158,6 +158,11 @@ std::vector<Access> accesses_from(const plait_access* accesses, std::size_t coun
   return result;
 }
 
+Device device_from(plait_device device) {
+  const bool cpu = checked(device.type, DeviceType::cuda, "device type") == DeviceType::cpu;
+  return cpu ? Device::cpu(device.index) : Device::cuda(device.index);
+}
+
 PushOptions options_from(const plait_push_options* options) {
   if (options == nullptr) return {};
   if (options->size != sizeof(plait_push_options)) {
@@ -165,9 +170,8 @@ PushOptions options_from(const plait_push_options* options) {
                      ", but this version of Plait knows only ",
                      "sizeof(plait_push_options) = ", sizeof(plait_push_options));
   }
-  if (options->reserved != 0) fail<ValueError>("options", "reserved must be 0");
   return {.name = options->name,
-          .device = Device::cpu(options->device),
+          .device = device_from(options->device),
           .priority = options->priority,
           .lane = checked(options->lane, Lane::blocking, "lane")};
 }
@@ -247,6 +251,17 @@ plait_status plait_var_create(plait_engine* engine, const char* name, plait_dest
 }
 
 void plait_var_release(plait_var* var) { delete var; }
+
+int plait_cuda_device_count() {
+  int count = 0;
+  guarded([&] { count = cuda_device_count(); });
+  return count;
+}
+
+void* plait_context_stream(const plait_context* context) {
+  return context == nullptr || context->context->device().is_cpu() ? nullptr
+                                                                   : context->context->stream();
+}
 
 plait_status plait_push(plait_engine* engine, const plait_access* accesses, size_t count,
                         plait_body body, void* user, plait_destructor destroy,
@@ -335,12 +350,24 @@ plait_status plait_array_retain(const plait_array* array, plait_array** handle) 
   });
 }
 
+plait_status plait_array_to(const plait_array* array, plait_device device, plait_array** moved) {
+  return guarded([&] {
+    plait_array*& result = cleared(moved, "moved");
+    result = new plait_array(required(array, "array").array.to(device_from(device)));
+  });
+}
+
 void plait_array_release(plait_array* array) { delete array; }
 
 const plait_var* plait_array_var(const plait_array* array) { return array ? &array->var : nullptr; }
 
 plait_dtype plait_array_dtype(const plait_array* array) {
   return array ? static_cast<plait_dtype>(array->array.dtype()) : -1;
+}
+
+plait_device plait_array_device(const plait_array* array) {
+  if (array == nullptr) return {-1, -1};
+  return {static_cast<int>(array->array.device().type()), array->array.device().index()};
 }
 
 int plait_array_rank(const plait_array* array) { return array ? array->array.rank() : -1; }
@@ -359,13 +386,11 @@ plait_status plait_array_data(const plait_context* context, const plait_array* a
     void*& result = cleared(data, "data");
     const Context& running = *required(context, "context").context;
     const Array& x = required(array, "array").array;
-    if (checked(mode, Mode::commute, "mode") == Mode::read) {
-      (void)x.buffer().data<const std::byte>(running);
-    } else {
-      detail::require_writable(x, "plait_array_data");
-      (void)x.buffer().data<std::byte>(running);
-    }
-    result = detail::first_element(x);
+    const bool modifies = checked(mode, Mode::commute, "mode") != Mode::read;
+    if (modifies) detail::require_writable(x, "plait_array_data");
+    const std::byte* bytes = modifies ? x.buffer().data<std::byte>(running).data()
+                                      : x.buffer().data<const std::byte>(running).data();
+    result = const_cast<std::byte*>(bytes) + x.offset() * item_size(x.dtype());
   });
 }
 
@@ -373,11 +398,11 @@ plait_status plait_array_read(const plait_array* array, void* destination, size_
   return guarded([&] {
     const char* caller = "plait_array_read";
     const Array& x = required(array, "array").array;
-    const auto needed = static_cast<std::size_t>(x.size() * item_size(x.dtype()));
+    const std::size_t needed = detail::byte_size(x);
     if (bytes != needed) fail<ValueError>(caller, "the array has ", needed, " bytes, not ", bytes);
     required(static_cast<std::byte*>(destination), bytes, "destination");
     const Lease turn = detail::engine_of(x, caller).acquire({reads(x)}, {});
-    detail::gather(destination, x.dtype(), detail::first_element(x), x, x.dtype());
+    detail::gather(destination, x.dtype(), x);
   });
 }
 

@@ -26,8 +26,7 @@ void normalise(std::span<std::byte> bytes, const detail::NpyHeader& header) {
   if (header.dtype == DType::bool_) {
     for (std::byte& value : bytes) value = std::min(value, std::byte{1});
   } else if (header.swapped) {
-    const bool complex = detail::info(header.dtype).kind == detail::Kind::complex;
-    const std::int64_t width = item_size(header.dtype) / (complex ? 2 : 1);
+    const std::int64_t width = detail::part_size(header.dtype);
     for (auto at = bytes.begin(); at != bytes.end(); at += width) std::reverse(at, at + width);
   }
 }
@@ -41,7 +40,7 @@ Shape column_major_strides(Shape shape) {
 
 }  // namespace
 
-Array load(const std::filesystem::path& path, Engine& engine) {
+Array load(const std::filesystem::path& path, Placement where) {
   const std::string caller = "load: " + path.string();
   std::error_code error;
   const std::uintmax_t file_size = std::filesystem::file_size(path, error);
@@ -63,14 +62,16 @@ Array load(const std::filesystem::path& path, Engine& engine) {
                     " needs ", size, " bytes of data, but it has ", present);
   }
 
-  Array array = ArrayMaker::fresh(header.shape, header.dtype, engine, caller.c_str());
+  Array array = ArrayMaker::fresh(header.shape, header.dtype, where.engine(), caller.c_str());
   std::byte* data = detail::first_element(array);
   if (!file.read(reinterpret_cast<char*>(data), size)) {
     fail<FileError>(caller, "reading stopped after ", file.gcount(), " of ", size, " bytes");
   }
   normalise({data, data + size}, header);
-  if (!header.fortran_order) return array;
-  return ArrayMaker::view(array, header.shape, column_major_strides(header.shape), 0);
+  if (header.fortran_order) {
+    array = ArrayMaker::view(array, header.shape, column_major_strides(header.shape), 0);
+  }
+  return array.to(where.device());
 }
 
 void save(const std::filesystem::path& path, const Array& array) {
@@ -79,20 +80,18 @@ void save(const std::filesystem::path& path, const Array& array) {
   if (array.dtype() == DType::bfloat16) {
     fail<TypeError>(caller, ".npy has no bfloat16; convert the array to float32 with astype");
   }
-  const auto size = static_cast<std::size_t>(array.size() * item_size(array.dtype()));
+  const std::size_t size = detail::byte_size(array);
   const std::string header = detail::format_npy_header(array.dtype(), array.shape());
 
   Lease turn = engine.acquire({reads(array)});
-  std::byte* data = detail::first_element(array);
   std::unique_ptr<detail::Memory> packed;
-  if (!array.contiguous()) {
+  if (!array.contiguous() || !array.device().is_cpu()) {
     packed = detail::Memory::make(size);
-    detail::gather(packed->data(), array.dtype(), data, array, array.dtype());
-    data = packed->data();
+    detail::gather(packed->data(), array.dtype(), array);
   }
   detail::Replacement file(path, caller);
   file.write(std::as_bytes(std::span(header)));
-  file.write({data, size});
+  file.write({packed ? packed->data() : detail::first_element(array), size});
   turn.release();  // Writers need not wait for the disk.
   file.commit();
 }

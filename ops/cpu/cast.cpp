@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "plait/ops/detail/message.h"
+#include "portable/convert.h"
 
 namespace plait::detail {
 namespace {
@@ -65,13 +66,6 @@ Loop cast_loop(DType to, DType from, const char* caller) {
     fail<TypeError>(caller, "converting ", from, " to ", to, " would lose the imaginary part");
   }
   return loop;
-}
-
-void gather(void* destination, DType to, std::byte* source, const Strided& layout, DType from) {
-  const Shape strides = row_major_strides(layout.shape);
-  const std::array data = {static_cast<std::byte*>(destination), source};
-  Walk(layout.shape, {{layout.shape, strides, item_size(to)}, layout})
-      .run(data.data(), cast_loop(to, from, "copy"));
 }
 
 }  // namespace plait::detail

@@ -4,14 +4,14 @@
 #include <array>
 #include <utility>
 
-#include "cpu/dtypes.h"
-#include "plait/ops/detail/cast.h"
+#include "portable/convert.h"
+#include "portable/dtypes.h"
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/elementwise_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/functors-inl.h"
+#include "cpu/approximations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::detail::HWY_NAMESPACE {
@@ -60,8 +60,9 @@ struct Approximated {
   [[gnu::noinline]] static void vectors(T* result, const T* x, std::int64_t count) {
     for (std::int64_t i = 0; i < count; i += lanes) {
       const auto values = hn::LoadU(d, x + i);
-      const auto covered = Functor::covers(d, values);
-      hn::StoreU(hn::IfThenElse(covered, Functor::vector(d, values), values), d, result + i);
+      const auto covered = Approximation<Functor>::covers(d, values);
+      hn::StoreU(hn::IfThenElse(covered, Approximation<Functor>::vector(d, values), values), d,
+                 result + i);
       if (hn::AllTrue(d, covered)) [[likely]]
         continue;
       std::array<T, lanes> pending;
@@ -73,29 +74,10 @@ struct Approximated {
   }
 };
 
-constexpr bool computes_in(Rule rule, DType dtype) {
-  if (dtype != loop_dtype(dtype) || info(dtype).kind == Kind::complex) return false;
-  switch (rule) {
-    case Rule::no_bool:
-    case Rule::number:
-      return dtype != DType::bool_;
-    case Rule::integer:
-      return is_integer(dtype);
-    case Rule::bits:
-      return !is_real(dtype);
-    case Rule::quotient:
-    case Rule::real:
-      return is_real(dtype);
-    case Rule::logical:
-      return dtype == DType::bool_;
-    default:
-      return true;
-  }
-}
-
 template <class Functor, class T>
-concept HasVectorForm = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128 &&
-                        requires(hn::ScalableTag<T> d) { Functor::vector(d, hn::Zero(d)); };
+concept HasVectorForm =
+    HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128 &&
+    requires(hn::ScalableTag<T> d) { Approximation<Functor>::vector(d, hn::Zero(d)); };
 
 template <class Functor, int arity, Rule rule, class T>
 constexpr PackedLoop loop_for() {
@@ -123,7 +105,7 @@ PackedLoop find_loop(Elementwise id, DType dtype) {
   static constexpr std::array loops = {
 #define PLAIT_ROW(name, Functor, arity, rule, description) \
   loops_for<Functor, arity, Rule::rule>(static_cast<ElementTypes*>(nullptr)),
-      PLAIT_ELEMENTWISE_OPERATORS(PLAIT_ROW)
+      PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 #undef PLAIT_ROW
   };
   return loops[static_cast<std::size_t>(id)][static_cast<std::size_t>(dtype)];

@@ -7,11 +7,14 @@
 #define HWY_TARGET_INCLUDE "cpu/fold_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/functors-inl.h"
+// After foreach_target.h, which it needs.
+#include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::detail::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 template <class Functor, class T>
 class Folder {

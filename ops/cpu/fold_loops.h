@@ -4,10 +4,9 @@
 #include <cstdint>
 
 #include "plait/ops/dtype.h"
+#include "portable/functors.h"
 
 namespace plait::detail {
-
-enum class Fold : std::uint8_t { sum, prod, min, max };
 
 /// The 1-D loops of a reduction, on packed elements. They give the same bits on every target.
 struct FoldLoops {

@@ -1,7 +1,5 @@
 #include "cpu/philox.h"
 
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -16,11 +14,9 @@ namespace plait::detail::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 void fill_blocks(std::uint64_t seed, std::uint64_t block, std::span<std::uint32_t> words) {
-  constexpr int rounds = 10;
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   const auto low = static_cast<std::uint32_t>(seed);
   const auto high = static_cast<std::uint32_t>(seed >> 32);
-
-#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   // Random123's rounds, on a block in each 64-bit lane. A word is the lane's low half; the
   // multiplication ignores what gathers in the high half.
   static_assert(std::endian::native == std::endian::little);
@@ -32,7 +28,7 @@ void fill_blocks(std::uint64_t seed, std::uint64_t block, std::span<std::uint32_
     auto w1 = hn::ShiftRight<32>(w0);
     auto w2 = hn::Zero(d);
     auto w3 = hn::Zero(d);
-    for (std::uint32_t round = 0; round < rounds; ++round) {
+    for (std::uint32_t round = 0; round < philox_rounds; ++round) {
       const auto p0 = hn::MulEven(hn::BitCast(halves, w0), hn::Set(halves, PHILOX_M4x32_0));
       const auto p1 = hn::MulEven(hn::BitCast(halves, w2), hn::Set(halves, PHILOX_M4x32_1));
       w0 = hn::Xor(hn::Xor(hn::ShiftRight<32>(p1), w1), hn::Set(d, low + round * PHILOX_W32_0));
@@ -51,9 +47,7 @@ void fill_blocks(std::uint64_t seed, std::uint64_t block, std::span<std::uint32_
 #endif
 
   for (; !words.empty(); words = words.subspan(block_words), ++block) {
-    const philox4x32_ctr_t counter = {
-        {static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(block >> 32), 0, 0}};
-    std::copy_n(philox4x32_R(rounds, counter, {{low, high}}).v, block_words, words.begin());
+    std::copy_n(philox_block(seed, block).v, block_words, words.begin());
   }
 }
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <span>
 
-namespace plait::detail {
+#include "portable/uniform.h"
 
-inline constexpr std::int64_t block_words = 4;
+namespace plait::detail {
 
 /// Fills `words`, a whole number of blocks, with Philox4x32-10 of the counters from `first_block`.
 void philox(std::uint64_t seed, std::uint64_t first_block, std::span<std::uint32_t> words);

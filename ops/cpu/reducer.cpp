@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "cpu/dtypes.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/storage/scratch.h"
+#include "portable/dtypes.h"
 
 namespace plait::detail {
 namespace {
@@ -16,25 +16,17 @@ constexpr std::int64_t block = 2048;
 // Elements for each parallel piece.
 constexpr std::int64_t chunk = 64 * block;
 
-Shape chosen(const Shape& values, std::uint64_t axes) {
-  Shape kept;
-  for (std::size_t axis = 0; axis < values.size(); ++axis) {
-    if ((axes >> axis & 1) != 0) kept.push_back(values[axis]);
-  }
-  return kept;
-}
-
 Walk results_walk(const Array& x, std::uint64_t axes, DType result) {
-  const Shape shape = chosen(x.shape(), ~axes);
-  const Shape strides = chosen(x.strides(), ~axes);
+  const Shape shape = on_axes(x.shape(), ~axes);
+  const Shape strides = on_axes(x.strides(), ~axes);
   // An empty array has no memory to step through.
   const std::int64_t size = x.size() == 0 ? 0 : item_size(x.dtype());
   return {shape, {{shape, strides, size}, {shape, row_major_strides(shape), item_size(result)}}};
 }
 
 Walk line_walk(const Array& x, std::uint64_t axes, bool row_major) {
-  const Shape shape = chosen(x.shape(), axes);
-  const Shape strides = chosen(x.strides(), axes);
+  const Shape shape = on_axes(x.shape(), axes);
+  const Shape strides = on_axes(x.strides(), axes);
   const Strided layout(shape, strides, item_size(x.dtype()));
   return {shape, {row_major ? Strided() : layout, layout}};
 }

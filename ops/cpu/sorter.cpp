@@ -11,8 +11,8 @@
 #include <limits>
 #include <span>
 
-#include "cpu/dtypes.h"
 #include "plait/storage/scratch.h"
+#include "portable/dtypes.h"
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/sorter.cpp"

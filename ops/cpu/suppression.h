@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/box.h"
+#include "portable/box.h"
 
 namespace plait::detail {
 

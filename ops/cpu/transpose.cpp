@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/dtypes.h"
+#include "portable/dtypes.h"
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/transpose.cpp"

@@ -77,29 +77,29 @@ std::array<std::byte*, Walk::max_operands> Walk::at(std::byte* const* data,
 void Walk::run(std::byte* const* data, LoopRef loop, std::int64_t begin, std::int64_t end) const {
   if (begin >= end) return;
   const std::size_t count = operands();
-  const auto axis = [&, first = plan_.data() + 1](std::size_t i) {
+  const auto plan = [&, first = plan_.data() + 1](std::size_t i) {
     return first + i * (count + 1);
   };
-  if (begin == 0 && end <= axis(0)[0]) return loop(data, axis(0) + 1, end);
+  if (begin == 0 && end <= plan(0)[0]) return loop(data, plan(0) + 1, end);
 
   std::array<std::byte*, max_operands> at;
   std::copy_n(data, count, at.begin());
   std::array<std::int64_t, max_rank> index = {};
   const auto move = [&](std::size_t i, std::int64_t distance) {
     index[i] += distance;
-    for (std::size_t k = 0; k < count; ++k) at[k] += distance * axis(i)[1 + k];
+    for (std::size_t k = 0; k < count; ++k) at[k] += distance * plan(i)[1 + k];
   };
   std::int64_t rest = begin;
-  for (std::size_t i = 0; rest != 0; rest /= axis(i++)[0]) move(i, rest % axis(i)[0]);
+  for (std::size_t i = 0; rest != 0; rest /= plan(i++)[0]) move(i, rest % plan(i)[0]);
 
   for (std::int64_t left = end - begin;;) {
-    const std::int64_t length = std::min(left, axis(0)[0] - index[0]);
-    loop(at.data(), axis(0) + 1, length);
+    const std::int64_t length = std::min(left, plan(0)[0] - index[0]);
+    loop(at.data(), plan(0) + 1, length);
     left -= length;
     if (left == 0) return;
     if (index[0] != 0) move(0, -index[0]);
     std::size_t i = 1;
-    for (; index[i] + 1 == axis(i)[0]; ++i) move(i, -index[i]);
+    for (; index[i] + 1 == plan(i)[0]; ++i) move(i, -index[i]);
     move(i, 1);
   }
 }

@@ -5,6 +5,7 @@
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
+#include "plait/storage/device_memory.h"
 
 namespace plait {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 // A writable array repeats no element, so it covers its buffer if it is as large.
 Access access_to(const Array& array, const detail::Memory& memory, Mode mode, const char* caller) {
   if (mode != Mode::read) detail::require_writable(array, caller);
-  const auto bytes = static_cast<std::size_t>(array.size() * item_size(array.dtype()));
-  return {array, mode == Mode::overwrite && bytes != memory.size() ? Mode::write : mode};
+  const bool partial = mode == Mode::overwrite && detail::byte_size(array) != memory.size();
+  return {static_cast<const Var&>(array), partial ? Mode::write : mode};
 }
 
 Access access_to(const Array& array, Mode mode, const char* caller) {
@@ -32,8 +33,8 @@ void Array::require_access(DType element, bool modifies, const char* caller) con
 }
 
 std::pair<Lease, void*> Array::acquire(bool modifies, std::source_location site) const {
-  Lease turn = detail::engine_of(*this, "lease")
-                   .acquire({Access(*this, modifies ? Mode::write : Mode::read)}, site);
+  Lease turn =
+      detail::engine_of(*this, "lease").acquire({modifies ? writes(*this) : reads(*this)}, site);
   return {std::move(turn), detail::first_element(*this)};
 }
 
@@ -44,7 +45,7 @@ void Array::read(DType element, detail::FunctionRef<void*()> destination) const 
                             "; ask for the array's own type, or convert it with astype");
   }
   const Lease turn = engine.acquire({reads(*this)});
-  detail::gather(destination(), element, detail::first_element(*this), *this, dtype_);
+  detail::gather(destination(), element, *this);
 }
 
 Access writes(const Array& array) { return access_to(array, Mode::write, "writes"); }
@@ -52,17 +53,24 @@ Access overwrites(const Array& array) { return access_to(array, Mode::overwrite,
 Access commutes(const Array& array) { return access_to(array, Mode::commute, "commutes"); }
 
 detail::Route detail::prepare_launch(const char* name, std::span<const Operand> operands,
-                                     Access* accesses, Place* places) {
+                                     const LaunchOptions& options, Access* accesses,
+                                     Place* places) {
   Route route = {.engine = &engine_of(*operands[0].array, name), .shared = false};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto [array, mode] = operands[i];
     if (i > 0 && &engine_of(*array, name) != route.engine) {
       fail<Error>(name, "the arrays live on different engines");
     }
+    if (array->device() != options.device && options.lane == Lane::compute) {
+      fail<Error>(name, "the arrays are on ", options.device, " and ", array->device(),
+                  "; bring them to one device with .to(device)");
+    }
     Memory& memory = memory_of(array->buffer());
     accesses[i] = access_to(*array, memory, mode, name);
     places[i] = {&memory, array->offset() * item_size(array->dtype())};
-    route.shared = route.shared || memory.conflicts(mode);
+    if (!memory.conflicts(mode)) continue;
+    route.shared = true;
+    if (DeviceMemory* shared = on_device(memory)) shared->foreign_streams().mark();
   }
   if (route.shared) require_wait(*route.engine, std::span(accesses, operands.size()), name);
   return route;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpu/transpose.h"
+#include "cuda/operators.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
@@ -20,6 +21,7 @@ using detail::Loop;
 using detail::Walk;
 
 void launch_cast(const char* name, Loop loop, const Array& target, const Array& source) {
+  if (!target.device().is_cpu()) return detail::cuda::copy(name, target, source);
   if (auto transposer = detail::Transposer::plan(target, source)) {
     return detail::launch(name, {detail::output(target), detail::input(source)},
                           std::move(*transposer));
@@ -31,7 +33,7 @@ void launch_cast(const char* name, Loop loop, const Array& target, const Array& 
 
 Array converted(const Array& x, DType dtype, const char* caller) {
   const Loop loop = detail::cast_loop(dtype, x.dtype(), caller);
-  Array result = ArrayMaker::fresh(x.shape(), dtype, detail::engine_of(x, caller), caller);
+  Array result = ArrayMaker::fresh(x.shape(), dtype, detail::placement_of(x, caller), caller);
   launch_cast(caller, loop, result, x);
   return result;
 }
@@ -40,6 +42,7 @@ void launch_fill(const char* name, const Array& target, Scalar value) {
   struct alignas(8) Element : std::array<std::byte, item_size(DType::complex128)> {
   } element = {};
   value.store(element.data(), target.dtype(), name);
+  if (!target.device().is_cpu()) return detail::cuda::fill(name, target, element);
   detail::launch(name, {detail::output(target)},
                  [element, loop = detail::cast_loop(target.dtype(), target.dtype(), name),
                   walk = Walk(target.shape(), {target, detail::Strided()})](
@@ -49,47 +52,48 @@ void launch_fill(const char* name, const Array& target, Scalar value) {
                  });
 }
 
-Array filled(const Shape& shape, Scalar value, DType dtype, Engine& engine, const char* caller) {
-  Array result = ArrayMaker::fresh(shape, dtype, engine, caller);
+Array filled(const Shape& shape, Scalar value, DType dtype, Placement where, const char* caller) {
+  Array result = ArrayMaker::fresh(shape, dtype, where, caller);
   launch_fill(caller, result, value);
   return result;
 }
 
 Array filled_like(const Array& x, Scalar value, std::optional<DType> dtype, const char* caller) {
-  return filled(x.shape(), value, dtype.value_or(x.dtype()), detail::engine_of(x, caller), caller);
+  return filled(x.shape(), value, dtype.value_or(x.dtype()), detail::placement_of(x, caller),
+                caller);
 }
 
 }  // namespace
 
 Array detail::from_host(const void* values, std::size_t count, DType dtype, const Shape& shape,
-                        Engine& engine) {
+                        Placement where) {
   if (const std::int64_t size = checked_size(shape, dtype, "array");
       std::cmp_not_equal(size, count)) {
     fail<ValueError>("array", "shape ", shape, " needs ", size, " values, not ", count);
   }
-  Array result = ArrayMaker::fresh(shape, dtype, engine, "array");
+  Array result = ArrayMaker::fresh(shape, dtype, where.engine(), "array");
   if (count != 0) std::memcpy(first_element(result), values, result.buffer().size());
-  return result;
+  return result.to(where.device());
 }
 
-Array empty(const Shape& shape, DType dtype, Engine& engine) {
-  return ArrayMaker::fresh(shape, dtype, engine, "empty");
+Array empty(const Shape& shape, DType dtype, Placement where) {
+  return ArrayMaker::fresh(shape, dtype, where, "empty");
 }
 
-Array zeros(const Shape& shape, DType dtype, Engine& engine) {
-  return filled(shape, 0, dtype, engine, "zeros");
+Array zeros(const Shape& shape, DType dtype, Placement where) {
+  return filled(shape, 0, dtype, where, "zeros");
 }
 
-Array ones(const Shape& shape, DType dtype, Engine& engine) {
-  return filled(shape, 1, dtype, engine, "ones");
+Array ones(const Shape& shape, DType dtype, Placement where) {
+  return filled(shape, 1, dtype, where, "ones");
 }
 
-Array full(const Shape& shape, Scalar value, std::optional<DType> dtype, Engine& engine) {
-  return filled(shape, value, dtype.value_or(value.dtype()), engine, "full");
+Array full(const Shape& shape, Scalar value, std::optional<DType> dtype, Placement where) {
+  return filled(shape, value, dtype.value_or(value.dtype()), where, "full");
 }
 
 Array empty_like(const Array& x, std::optional<DType> dtype) {
-  return empty(x.shape(), dtype.value_or(x.dtype()), detail::engine_of(x, "empty_like"));
+  return empty(x.shape(), dtype.value_or(x.dtype()), detail::placement_of(x, "empty_like"));
 }
 
 Array zeros_like(const Array& x, std::optional<DType> dtype) {

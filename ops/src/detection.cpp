@@ -4,15 +4,16 @@
 #include <cmath>
 #include <span>
 
-#include "cpu/box.h"
-#include "cpu/dtypes.h"
-#include "cpu/matching.h"
 #include "cpu/suppression.h"
+#include "cuda/operators.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/scratch.h"
+#include "portable/box.h"
+#include "portable/dtypes.h"
+#include "portable/matching.h"
 
 namespace plait {
 namespace {
@@ -84,11 +85,12 @@ void launch_nms(const Array& result, const Array& boxes, const NmsOptions& optio
 }
 
 template <class T, bool ascending>
-void launch_matching(const Matching& result, const Array& scores, T threshold, std::int64_t topk) {
-  using Matcher = detail::GreedyMatcher<T, ascending>;
+void launch_matching(const Matching& result, const Array& scores, std::int64_t count,
+                     const MatchingOptions& options) {
   const std::int64_t n = result.rows.shape().back();
   const std::int64_t m = result.cols.shape().back();
-  const std::int64_t count = n + m == 0 ? 0 : (result.rows.size() + result.cols.size()) / (n + m);
+  const auto threshold = static_cast<T>(options.threshold);
+  const std::int64_t topk = options.topk;
   detail::launch(
       "bipartite_matching",
       {detail::output(result.rows), detail::output(result.cols), detail::input(scores)},
@@ -98,29 +100,26 @@ void launch_matching(const Matching& result, const Array& scores, T threshold, s
         const auto* cells = reinterpret_cast<const T*>(data[2]);
         context.parallel_for(
             count, cells_a_piece / (n * m + 1) + 1, [&](std::int64_t i, std::int64_t end) {
-              const std::span path = scratch<std::int64_t>(context, Matcher::scratch_size(n, m));
+              const std::span path = scratch<std::int64_t>(context, detail::matching_scratch(n, m));
               for (; i < end; ++i) {
-                Matcher(cells + i * n * m, {rows + i * n, rows + (i + 1) * n},
-                        {cols + i * m, cols + (i + 1) * m}, threshold)
-                    .match(topk, path);
+                detail::GreedyMatcher<T, ascending>(cells + i * n * m, n, m, rows + i * n,
+                                                    cols + i * m, threshold)
+                    .match(topk, path.data());
               }
             });
       });
 }
 
 template <class T>
-void launch_matching(const Matching& result, const Array& scores, T threshold,
-                     const MatchingOptions& options) {
-  const auto launch = options.ascending ? launch_matching<T, true> : launch_matching<T, false>;
-  launch(result, detail::packed(scores, dtype_of<T>, "bipartite_matching"), threshold,
-         options.topk);
+auto matching_launcher(bool ascending) {
+  return ascending ? launch_matching<T, true> : launch_matching<T, false>;
 }
 
 }  // namespace
 
 Array box_iou(const Array& a, const Array& b, BoxFormat format) {
   constexpr const char* name = "box_iou";
-  Engine& engine = detail::engine_of(a, name);
+  const Placement where = detail::placement_of(a, name);
   Shape shape;
   for (const Array* boxes : {&a, &b}) {
     if (boxes->rank() == 0 || boxes->shape().back() != 4) {
@@ -133,15 +132,17 @@ Array box_iou(const Array& a, const Array& b, BoxFormat format) {
   // The area of a modest box would overflow float16.
   const DType working = std::max(detail::loop_dtype(a_dtype), detail::loop_dtype(b_dtype));
 
-  const Array result = ArrayMaker::fresh(shape, working, engine, name);
-  const auto launch = working == DType::float64 ? launch_iou<double> : launch_iou<float>;
+  const Array result = ArrayMaker::fresh(shape, working, where, name);
+  const auto launch = !a.device().is_cpu()        ? detail::cuda::box_iou
+                      : working == DType::float64 ? launch_iou<double>
+                                                  : launch_iou<float>;
   launch(result, detail::packed(a, working, name), detail::packed(b, working, name), format);
   return detail::packed(result, a_dtype == b_dtype ? a_dtype : working, name);
 }
 
 Array box_nms(const Array& boxes, const NmsOptions& options) {
   constexpr const char* name = "box_nms";
-  Engine& engine = detail::engine_of(boxes, name);
+  Engine& engine = detail::host_engine_of(boxes, name);
   const DType dtype = real_dtype(boxes, name);
   if (boxes.rank() < 2)
     fail<ValueError>(name, "boxes must have shape (..., N, K), not ", boxes.shape());
@@ -168,7 +169,7 @@ Array box_nms(const Array& boxes, const NmsOptions& options) {
 
 Matching bipartite_matching(const Array& scores, const MatchingOptions& options) {
   constexpr const char* name = "bipartite_matching";
-  Engine& engine = detail::engine_of(scores, name);
+  const Placement where = detail::placement_of(scores, name);
   const DType dtype = real_dtype(scores, name);
   if (scores.rank() < 2) {
     fail<ValueError>(name, "scores must have shape (..., N, M), not ", scores.shape());
@@ -178,13 +179,15 @@ Matching bipartite_matching(const Array& scores, const MatchingOptions& options)
 
   Shape cols_shape = all_but_last(scores.shape(), 2);
   cols_shape.push_back(scores.shape().back());
-  Matching result = {ArrayMaker::fresh(all_but_last(scores.shape(), 1), DType::int64, engine, name),
-                     ArrayMaker::fresh(cols_shape, DType::int64, engine, name)};
-  if (dtype == DType::float64) {
-    launch_matching<double>(result, scores, threshold, options);
-  } else {
-    launch_matching<float>(result, scores, static_cast<float>(rounded(threshold, dtype)), options);
-  }
+  Matching result = {ArrayMaker::fresh(all_but_last(scores.shape(), 1), DType::int64, where, name),
+                     ArrayMaker::fresh(cols_shape, DType::int64, where, name)};
+  const std::int64_t sides = result.rows.shape().back() + result.cols.shape().back();
+  const std::int64_t matrices = sides == 0 ? 0 : (result.rows.size() + result.cols.size()) / sides;
+  const auto launch = !scores.device().is_cpu() ? detail::cuda::match
+                      : dtype == DType::float64 ? matching_launcher<double>(options.ascending)
+                                                : matching_launcher<float>(options.ascending);
+  launch(result, detail::packed(scores, detail::loop_dtype(dtype), name), matrices,
+         {rounded(threshold, dtype), options.ascending, options.topk});
   return result;
 }
 

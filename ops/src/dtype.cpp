@@ -6,10 +6,11 @@
 #include <ostream>
 #include <utility>
 
-#include "cpu/dtypes.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/scalar.h"
+#include "portable/convert.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {

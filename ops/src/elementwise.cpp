@@ -4,13 +4,14 @@
 #include <array>
 #include <utility>
 
-#include "cpu/dtypes.h"
 #include "cpu/elementwise_loops.h"
+#include "cuda/operators.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
+#include "portable/dtypes.h"
 
 namespace plait::detail {
 namespace {
@@ -189,6 +190,15 @@ void store_number(const ElementwiseInfo& op, std::size_t k, Scalar number, DType
 // `out` has the result's dtype and overlaps no input, unless it is that input.
 void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array& out) {
   const DType working = loop_dtype(typing.common);
+  const auto dtype_for = [&](std::size_t k) {
+    return op.rule == Rule::choice && k == 0 ? DType::bool_ : typing.common;
+  };
+  if (!out.device().is_cpu()) {
+    return cuda::map(op, working, inputs, out, [&](std::size_t k, std::byte* element) {
+      store_number(op, k, inputs[k].scalar(), dtype_for(k), element);
+      return dtype_for(k);
+    });
+  }
   const PackedLoop loop = elementwise_loop(op.id, working);
   const auto ready = [&](const ArrayOrScalar& input) {
     const Array* x = input.array();
@@ -212,7 +222,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
   std::array<Strided, max_inputs + 1> layouts = {out};
   for (std::size_t k = 1; k <= inputs.size(); ++k) {
     const Array* x = inputs[k - 1].array();
-    const DType wanted = op.rule == Rule::choice && k == 1 ? DType::bool_ : typing.common;
+    const DType wanted = dtype_for(k - 1);
     const DType given = x ? x->dtype() : wanted;
     slots[k] = slot(cast_loop(loop_dtype(wanted), given, op.name), given, loop_dtype(wanted));
     if (x) {
@@ -235,17 +245,17 @@ bool mixes_signs(const ElementwiseInfo& op, Typing typing, Inputs inputs) {
 }
 
 // float64 orders them rightly if the signed one is negative, and uint64 does if it is not.
-Array compare_mixed(Elementwise id, Inputs inputs, Engine& engine) {
+Array compare_mixed(Elementwise id, Inputs inputs, Placement where) {
   const auto as_array = [&](const ArrayOrScalar& input) {
-    return input.array() ? *input.array() : full({}, input.scalar(), {}, engine);
+    return input.array() ? *input.array() : full({}, input.scalar(), {}, where);
   };
   const Array a = as_array(inputs[0]);
   const Array b = as_array(inputs[1]);
   const auto compared = [&](DType dtype) {
     return map(id, std::array<ArrayOrScalar, 2>{astype(a, dtype), astype(b, dtype)});
   };
-  return where((a.dtype() == DType::uint64 ? b : a) < 0, compared(DType::float64),
-               compared(DType::uint64));
+  return plait::where((a.dtype() == DType::uint64 ? b : a) < 0, compared(DType::float64),
+                      compared(DType::uint64));
 }
 
 // NumPy's "same_kind" rule: a result may lose width, but not its sign or its fraction.
@@ -283,9 +293,9 @@ Array map_fresh(const ElementwiseInfo& op, Typing typing, Inputs inputs, const A
     }
   }
   if (!first) first = spare;
-  Engine& engine = first ? engine_of(*first, op.name) : default_engine();
-  if (mixes_signs(op, typing, inputs)) return compare_mixed(op.id, inputs, engine);
-  Array result = ArrayMaker::fresh(*shape, typing.result, engine, op.name);
+  const Placement where = first ? placement_of(*first, op.name) : default_engine();
+  if (mixes_signs(op, typing, inputs)) return compare_mixed(op.id, inputs, where);
+  Array result = ArrayMaker::fresh(*shape, typing.result, where, op.name);
   compute(op, typing, inputs, result);
   return result;
 }

@@ -10,13 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/dtypes.h"
+#include "cuda/operators.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/detail/walk.h"
+#include "portable/convert.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -32,14 +34,6 @@ struct Caller {
   const char* name;
   std::source_location site;
 };
-
-std::int64_t checked_index(std::int64_t index, std::int64_t length, int axis, const char* name) {
-  if (index < -length || index >= length) {
-    fail<IndexError>(name, "index ", index, " is out of range for axis ", axis, " of length ",
-                     length);
-  }
-  return index < 0 ? index + length : index;
-}
 
 void require_integers(const Array& indices, const char* name) {
   detail::require_handle(indices, name);
@@ -58,7 +52,7 @@ struct Pick {
 Pick index_pick(const Array& x, int axis, const Array& indices, const char* name) {
   require_integers(indices, name);
   Array offsets =
-      ArrayMaker::fresh(indices.shape(), DType::int64, detail::engine_of(x, name), name);
+      ArrayMaker::fresh(indices.shape(), DType::int64, detail::placement_of(x, name), name);
   // A uint64 past the range of int64 must not wrap into a valid index.
   const Array clipped = indices.dtype() == DType::uint64 ? minimum(indices, INT64_MAX) : indices;
   return {std::move(offsets), detail::packed(clipped, DType::int64, name), axis};
@@ -67,18 +61,20 @@ Pick index_pick(const Array& x, int axis, const Array& indices, const char* name
 // Pushes the operation that checks the positions and sets the offsets. It is skipped if `after` has
 // failed.
 void push_offsets(const Array& x, const Pick& pick, const Array& after, const Caller& caller) {
+  const detail::IndexedAxis axis = {caller.name, pick.axis, x.shape()[pick.axis],
+                                    x.strides()[pick.axis] * item_size(x.dtype())};
+  if (!x.device().is_cpu()) {
+    return detail::cuda::find_offsets(pick.offsets, pick.positions, after, axis, caller.site);
+  }
   detail::launch(
       caller.name,
       {detail::output(pick.offsets), detail::input(pick.positions), detail::input(after)},
-      [count = pick.offsets.size(), length = x.shape()[pick.axis],
-       step = x.strides()[pick.axis] * item_size(x.dtype()), axis = pick.axis,
-       name = caller.name](Context&, std::byte* const* data) {
+      [count = pick.offsets.size(), axis](Context&, std::byte* const* data) {
         const auto* from = reinterpret_cast<const std::int64_t*>(data[1]);
-        std::transform(
-            from, from + count, reinterpret_cast<std::int64_t*>(data[0]),
-            [=](std::int64_t index) { return checked_index(index, length, axis, name) * step; });
+        std::transform(from, from + count, reinterpret_cast<std::int64_t*>(data[0]),
+                       [=](std::int64_t index) { return axis.checked_offset_of(index); });
       },
-      caller.site);
+      {caller.site});
 }
 
 // The byte offsets of the elements that `mask` marks on the axes of `x` from `axis`.
@@ -103,12 +99,12 @@ Array mask_offsets(const Array& x, int axis, const Array& mask, const char* name
     std::int64_t rest = row;
     for (int i = last - 1; i >= 0; rest /= covered[i--]) start += rest % covered[i] * step(i);
     for (std::int64_t col = 0; col < width && next != end; ++col) {
-      *next =
-          start + col * spacing;  // Overwritten unless marked: there is no branch to mispredict.
+      // Overwritten unless marked: there is no branch to mispredict.
+      *next = start + col * spacing;
       next += flags[row * width + col];
     }
   }
-  return offsets;
+  return offsets.to(x.device());
 }
 
 // Copies between operand 0 and operand 1 at the offsets in operand 2: out of 1, or into it.
@@ -159,7 +155,7 @@ class Selection {
     if (!picks_.empty()) {
       offsets_ = picks_.size() == 1
                      ? picks_[0].offsets
-                     : ArrayMaker::fresh(joint_, DType::int64, detail::engine_of(x, caller.name),
+                     : ArrayMaker::fresh(joint_, DType::int64, detail::placement_of(x, caller.name),
                                          caller.name);
       index_strides_ = spliced(zeros(shape_.size()), offsets_.strides());
       strides_ = spliced(strides_, zeros(offsets_.shape().size()));
@@ -171,35 +167,40 @@ class Selection {
   [[nodiscard]] Array read() const {
     if (!offsets_.valid()) return view();
     Array result =
-        ArrayMaker::fresh(shape_, x_.dtype(), detail::engine_of(x_, caller_.name), caller_.name);
+        ArrayMaker::fresh(shape_, x_.dtype(), detail::placement_of(x_, caller_.name), caller_.name);
     fill_offsets();
-    detail::launch(
-        caller_.name, {detail::output(result), detail::input(x_), detail::input(offsets_)},
-        [walk = Walk(shape_, {result, indexed(), offsets()}), start = start(),
-         loop = move_loop<false>(x_.dtype())](Context& context, std::byte* const* data) {
-          walk.run(context, std::array{data[0], data[1] + start, data[2]}.data(), loop);
-        },
-        caller_.site);
+    Walk plan(shape_, {result, indexed(), offsets()});
+    if (!x_.device().is_cpu()) {
+      detail::cuda::gather(caller_.name, result, x_, offsets_, plan, start(), caller_.site);
+      return result;
+    }
+    detail::launch(caller_.name,
+                   {detail::output(result), detail::input(x_), detail::input(offsets_)},
+                   [walk = std::move(plan), start = start(), loop = move_loop<false>(x_.dtype())](
+                       Context& context, std::byte* const* data) {
+                     walk.run(context, std::array{data[0], data[1] + start, data[2]}.data(), loop);
+                   },
+                   {caller_.site});
     return result;
   }
 
   void write(Array source) const {
     if (!offsets_.valid()) return assign(view(), source);
+    (void)detail::host_engine_of(x_, "assign with index arrays");
     source = detail::fitted(source, shape_, caller_.name);
     if (source.dtype() != x_.dtype() || detail::may_overlap(source, x_))
       source = astype(source, x_.dtype());
     fill_offsets();
     // In row-major order and on one thread, so that the last of repeated indices wins.
-    detail::launch(
-        caller_.name, {detail::updated(x_), detail::input(source), detail::input(offsets_)},
-        [walk = Walk(shape_, {Strided(), source, indexed(), offsets()}), start = start(),
-         loop = move_loop<true>(x_.dtype())](Context&, std::byte* const* data) {
-          walk.run(std::array{data[0], data[1], data[0] + start, data[2]}.data(),
-                   [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-                     loop(at + 1, steps + 1, count);
-                   });
-        },
-        caller_.site);
+    detail::launch(caller_.name,
+                   {detail::updated(x_), detail::input(source), detail::input(offsets_)},
+                   [walk = Walk(shape_, {Strided(), source, indexed(), offsets()}), start = start(),
+                    loop = move_loop<true>(x_.dtype())](Context&, std::byte* const* data) {
+                     walk.run(std::array{data[0], data[1], data[0] + start, data[2]}.data(),
+                              [&](std::byte* const* at, const std::int64_t* steps,
+                                  std::int64_t count) { loop(at + 1, steps + 1, count); });
+                   },
+                   {caller_.site});
   }
 
  private:
@@ -236,7 +237,8 @@ class Selection {
   void apply(NewAxis /*index*/) { add_axis(1, 0); }
 
   void apply(std::int64_t index) {
-    shift_ += checked_index(index, x_.shape()[axis_], axis_, caller_.name) * x_.strides()[axis_];
+    shift_ += detail::IndexedAxis{caller_.name, axis_, x_.shape()[axis_], x_.strides()[axis_]}
+                  .checked_offset_of(index);
     ++axis_;
   }
 
@@ -320,7 +322,8 @@ void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScala
   Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
   if (!source.array())
     source.scalar().store(detail::first_element(values), target.dtype(), "assign");
-  Selection(target, indices, {"assign", site}).write(std::move(values));
+  Selection(target, indices, {"assign", site})
+      .write(source.array() ? values : values.to(target.device()));
 }
 
 Array take(const Array& x, const Array& indices, std::optional<int> axis,

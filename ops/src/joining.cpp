@@ -32,7 +32,7 @@ Array joined(const std::vector<Array>& arrays, int axis, const char* name) {
   }
   shape[axis] = length;
 
-  Array result = detail::ArrayMaker::fresh(shape, dtype, detail::engine_of(first, name), name);
+  Array result = detail::ArrayMaker::fresh(shape, dtype, detail::placement_of(first, name), name);
   std::int64_t start = 0;
   for (const Array& x : arrays) {
     if (x.size() > 0) assign(slice(result, {start, start + x.shape()[axis]}, axis), x);

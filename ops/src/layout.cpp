@@ -11,18 +11,6 @@
 namespace plait::detail {
 namespace {
 
-// The addresses of a non-empty array's lowest byte and of the byte after its highest.
-std::pair<std::int64_t, std::int64_t> byte_range(const Array& array, const std::byte* base) {
-  std::int64_t low = array.offset();
-  std::int64_t high = array.offset() + 1;
-  for (int axis = 0; axis < array.rank(); ++axis) {
-    const std::int64_t reach = (array.shape()[axis] - 1) * array.strides()[axis];
-    (reach < 0 ? low : high) += reach;
-  }
-  const auto start = reinterpret_cast<std::intptr_t>(base);
-  return {start + low * item_size(array.dtype()), start + high * item_size(array.dtype())};
-}
-
 void set_row_major(Shape& strides, const Shape& shape) {
   std::int64_t stride = 1;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) strides.push_back(0);
@@ -87,6 +75,14 @@ std::uint64_t checked_axes(const Axes& axes, int rank, const char* caller) {
   return chosen;
 }
 
+Shape on_axes(const Shape& values, std::uint64_t axes) {
+  Shape kept;
+  for (std::size_t axis = 0; axis < values.size(); ++axis) {
+    if ((axes >> axis & 1) != 0) kept.push_back(values[axis]);
+  }
+  return kept;
+}
+
 std::optional<Shape> joint_shape(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return joint_shape(b, a);
   Shape shape = a;
@@ -137,6 +133,24 @@ Engine& engine_of(const Array& array, const char* caller) {
   return engine_of(static_cast<const Var&>(array));
 }
 
+Engine& host_engine_of(const Array& array, const char* caller) {
+  if (!array.device().is_cpu()) {
+    fail<Error>(caller, "it has no kernel for ", array.device(),
+                "; copy the array to the host with .to(cpu)");
+  }
+  return engine_of(array, caller);
+}
+
+std::pair<std::int64_t, std::int64_t> byte_range(const Array& array) {
+  std::int64_t low = array.offset();
+  std::int64_t high = array.offset() + 1;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    const std::int64_t reach = (array.shape()[axis] - 1) * array.strides()[axis];
+    (reach < 0 ? low : high) += reach;
+  }
+  return {low * item_size(array.dtype()), high * item_size(array.dtype())};
+}
+
 bool may_overlap(const Array& a, const Array& b) {
   const Memory& a_memory = memory_of(a.buffer());
   const Memory& b_memory = memory_of(b.buffer());
@@ -145,18 +159,22 @@ bool may_overlap(const Array& a, const Array& b) {
     return false;
   }
   // Within one buffer offsets decide, as it may be allocated at any moment.
-  const auto [a_low, a_high] = byte_range(a, same ? nullptr : a_memory.address());
-  const auto [b_low, b_high] = byte_range(b, same ? nullptr : b_memory.address());
-  return a_low < b_high && b_low < a_high;
+  const std::intptr_t b_start = same ? 0
+                                     : reinterpret_cast<std::intptr_t>(b_memory.address()) -
+                                           reinterpret_cast<std::intptr_t>(a_memory.address());
+  const auto [a_low, a_high] = byte_range(a);
+  const auto [b_low, b_high] = byte_range(b);
+  return a_low < b_start + b_high && b_start + b_low < a_high;
 }
 
-Array ArrayMaker::fresh(const Shape& shape, DType dtype, Engine& engine, const char* caller) {
+Array ArrayMaker::fresh(const Shape& shape, DType dtype, Placement where, const char* caller) {
   Array array;
+  array.device_ = where.device();
   array.size_ = checked_size(shape, dtype, caller);
   array.dtype_ = dtype;
   array.shape_.append(shape);
   set_row_major(array.strides_, shape);
-  array.buffer_ = Buffer(static_cast<std::size_t>(array.size_ * item_size(dtype)), engine);
+  array.buffer_ = Buffer(static_cast<std::size_t>(array.size_ * item_size(dtype)), where);
   return array;
 }
 
@@ -176,6 +194,7 @@ Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, s
       array.size_ *= shape[axis];
     }
   }
+  array.device_ = buffer.device();
   array.buffer_ = std::move(buffer);
   array.dtype_ = dtype;
   array.shape_ = std::move(shape);

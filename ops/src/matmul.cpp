@@ -4,7 +4,6 @@
 #include <limits>
 #include <optional>
 
-#include "cpu/dtypes.h"
 #include "cpu/gemm.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
@@ -12,6 +11,7 @@
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/views.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -129,8 +129,7 @@ Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
 }  // namespace
 
 Array matmul(const Array& a, const Array& b) {
-  detail::require_handle(a, matmul_name);
-  detail::require_handle(b, matmul_name);
+  for (const Array* x : {&a, &b}) (void)detail::host_engine_of(*x, matmul_name);
   const DType dtype = result_type(a.dtype(), b.dtype());
   detail::refuse_complex(dtype, matmul_name);
   if (a.rank() == 0 || b.rank() == 0 || cols_of(a) != b.shape()[std::max(b.rank() - 2, 0)]) {

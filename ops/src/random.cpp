@@ -8,14 +8,16 @@
 #include <span>
 #include <type_traits>
 
-#include "cpu/dtypes.h"
 #include "cpu/philox.h"
+#include "cuda/operators.h"
 #include "plait/engine/extension.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/scalar.h"
+#include "portable/convert.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -24,6 +26,7 @@ using detail::block_words;
 using detail::ceil_div;
 using detail::convert;
 using detail::fail;
+using detail::unit;
 
 // The neighbour of a finite `value` in the direction of `sign`.
 template <class T>
@@ -38,54 +41,37 @@ T neighbour(T value, int sign) {
   }
 }
 
-// A number in [0, 1): 24 bits from one word, or 53 from two.
-template <std::int64_t count>
-double unit(const std::uint32_t* words) {
-  const double coarse = static_cast<std::int32_t>(words[0] >> 8) * 0x1p-24;
-  return count == 1 ? coarse : coarse + static_cast<std::int32_t>(words[1] >> 3) * 0x1p-53;
-}
-
 // A distribution turns `words_each` words of the stream into each `Value`.
 
 template <class T>
-class Uniform {
- public:
+struct Uniform {
   using Value = std::conditional_t<detail::is_half<T>, float, T>;
   static constexpr std::int64_t words_each = sizeof(T) == 8 ? 2 : 1;
 
-  Uniform(double low, double high) : low_(low), width_(high - low) {
+  Uniform(double low, double high) {
     T least = convert<T>(low);
     T most = convert<T>(high);
-    if (!std::isfinite(least) || !std::isfinite(most) || !std::isfinite(width_) || low > high) {
+    if (!std::isfinite(least) || !std::isfinite(most) || !std::isfinite(high - low) || low > high) {
       fail<ValueError>("uniform", "[", low, ", ", high, ") is not a finite range of ", dtype_of<T>);
     }
     if (least < low) least = neighbour(least, 1);
     if (most >= high) most = neighbour(most, -1);
     if (least > most) least = most = convert<T>(low);  // No value of T lies in the range.
-    least_ = least;
-    most_ = most;
+    range = {low, high - low, least, most};
   }
 
   void fill(Value* values, const std::uint32_t* words, std::int64_t count) const {
-    const Uniform self = *this;  // A local, which the stores below cannot alias.
-    if (std::same_as<T, float> && low_ == 0 && width_ == 1) {  // The same values, sooner.
+    const detail::UniformRange local = range;  // The stores below cannot alias it.
+    if (std::same_as<T, float> && local.low == 0 && local.width == 1) {  // The same values, sooner.
       for (std::int64_t i = 0; i < count; ++i) {
         values[i] = static_cast<float>(static_cast<std::int32_t>(words[i] >> 8)) * 0x1p-24F;
       }
       return;
     }
-    for (std::int64_t i = 0; i < count; ++i) {
-      const auto value =
-          static_cast<Value>(self.low_ + unit<words_each>(words + i * words_each) * self.width_);
-      values[i] = std::min(std::max(value, self.least_), self.most_);
-    }
+    for (std::int64_t i = 0; i < count; ++i) values[i] = local.at<Value>(words + i * words_each);
   }
 
- private:
-  double low_;
-  double width_;
-  Value least_;  // The values of T at the ends of the range. Rounding could pass them.
-  Value most_;
+  detail::UniformRange range;
 };
 
 // Box and Muller's transform: two uniform numbers give two normal ones.
@@ -170,25 +156,34 @@ void require_real(DType dtype, const char* name) {
 }  // namespace
 
 template <class Distribution>
-Array Rng::draw(const char* name, const Shape& shape, DType dtype,
-                const Distribution& distribution) {
+Array Rng::draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution,
+                Device device) {
   using Kernel = DrawKernel<Distribution>;
   if (!home_) fail<Error>(name, "the generator has been moved from");
-  Array result = detail::ArrayMaker::fresh(shape, dtype, detail::engine_of(home_), name);
-  detail::launch(name, {detail::output(result)},
-                 Kernel{distribution, seed_, next_block_, result.size(), item_size(dtype),
-                        detail::cast_loop(dtype, dtype_of<typename Kernel::Value>, name)});
+  Array result = detail::ArrayMaker::fresh(shape, dtype, {detail::engine_of(home_), device}, name);
+  if (device.is_cpu()) {
+    detail::launch(name, {detail::output(result)},
+                   Kernel{distribution, seed_, next_block_, result.size(), item_size(dtype),
+                          detail::cast_loop(dtype, dtype_of<typename Kernel::Value>, name)});
+  } else if constexpr (requires { distribution.range; }) {
+    detail::cuda::uniform(result, seed_, next_block_, distribution.range);
+  }
   next_block_ += Kernel::blocks_for(result.size());
   return result;
 }
 
 Array Rng::uniform(const Shape& shape, const UniformOptions& options) {
-  const auto [low, high, dtype] = options;
+  const double low = options.low;
+  const double high = options.high;
+  const DType dtype = options.dtype;
   require_real(dtype, "uniform");
-  if (dtype == DType::float32) return draw("uniform", shape, dtype, Uniform<float>(low, high));
-  if (dtype == DType::float64) return draw("uniform", shape, dtype, Uniform<double>(low, high));
-  if (dtype == DType::float16) return draw("uniform", shape, dtype, Uniform<Float16>(low, high));
-  return draw("uniform", shape, dtype, Uniform<BFloat16>(low, high));
+  const auto from = [&](const auto& distribution) {
+    return draw("uniform", shape, dtype, distribution, options.device);
+  };
+  if (dtype == DType::float32) return from(Uniform<float>(low, high));
+  if (dtype == DType::float64) return from(Uniform<double>(low, high));
+  if (dtype == DType::float16) return from(Uniform<Float16>(low, high));
+  return from(Uniform<BFloat16>(low, high));
 }
 
 Array Rng::normal(const Shape& shape, const NormalOptions& options) {

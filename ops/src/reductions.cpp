@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cpu/dtypes.h"
 #include "cpu/reducer.h"
+#include "cuda/operators.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
@@ -11,6 +11,7 @@
 #include "plait/ops/detail/message.h"
 #include "plait/ops/elementwise.h"
 #include "plait/ops/views.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -97,7 +98,9 @@ std::optional<Reduction> detail::find_reduction(std::string_view name) {
 
 Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const ReduceOptions& options) {
   const char* name = reduction_table.at(static_cast<std::size_t>(id)).name;
-  Engine& engine = engine_of(x, name);
+  const Reducer::Task task = task_for(id, x.dtype());
+  const bool host_only = task.locate || task.fold == Fold::prod;
+  const Placement where = host_only ? host_engine_of(x, name) : placement_of(x, name);
   refuse_complex(x.dtype(), name);
   const std::uint64_t reduced = checked_axes(axes, x.rank(), name);
   Shape shape;
@@ -114,9 +117,12 @@ Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const Reduc
     }
   }
 
-  const Reducer::Task task = task_for(id, x.dtype());
-  Array result = ArrayMaker::fresh(shape, task.result, engine, name);
-  launch(name, {output(result), input(x)}, Reducer(x, reduced, task));
+  Array result = ArrayMaker::fresh(shape, task.result, where, name);
+  if (x.device().is_cpu()) {
+    launch(name, {output(result), input(x)}, Reducer(x, reduced, task));
+  } else {
+    cuda::reduce(name, result, x, reduced, task.fold, task.working);
+  }
   if (id != Reduction::mean) return result;
   result /= length;
   return packed(result, mean_dtype(x.dtype()), name);
@@ -124,7 +130,7 @@ Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const Reduc
 
 Array cumulative_sum(const Array& x, std::optional<int> axis, const CumulativeOptions& options) {
   constexpr const char* name = "cumulative_sum";
-  Engine& engine = detail::engine_of(x, name);
+  Engine& engine = detail::host_engine_of(x, name);
   detail::refuse_complex(x.dtype(), name);
   if (x.rank() == 0) return cumulative_sum(expand_dims(x), axis, options);
   if (!axis && x.rank() > 1) fail<ValueError>(name, "name the axis, as the shape is ", x.shape());

@@ -4,12 +4,12 @@
 #include <array>
 #include <cmath>
 
-#include "cpu/dtypes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -18,13 +18,13 @@ using detail::fail;
 
 // Element `i` is `term(i)`, converted. The terms must rise or fall throughout.
 template <class Term>
-Array sequence(const char* name, std::int64_t count, DType dtype, Engine& engine, Term term) {
+Array sequence(const char* name, std::int64_t count, DType dtype, Placement where, Term term) {
   using T = decltype(term(count));
   if (count > 0) {
     Scalar(term(0)).require_fit(dtype, name);
     Scalar(term(count - 1)).require_fit(dtype, name);
   }
-  Array result = detail::ArrayMaker::fresh({count}, dtype, engine, name);
+  Array result = detail::ArrayMaker::fresh({count}, dtype, where.engine(), name);
   const detail::Loop cast = detail::cast_loop(dtype, dtype_of<T>, name);
   const std::array<std::int64_t, 2> steps = {item_size(dtype), sizeof(T)};
   detail::launch(name, {detail::output(result)}, [=](Context& context, std::byte* const* data) {
@@ -37,7 +37,7 @@ Array sequence(const char* name, std::int64_t count, DType dtype, Engine& engine
       }
     });
   });
-  return result;
+  return result.to(where.device());
 }
 
 template <class T>
@@ -48,7 +48,7 @@ T number(Scalar scalar) {
 }
 
 Array integer_range(std::int64_t start, std::int64_t stop, std::int64_t step, DType dtype,
-                    Engine& engine) {
+                    Placement where) {
   // Unsigned, since the distance may pass 2^63.
   const auto first = static_cast<std::uint64_t>(start);
   const auto stride = static_cast<std::uint64_t>(step);
@@ -57,12 +57,12 @@ Array integer_range(std::int64_t start, std::int64_t stop, std::int64_t step, DT
   if (step > 0 && start < stop) count = (distance - 1) / stride + 1;
   if (step < 0 && start > stop) count = (-distance - 1) / -stride + 1;
   if (count >> 63 != 0) fail<ValueError>("arange", count, " values can never fit in memory");
-  return sequence("arange", static_cast<std::int64_t>(count), dtype, engine, [=](std::int64_t i) {
+  return sequence("arange", static_cast<std::int64_t>(count), dtype, where, [=](std::int64_t i) {
     return static_cast<std::int64_t>(first + static_cast<std::uint64_t>(i) * stride);
   });
 }
 
-Array real_range(double start, double stop, double step, DType dtype, Engine& engine) {
+Array real_range(double start, double stop, double step, DType dtype, Placement where) {
   const double steps = (stop - start) / step;
   if (!(std::abs(steps) < 0x1p63)) {
     fail<ValueError>("arange", "the steps of ", step, " from ", start, " to ", stop,
@@ -71,43 +71,43 @@ Array real_range(double start, double stop, double step, DType dtype, Engine& en
   const bool any = step > 0 ? start < stop : start > stop;
   const std::int64_t count = any ? std::max<std::int64_t>(std::llround(std::ceil(steps)), 1) : 0;
   const double spacing = count > 1 ? (start + step) - start : 0;  // NumPy's, to the bit.
-  return sequence("arange", count, dtype, engine,
+  return sequence("arange", count, dtype, where,
                   [=](std::int64_t i) { return start + static_cast<double>(i) * spacing; });
 }
 
 }  // namespace
 
-Array arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Engine& engine) {
+Array arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Placement where) {
   if (number<double>(step) == 0) fail<ValueError>("arange", "the step must not be 0");
   if (detail::is_real(start.dtype()) || detail::is_real(stop.dtype()) ||
       detail::is_real(step.dtype())) {
     return real_range(number<double>(start), number<double>(stop), number<double>(step),
-                      dtype.value_or(DType::float64), engine);
+                      dtype.value_or(DType::float64), where);
   }
   return integer_range(number<std::int64_t>(start), number<std::int64_t>(stop),
-                       number<std::int64_t>(step), dtype.value_or(DType::int64), engine);
+                       number<std::int64_t>(step), dtype.value_or(DType::int64), where);
 }
 
-Array arange(Scalar stop, std::optional<DType> dtype, Engine& engine) {
-  return arange(0, stop, 1, dtype, engine);
+Array arange(Scalar stop, std::optional<DType> dtype, Placement where) {
+  return arange(0, stop, 1, dtype, where);
 }
 
 Array linspace(double start, double stop, std::int64_t count, const LinspaceOptions& options,
-               Engine& engine) {
+               Placement where) {
   if (count < 0) fail<ValueError>("linspace", "the count must not be negative, but is ", count);
   const std::int64_t gaps = std::max<std::int64_t>(options.endpoint ? count - 1 : count, 1);
   const double step = (stop - start) / static_cast<double>(gaps);
   const bool whole = detail::is_integer(options.dtype);
-  return sequence("linspace", count, options.dtype, engine, [=](std::int64_t i) {
+  return sequence("linspace", count, options.dtype, where, [=](std::int64_t i) {
     const double value = i == gaps ? stop : start + static_cast<double>(i) * step;
     return whole ? std::floor(value) : value;
   });
 }
 
-Array eye(std::int64_t rows, const EyeOptions& options, Engine& engine) {
+Array eye(std::int64_t rows, const EyeOptions& options, Placement where) {
   const std::int64_t cols = options.cols.value_or(rows);
   detail::checked_size({rows, cols}, options.dtype, "eye");
-  Array result = zeros({rows, cols}, options.dtype, engine);
+  Array result = zeros({rows, cols}, options.dtype, where);
   if (result.size() > 0 && options.k > -rows && options.k < cols) {
     const std::int64_t row = std::max<std::int64_t>(-options.k, 0);
     const std::int64_t col = std::max<std::int64_t>(options.k, 0);

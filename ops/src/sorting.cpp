@@ -1,12 +1,12 @@
 #include "plait/ops/sorting.h"
 
-#include "cpu/dtypes.h"
 #include "cpu/sorter.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/views.h"
+#include "portable/dtypes.h"
 
 namespace plait {
 namespace {
@@ -19,7 +19,7 @@ class Lines {
  public:
   Lines(const Array& x, int axis, bool descending, const char* name)
       : name_(name),
-        engine_(&detail::engine_of(x, name)),
+        engine_(&detail::host_engine_of(x, name)),
         axis_(detail::checked_axis(axis, x.rank(), name)) {
     detail::refuse_complex(x.dtype(), name);
     const std::int64_t length = x.shape()[axis_];

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "cuda/device_pool.h"
 #include "ledger.h"
 #include "plait/engine/extension.h"
 #include "pool.h"
@@ -90,17 +91,22 @@ std::size_t current_limit() {
 
 MemoryStats memory_stats() {
   return {.live_bytes = counts.live(),
-          .cached_bytes = detail::BlockPool::instance().cached(),
+          .cached_bytes = detail::BlockPool::instance().cached() + detail::device_pool::cached(),
           .peak_bytes = counts.peak.load(relaxed),
           .reserved_bytes = counts.reserved.load(relaxed)};
 }
 
-void trim_memory() { detail::BlockPool::instance().trim(); }
+void trim_memory() {
+  detail::BlockPool::instance().trim();
+  detail::device_pool::trim();
+}
 
 void configure_memory(const MemoryOptions& options) {
   const std::size_t limit = options.limit != 0 ? options.limit : limit_from_environment();
-  detail::BlockPool::instance().set_cap(options.cache_limit.value_or(
-      limit != 0 ? std::min(default_cache_limit, limit / 2) : default_cache_limit));
+  const std::size_t cap = options.cache_limit.value_or(
+      limit != 0 ? std::min(default_cache_limit, limit / 2) : default_cache_limit);
+  detail::BlockPool::instance().set_cap(cap);
+  detail::device_pool::set_caps(cap, limit != 0 ? cap : options.cache_limit);
   detail::set_memory_gauge([]() noexcept { return counts.live(); });
   explicit_limit.store(limit, relaxed);
   configured = true;

@@ -21,11 +21,13 @@ const Var& writable(const Buffer& buffer, const char* caller) {
 
 }  // namespace
 
-Buffer::Buffer(std::size_t size, Engine& engine) {
+Buffer::Buffer(std::size_t size, Placement where) {
   detail::require_within_limit(size);  // Refuse before waiting.
-  detail::make_room(engine, size);
-  var_ = detail::make_var(engine, detail::Memory::make(size));
+  detail::make_room(where.engine(), size);
+  var_ = detail::make_var(where.engine(), detail::Memory::make(size, where.device()));
 }
+
+Device Buffer::device() const { return detail::memory_of(*this).device(); }
 
 std::size_t Buffer::size() const { return detail::memory_of(*this).size(); }
 
@@ -42,7 +44,7 @@ void* Buffer::declared_data(const Context& context, bool modifies) const {
         "writes(...)");
   }
   if (modifies) writable(*this, "data");
-  return memory.data();
+  return memory.data(&context);
 }
 
 Access writes(const Buffer& buffer) { return writes(writable(buffer, "writes")); }
@@ -56,12 +58,11 @@ Memory& memory_of(const Buffer& buffer) {
   return *static_cast<Memory*>(resource_of(buffer));
 }
 
-Buffer borrow_buffer(std::span<std::byte> bytes, std::size_t charge, bool read_only,
-                     std::unique_ptr<Resource> owner, Engine& engine) {
+Buffer make_buffer(Engine& engine, std::size_t charge,
+                   FunctionRef<std::unique_ptr<Memory>()> make) {
   if (charge != 0) make_room(engine, charge);
   Buffer buffer;
-  buffer.var_ = make_var(
-      engine, Memory::borrow(bytes.data(), bytes.size(), charge, read_only, std::move(owner)));
+  buffer.var_ = make_var(engine, make());
   return buffer;
 }
 
@@ -71,8 +72,8 @@ void* scratch_bytes(Context& context, std::size_t count, std::size_t item_size) 
     throw MemoryError("scratch: " + std::to_string(count) + " elements of " +
                       std::to_string(item_size) + " bytes can never fit in memory");
   }
-  std::unique_ptr<Memory> memory = Memory::make(size);
-  void* data = memory->data();
+  std::unique_ptr<Memory> memory = Memory::make(size, context.device());
+  void* data = memory->unchecked_data();
   keep_until_end(context, std::move(memory));
   return data;
 }

@@ -6,6 +6,7 @@
 
 #include "ledger.h"
 #include "plait/engine/recycler.h"
+#include "plait/storage/device_memory.h"
 #include "pool.h"
 
 namespace plait::detail {
@@ -47,14 +48,9 @@ class Memory::Pooled final : public Memory {
 
 class Memory::Borrowed final : public Memory {
  public:
-  Borrowed(std::byte* data, std::size_t size, std::size_t charge, bool read_only,
+  Borrowed(std::span<std::byte> bytes, std::size_t charge, bool read_only,
            std::unique_ptr<Resource> owner) noexcept
-      : Memory(size), charge_(charge), owner_(std::move(owner)) {
-    // A null address means "not yet allocated", so empty memory points at anything else.
-    alignas(memory_alignment) static std::byte nothing;
-    data_ = size == 0 ? &nothing : data;
-    read_only_ = read_only;
-    foreign_ = true;
+      : Memory(bytes, read_only), charge_(charge), owner_(std::move(owner)) {
     add_reserved(charge);
   }
   ~Borrowed() override { remove_reserved(charge_); }
@@ -64,15 +60,25 @@ class Memory::Borrowed final : public Memory {
   std::unique_ptr<Resource> owner_;
 };
 
-std::unique_ptr<Memory> Memory::make(std::size_t size) {
+Memory::Memory(std::span<std::byte> bytes, bool read_only) noexcept
+    : size_(bytes.size()), read_only_(read_only), foreign_(true) {
+  // A null address means "not yet allocated", so empty memory points at anything else.
+  alignas(memory_alignment) static std::byte nothing;
+  data_ = bytes.empty() ? &nothing : bytes.data();
+}
+
+std::unique_ptr<Memory> Memory::make(std::size_t size, Device device) {
+  if (!device.is_cpu()) return std::make_unique<DeviceMemory>(size, device, false);
   require_within_limit(size);
   if (size <= small_size && !address_sanitized()) return std::make_unique<Small>(size);
   return std::make_unique<Pooled>(size);
 }
 
-std::unique_ptr<Memory> Memory::borrow(std::byte* data, std::size_t size, std::size_t charge,
-                                       bool read_only, std::unique_ptr<Resource> owner) {
-  return std::make_unique<Borrowed>(data, size, charge, read_only, std::move(owner));
+std::unique_ptr<Memory> Memory::borrow(std::span<std::byte> bytes, Device device,
+                                       std::size_t charge, bool read_only,
+                                       std::unique_ptr<Resource> owner) {
+  if (device.is_cpu()) return std::make_unique<Borrowed>(bytes, charge, read_only, std::move(owner));
+  return std::make_unique<DeviceMemory>(bytes, device, charge, read_only, std::move(owner));
 }
 
 std::byte* Memory::allocate() {

@@ -4,7 +4,6 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <new>
@@ -15,24 +14,12 @@
 #include "plait/engine/recycler.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/memory.h"
+#include "size_class.h"
 
 namespace plait::detail {
 namespace {
 
 constexpr std::size_t huge_page = std::size_t{2} << 20;
-
-struct SizeClass {
-  std::size_t index;
-  std::size_t capacity;
-};
-
-// Four classes to each doubling, so at most a fifth of a block is unused.
-SizeClass size_class(std::size_t size) {
-  const std::size_t last = std::max<std::size_t>(size, 256) - 1;
-  const auto shift = static_cast<std::size_t>(std::bit_width(last)) - 3;
-  const std::size_t quarters = last >> shift;
-  return {4 * shift + quarters - 4, (quarters + 1) << shift};
-}
 
 // Sanitizers abort on an absurd request, and overcommitting kernels kill the process later.
 bool exceeds_machine(std::size_t size) {

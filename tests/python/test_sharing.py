@@ -144,7 +144,7 @@ def test_a_legacy_producer_is_read_only_unless_vouched_for():
             return np.arange(3).__dlpack__()
 
     assert plait.from_dlpack(Legacy()).read_only
-    assert not plait.from_dlpack(Legacy(), legacy_writable=True).read_only
+    assert not plait.from_dlpack(Legacy(), read_only=False).read_only
 
 
 def test_deferred_sharing_leaves_operators_asynchronous():

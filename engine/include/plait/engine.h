@@ -35,6 +35,9 @@ class Engine {
   /// the failures that no wait has reported.
   ~Engine();
 
+  /// Compare engines so, and not by address: `Array::engine` gives a view of its engine.
+  bool operator==(const Engine& other) const noexcept { return core_ == other.core_; }
+
   /// Makes a variable.
   [[nodiscard]] Var var(std::string_view name = {}) { return make_var(name, nullptr); }
 

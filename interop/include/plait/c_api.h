@@ -61,6 +61,17 @@ plait_status plait_var_create(plait_engine* engine, const char* name, plait_dest
                               void* user, plait_var** var);
 void plait_var_release(plait_var* var);
 
+// Devices.
+
+enum { PLAIT_CPU = 0, PLAIT_CUDA = 1 };
+typedef struct {
+  int type;
+  int index;
+} plait_device;
+
+/// 0 if there is no driver. Using a device that is not there gives the reason.
+int plait_cuda_device_count(void);
+
 // Operations.
 
 enum { PLAIT_READS = 0, PLAIT_WRITES = 1, PLAIT_OVERWRITES = 2, PLAIT_COMMUTES = 3 };
@@ -74,15 +85,17 @@ enum { PLAIT_LANE_COMPUTE = 0, PLAIT_LANE_COPY = 1, PLAIT_LANE_BLOCKING = 2 };
 typedef struct {
   size_t size;  ///< `sizeof(plait_push_options)`, so that the struct can grow.
   const char* name;
-  int device;  ///< The index of a CPU device.
+  plait_device device;
   int priority;
   int lane;
-  int reserved;  ///< Must be 0.
 } plait_push_options;
 
 /// What a body needs to reach its arrays. It ends when the body returns.
 typedef struct plait_context plait_context;
 typedef struct plait_completion plait_completion;
+
+/// On a CUDA device, the stream that the body queues its work on. Otherwise null.
+void* plait_context_stream(const plait_context* context);
 
 /// Any status but `PLAIT_OK` fails the operation, with `plait_last_error()` as the message.
 typedef plait_status (*plait_body)(plait_context* context, void* user);
@@ -140,11 +153,15 @@ plait_status plait_array_create(plait_engine* engine, plait_dtype dtype, int ran
                                 const int64_t* shape, const void* values, plait_array** array);
 /// Makes another handle to the same elements, as for an operation to own.
 plait_status plait_array_retain(const plait_array* array, plait_array** handle);
+/// Makes a handle to the array if it is on `device`, and otherwise to a copy there. It does not
+/// wait.
+plait_status plait_array_to(const plait_array* array, plait_device device, plait_array** moved);
 void plait_array_release(plait_array* array);
 
 /// What these return is valid until `array` is released. Given null, they return null or -1.
 const plait_var* plait_array_var(const plait_array* array);
 plait_dtype plait_array_dtype(const plait_array* array);
+plait_device plait_array_device(const plait_array* array);
 int plait_array_rank(const plait_array* array);
 const int64_t* plait_array_shape(const plait_array* array);
 const int64_t* plait_array_strides(const plait_array* array);  ///< In elements.

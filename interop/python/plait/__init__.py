@@ -1,6 +1,7 @@
 """Plait: a dataflow engine, with arrays that other libraries can share safely."""
 
 import copyreg as _copyreg
+from typing import Any as _Any
 
 from . import _core
 from ._core import *  # noqa: F403
@@ -12,6 +13,14 @@ __version__ = _core._version
 
 # Native functions pickle by name, as Python's do. Their type is this module's own.
 _copyreg.pickle(type(_core.asarray), lambda function: function.__qualname__)
+
+# Pickles and tracebacks name the package, not its private module.
+_core.Array.__module__ = _core.DType.__module__ = __name__
+
+
+def _unpickle(values: _Any, dtype: _core.DType, device: str) -> _core.Array:
+    return _core.asarray(values, dtype, device=device)
+
 
 bool = _core.DType("bool")
 int8 = _core.DType("int8")

@@ -31,6 +31,7 @@ def push(
     overwrites: Targets = (),
     commutes: Targets = (),
     name: str | None = None,
+    device: str = "cpu",
     priority: int = 0,
     lane: Lane = "compute",
 ) -> None:
@@ -38,9 +39,10 @@ def push(
 
     It runs after earlier operations that write what it reads, or that name what it writes. An
     exception fails what it writes, and waits raise it. Only a body on the "blocking" lane may
-    wait or sleep. Among ready operations, a higher priority runs first.
+    wait or sleep. Among ready operations, a higher priority runs first. On a CUDA device, the body
+    queues its work on `context.stream`.
     """
-    _push(fn, False, (reads, writes, overwrites, commutes), name, priority, lane)
+    _push(fn, False, (reads, writes, overwrites, commutes), name, device, priority, lane)
 
 
 def push_async(
@@ -59,7 +61,7 @@ def push_async(
     The operation ends once the body has ended and some thread has called `done()` or
     `done.fail(error)`. Dropping `done` unused fails it, and so does an exception from the body.
     """
-    _push(fn, True, (reads, writes, overwrites, commutes), name, priority, lane)
+    _push(fn, True, (reads, writes, overwrites, commutes), name, "cpu", priority, lane)
 
 
 @contextmanager
@@ -97,6 +99,7 @@ def _push(
     asynchronous: bool,
     lists: tuple[Targets, ...],
     name: str | None,
+    device: str,
     priority: int,
     lane: Lane,
 ) -> None:
@@ -112,7 +115,7 @@ def _push(
         name = str(getattr(fn, "__name__", type(fn).__name__))
     caller = sys._getframe(1).f_back or sys._getframe(1)
     task = _Task(fn, extra == 1, Origin(name, caller.f_code.co_filename, caller.f_lineno))
-    _core._push(task, asynchronous, tuple(map(tuple, lists)), name, priority, lane)
+    _core._push(task, asynchronous, tuple(map(tuple, lists)), name, device, priority, lane)
 
 
 def _only_makes_an_iterator(fn: Callable[..., object]) -> bool:

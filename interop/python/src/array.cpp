@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <array>
@@ -151,15 +152,20 @@ void bind_indexing(nb::class_<Array>& array) {
                  builtins["map"](self.h.attr("__getitem__"), rows));
            })
       .def(
-          "__getitem__", [](const Array& x, nb::handle key) { return index(x, indices_from(key)); },
+          "__getitem__",
+          [](const Array& x, nb::handle key) { return index(x, indices_from(key, x.device())); },
           "key"_a.none())
       .def(
           "__setitem__",
           [](const Array& x, nb::handle key, ArrayLike value) {
-            if (PyList_Check(value.object.ptr()) || PyTuple_Check(value.object.ptr())) {
-              return assign(x, indices_from(key), copy_of(value.object, x.dtype()));
+            if (!array_in(value.object) && !is_number(value.object)) {
+              const bool listed =
+                  PyList_Check(value.object.ptr()) || PyTuple_Check(value.object.ptr());
+              const Array values =
+                  copy_of(value.object, listed ? std::optional(x.dtype()) : std::nullopt);
+              return assign(x, indices_from(key, x.device()), values.to(x.device()));
             }
-            assign(x, indices_from(key), Operand(value.object));
+            assign(x, indices_from(key, x.device()), Operand(value.object));
           },
           "key"_a.none(), "value"_a);
 }
@@ -187,9 +193,11 @@ nb::object as_numpy(Self self, nb::handle dtype, std::optional<bool> copy) {
 nb::str describe(const Array& x) {
   const nb::object values = call(numpy().attr("array2string"), numpy_copy(x), "separator"_a = ", ",
                                  "prefix"_a = "Array(");
-  const char* form =
-      x.size() == 0 && x.rank() > 1 ? "Array({0}, shape={2}, dtype={1})" : "Array({}, dtype={})";
-  return nb::str(form).format(values, detail::info(x.dtype()).name, tuple_of(x.shape()));
+  std::string form = "Array({0}";
+  if (x.size() == 0 && x.rank() > 1) form += ", shape={2}";
+  form += x.device().is_cpu() ? ", dtype={1})" : ", dtype={1}, device='{3}')";
+  return nb::str(form.c_str())
+      .format(values, detail::info(x.dtype()).name, tuple_of(x.shape()), name_of(x.device()));
 }
 
 void bind_values(nb::class_<Array>& array) {
@@ -219,8 +227,9 @@ void bind_values(nb::class_<Array>& array) {
       .def("__str__", [](const Array& x) { return nb::str(call(numpy_copy(x).attr("__str__"))); })
       .def("__repr__", describe)
       .def("__reduce__", [](const Array& x) -> nb::object {
-        return nb::make_tuple(nb::module_::import_("plait._core").attr("asarray"),
-                              nb::make_tuple(numpy_copy(x), NamedDType{x.dtype()}));
+        return nb::make_tuple(
+            nb::module_::import_("plait").attr("_unpickle"),
+            nb::make_tuple(numpy_copy(x), NamedDType{x.dtype()}, name_of(x.device())));
       });
 }
 
@@ -239,12 +248,20 @@ void bind_array(nb::module_& module, nb::class_<Array>& array) {
       .def_prop_ro("size", &Array::size, "The number of elements.")
       .def_prop_ro(
           "dtype", [](const Array& x) { return NamedDType{x.dtype()}; }, "The elements' type.")
+      .def_prop_ro(
+          "device", [](const Array& x) { return name_of(x.device()); },
+          "Where the elements lie: 'cpu' or 'cuda:N'.")
       .def_prop_ro("read_only", &Array::read_only,
                    "Whether writes are refused, as for a read-only import or a broadcast.")
       .def_prop_ro("T", transpose, "A view with the axes in reverse order.")
       .def_prop_ro(
           "mT", [](const Array& x) { return swapaxes(x, -1, -2); },
           "A view with the last two axes swapped.");
+  for (const char* name : {"to", "to_device"}) {
+    array.def(
+        name, [](const Array& x, DeviceLike device) { return x.to(device); }, "device"_a,
+        "The array if it is on that device, and otherwise a copy there. It does not wait.");
+  }
   bind_signs(array);
   bind_indexing(array);
   bind_values(array);

@@ -20,9 +20,8 @@ void bind_engine(nb::module_& module);
 void bind_functions(nb::module_& module, nb::class_<Array>& array);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);
 
-/// Imports a DLPack capsule, or an object that has `__dlpack__`. With `writable`, another
-/// library's legacy tensor is taken to be so.
-[[nodiscard]] Array import_from(nb::handle source, ImportOptions options, bool writable = false);
+/// Imports a DLPack capsule, or an object that has `__dlpack__`.
+[[nodiscard]] Array import_from(nb::handle source, const ImportOptions& options);
 
 /// A reference to a Python object that may be copied and dropped on any thread.
 using SharedObject = std::shared_ptr<PyObject>;

@@ -1,9 +1,9 @@
 #include "conversions.h"
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cstdint>
-#include <memory>
 #include <string>
 
 #include "bindings.h"
@@ -30,12 +30,6 @@ bool is_sequence(nb::handle object) {
   if (PyObject_Size(object.ptr()) >= 0) return true;
   PyErr_Clear();
   return false;
-}
-
-// Subclasses do not count: NumPy's float64 is one, and has a width.
-bool is_number(nb::handle object) noexcept {
-  PyObject* number = object.ptr();
-  return PyFloat_CheckExact(number) || PyLong_CheckExact(number) || PyBool_Check(number);
 }
 
 Scalar scalar_from(nb::handle number) {
@@ -84,7 +78,7 @@ class Bytes {
   Py_buffer view_ = {};
 };
 
-Index index_from(nb::handle item) {
+Index index_from(nb::handle item, Device device) {
   PyObject* object = item.ptr();
   if (item.is_none()) return newaxis;
   if (object == Py_Ellipsis) return ellipsis;
@@ -100,7 +94,7 @@ Index index_from(nb::handle item) {
     return integer_from(item, PyExc_IndexError);
   }
   if (is_operand(item)) {
-    Array array = given ? *given : copy_of(item);
+    Array array = given ? *given : copy_of(item).to(device);
     if (detail::info(array.dtype()).kind < detail::Kind::real) return array;
     if (!given && array.size() == 0) return astype(array, DType::int64);  // As `[]` is float64.
   }
@@ -140,6 +134,34 @@ std::optional<DType> DTypeLike::if_given() const {
   return operator DType();
 }
 
+Device DeviceLike::value_or(Device usual) const {
+  if (object.is_none()) return usual;
+  const nb::str spelled(object);  // PyTorch's devices print in the same form.
+  const std::string_view text = spelled.c_str();
+  const std::string_view type = text.substr(0, text.find(':'));
+  const char* const end = text.data() + text.size();
+  int index = 0;
+  bool whole = true;
+  if (type != text) {
+    const auto [stop, error] = std::from_chars(text.data() + type.size() + 1, end, index);
+    whole = stop == end && error == std::errc() && index >= 0;
+  }
+  if (whole && type == "cpu") return Device::cpu(index);
+  if (whole && type == "cuda") return Device::cuda(index);
+  fail<ValueError>("device", "expected 'cpu', 'cuda' or 'cuda:N', not ", nb::repr(object).c_str());
+}
+
+Array moved(const Array& array, Device device, std::optional<bool> copy, const char* caller) {
+  if (copy == false && Placement(device).device() != array.device()) {
+    fail<ValueError>(caller, name_of(array.device()), " to ", name_of(device), " needs a copy");
+  }
+  return array.to(device);
+}
+
+std::string name_of(Device device) {
+  return device.is_cpu() ? "cpu" : "cuda:" + std::to_string(device.index());
+}
+
 NumberLike::operator Scalar() const {
   if (is_number(object)) return scalar_from(object);
   const nb::object number = call(numpy().attr("asarray"), object).attr("item")();
@@ -165,6 +187,11 @@ Operand::Operand(nb::handle object) {
 const Array* array_in(nb::handle object) noexcept {
   static const nb::handle type = nb::type<Array>();
   return object.type().is(type) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
+}
+
+bool is_number(nb::handle object) noexcept {
+  PyObject* number = object.ptr();
+  return PyFloat_CheckExact(number) || PyLong_CheckExact(number) || PyBool_Check(number);
 }
 
 bool is_operand(nb::handle object) {
@@ -194,10 +221,11 @@ Array copy_of(nb::handle object, std::optional<DType> dtype) {
   return dtype && dtype != found ? astype(array, *dtype) : array;
 }
 
-std::vector<Index> indices_from(nb::handle key) {
-  if (!PyTuple_Check(key.ptr())) return {index_from(key)};
+std::vector<Index> indices_from(nb::handle key, Device device) {
+  if (!PyTuple_Check(key.ptr())) return {index_from(key, device)};
   std::vector<Index> indices;
-  for (const nb::handle item : nb::borrow<nb::tuple>(key)) indices.push_back(index_from(item));
+  for (const nb::handle item : nb::borrow<nb::tuple>(key))
+    indices.push_back(index_from(item, device));
   return indices;
 }
 
@@ -217,7 +245,7 @@ nb::object numpy_copy(const Array& array) {
   nb::object result = numpy().attr("empty")(tuple_of(array.shape()), numpy_dtype(dtype));
   const Bytes bytes(result);
   const Lease turn = default_engine().acquire({reads(array)}, {});
-  detail::gather(bytes->buf, dtype, detail::first_element(array), array, array.dtype());
+  detail::gather(bytes->buf, dtype, array);
   return result;
 }
 

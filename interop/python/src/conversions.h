@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "plait/ops.h"
@@ -42,6 +43,12 @@ struct DTypeLike : Argument {
   [[nodiscard]] DType value_or(DType usual) const { return if_given().value_or(usual); }
 };
 
+struct DeviceLike : Argument {
+  static constexpr auto name = nb::detail::const_name("str");
+  operator Device() const { return value_or({}); }
+  [[nodiscard]] Device value_or(Device usual) const;
+};
+
 struct NumberLike : Argument {
   static constexpr auto name = nb::detail::const_name("float");
   operator Scalar() const;
@@ -71,14 +78,24 @@ class Operand {
 /// Null unless the object is an `Array`.
 [[nodiscard]] const Array* array_in(nb::handle object) noexcept;
 
+/// Subclasses do not count: NumPy's float64 is one, and has a width.
+[[nodiscard]] bool is_number(nb::handle object) noexcept;
+
 /// Whether an operator should try the object, rather than leave the operation to it.
 [[nodiscard]] bool is_operand(nb::handle object);
 
 /// A new array with the values of a number, a nested sequence or another library's array.
 [[nodiscard]] Array copy_of(nb::handle object, std::optional<DType> dtype = {});
 
-/// What stands between the brackets of `x[...]`.
-[[nodiscard]] std::vector<Index> indices_from(nb::handle key);
+/// What stands between the brackets of `x[...]`. Lists and other libraries' arrays go to `device`.
+[[nodiscard]] std::vector<Index> indices_from(nb::handle key, Device device);
+
+/// `array.to(device)`. Throws `ValueError`, starting with `caller`, if `copy` forbids it.
+[[nodiscard]] Array moved(const Array& array, Device device, std::optional<bool> copy,
+                          const char* caller);
+
+/// 'cpu' or 'cuda:N'.
+[[nodiscard]] std::string name_of(Device device);
 
 [[nodiscard]] nb::tuple tuple_of(const Shape& shape);
 

@@ -62,10 +62,22 @@ struct BodyContext {
   }
 };
 
+// Returns how the operation named the array.
+Mode require_declared(const BodyContext& self, const Array& x, const char* caller) {
+  const auto mode = detail::declared(self.get(), &detail::memory_of(x.buffer()));
+  if (!mode) fail<Error>(caller, "the operation did not declare this array; add it to its lists");
+  return *mode;
+}
+
+std::uintptr_t address(const BodyContext& self, const Array& x) {
+  require_declared(self, x, "address");
+  return reinterpret_cast<std::uintptr_t>(x.buffer().data<const std::byte>(self.get()).data() +
+                                          x.offset() * item_size(x.dtype()));
+}
+
 // The view keeps the array alive, so one that is kept too long is a race but never dangles.
 nb::object view(const BodyContext& self, const Array& x) {
-  const auto mode = detail::declared(self.get(), &detail::memory_of(x.buffer()));
-  if (!mode) fail<Error>("view", "the operation did not declare this array; add it to its lists");
+  const Mode mode = require_declared(self, x, "view");
   Shape byte_strides = x.strides();
   for (std::int64_t& stride : byte_strides) stride *= item_size(x.dtype());
   nb::dict layout;
@@ -110,7 +122,7 @@ void run(SharedObject& shared, Context& context, std::optional<Completion> compl
 }
 
 void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
-          int priority, std::string_view lane) {
+          DeviceLike device, int priority, std::string_view lane) {
   require_interpreter("push");
   dispose_pending();
   std::vector<Access> accesses;
@@ -119,7 +131,8 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
       accesses.push_back(access_to(target, mode));
     }
   }
-  const PushOptions options = {.name = name, .priority = priority, .lane = lane_named(lane)};
+  const PushOptions options = {
+      .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
   if (asynchronous) {
     auto body = [shared = share(std::move(task))](Context& context, Completion done) mutable {
       run(shared, context, std::move(done));
@@ -160,6 +173,15 @@ void bind_bodies(nb::module_& module) {
       .def_prop_ro(
           "name", [](const BodyContext& self) { return self.get().name(); },
           "The name that the operation was pushed with.")
+      .def_prop_ro(
+          "stream",
+          [](const BodyContext& self) {
+            return reinterpret_cast<std::uintptr_t>(self.get().stream());
+          },
+          "On a CUDA device, the address of the stream that the body queues its work on.")
+      .def(
+          "address", address, "x"_a,
+          "The address of the first element of an array that the operation declared, for a kernel.")
       .def("view", view, "x"_a, nb::sig("def view(self, x: Array) -> NDArray[typing.Any]"),
            "A NumPy view of an array that the operation declared, to use until the operation ends. "
            "It is read-only if the operation only reads the array.");
@@ -184,7 +206,7 @@ void bind_bodies(nb::module_& module) {
 
   module.def("_push", push,
              nb::sig("def _push(task: object, asynchronous: bool, lists: object, name: str, "
-                     "priority: int, lane: str, /) -> None"));
+                     "device: str, priority: int, lane: str, /) -> None"));
 }
 
 void bind_memory(nb::module_& module) {
@@ -200,6 +222,8 @@ void bind_memory(nb::module_& module) {
             .format(stats.live_bytes, stats.cached_bytes, stats.peak_bytes, stats.reserved_bytes);
       });
   module.def("memory_stats", memory_stats, "The memory in use now. Never waits.");
+  module.def("cuda_device_count", cuda_device_count,
+             "How many CUDA devices there are: 0 without a driver.");
   module.def("trim_memory", trim_memory, "Returns all cached memory to the system.");
 }
 

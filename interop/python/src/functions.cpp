@@ -103,66 +103,83 @@ Array as_array(nb::handle object, DTypeLike dtype, std::optional<bool> copy) {
   return astype(array, wanted);
 }
 
+Array as_array_on(nb::handle object, DTypeLike dtype, DeviceLike device, std::optional<bool> copy) {
+  const Array* given = array_in(object);
+  const bool leaves =
+      given && Placement(device.value_or(given->device())).device() != given->device();
+  const Array array =
+      as_array(object, dtype, leaves && copy == true ? std::nullopt : copy);  // One copy will do.
+  return moved(array, device.value_or(array.device()), copy, "asarray");
+}
+
 void bind_creation(nb::module_& module) {
   const auto dtype = "dtype"_a = nb::none();
-  module.def("asarray", as_array, "obj"_a, dtype, nb::kw_only(), "copy"_a = nb::none(),
+  const auto device = "device"_a = nb::none();
+  module.def("asarray", as_array_on, "obj"_a, dtype, nb::kw_only(), device, "copy"_a = nb::none(),
              "An array of a number, nested sequences or any library's array.\n\nAn Array is "
              "shared unless copy=True. Anything else is copied unless copy=False.");
 
   struct Maker {
     const char* name;
-    Array (*make)(const Shape&, DType, Engine&);
-    Array (*make_like)(const Array&, std::optional<DType>);
+    Array (*make)(const Shape&, DType, Placement);
     std::string contents;
   };
-  for (const Maker& maker :
-       {Maker{"empty", empty, empty_like, "unspecified values"},
-        Maker{"zeros", zeros, zeros_like, "zeros"}, Maker{"ones", ones, ones_like, "ones"}}) {
+  for (const Maker& maker : {Maker{"empty", empty, "unspecified values"},
+                             Maker{"zeros", zeros, "zeros"}, Maker{"ones", ones, "ones"}}) {
     module.def(
         maker.name,
-        [make = maker.make](ShapeLike shape, DTypeLike type) {
-          return make(shape, type.value_or(DType::float64), default_engine());
+        [make = maker.make](ShapeLike shape, DTypeLike type, DeviceLike on) {
+          return make(shape, type.value_or(DType::float64), on.value_or({}));
         },
-        "shape"_a, dtype, ("An array of " + maker.contents + ", by default float64.").c_str());
-    module.def(
-        (std::string(maker.name) + "_like").c_str(),
-        [make = maker.make_like](ArrayLike x, DTypeLike type) { return make(x, type.if_given()); },
-        "x"_a, dtype, ("An array of " + maker.contents + ", shaped like x.").c_str());
+        "shape"_a, dtype, nb::kw_only(), device,
+        ("An array of " + maker.contents + ", by default float64.").c_str());
+    module.def((std::string(maker.name) + "_like").c_str(),
+               [make = maker.make](ArrayLike like, DTypeLike type, DeviceLike on) {
+                 const Array x = like;
+                 return make(x.shape(), type.value_or(x.dtype()), on.value_or(x.device()));
+               },
+               "x"_a, dtype, nb::kw_only(), device,
+               ("An array of " + maker.contents + ", shaped like x.").c_str());
   }
   module.def(
       "full",
-      [](ShapeLike shape, NumberLike value, DTypeLike type) {
-        return full(shape, value, type.if_given());
+      [](ShapeLike shape, NumberLike value, DTypeLike type, DeviceLike on) {
+        return full(shape, value, type.if_given(), on.value_or({}));
       },
-      "shape"_a, "fill_value"_a, dtype, "An array with one value throughout.");
+      "shape"_a, "fill_value"_a, dtype, nb::kw_only(), device,
+      "An array with one value throughout.");
   module.def(
       "full_like",
-      [](ArrayLike x, NumberLike value, DTypeLike type) {
-        return full_like(x, value, type.if_given());
+      [](ArrayLike like, NumberLike value, DTypeLike type, DeviceLike on) {
+        const Array x = like;
+        return full(x.shape(), value, type.value_or(x.dtype()), on.value_or(x.device()));
       },
-      "x"_a, "fill_value"_a, dtype, "An array with one value throughout, shaped like x.");
+      "x"_a, "fill_value"_a, dtype, nb::kw_only(), device,
+      "An array with one value throughout, shaped like x.");
   module.def(
       "arange",
-      [](NumberLike start, NumberLike stop, NumberLike step, DTypeLike type) {
-        if (stop.object.is_none()) return arange(0, start, step, type.if_given());
-        return arange(start, stop, step, type.if_given());
+      [](NumberLike start, NumberLike stop, NumberLike step, DTypeLike type, DeviceLike on) {
+        if (stop.object.is_none()) return arange(0, start, step, type.if_given(), on.value_or({}));
+        return arange(start, stop, step, type.if_given(), on.value_or({}));
       },
-      "start"_a, "stop"_a = nb::none(), "step"_a = 1, dtype,
+      "start"_a, "stop"_a = nb::none(), "step"_a = 1, dtype, nb::kw_only(), device,
       "start, start + step and so on, short of stop. With one bound, it starts at 0.");
   module.def(
       "linspace",
-      [](double start, double stop, int64_t count, DTypeLike type, bool endpoint) {
-        return linspace(start, stop, count,
-                        {.endpoint = endpoint, .dtype = type.value_or(DType::float64)});
+      [](double start, double stop, int64_t num, DTypeLike type, DeviceLike on, bool endpoint) {
+        return linspace(start, stop, num,
+                        {.endpoint = endpoint, .dtype = type.value_or(DType::float64)},
+                        on.value_or({}));
       },
-      "start"_a, "stop"_a, "num"_a, nb::kw_only(), dtype, "endpoint"_a = true,
+      "start"_a, "stop"_a, "num"_a, nb::kw_only(), dtype, device, "endpoint"_a = true,
       "num evenly spaced values from start to stop.");
   module.def(
       "eye",
-      [](int64_t rows, std::optional<int64_t> cols, int64_t k, DTypeLike type) {
-        return eye(rows, {.cols = cols, .k = k, .dtype = type.value_or(DType::float64)});
+      [](int64_t rows, std::optional<int64_t> cols, int64_t k, DTypeLike type, DeviceLike on) {
+        return eye(rows, {.cols = cols, .k = k, .dtype = type.value_or(DType::float64)},
+                   on.value_or({}));
       },
-      "n_rows"_a, "n_cols"_a = nb::none(), nb::kw_only(), "k"_a = 0, dtype,
+      "n_rows"_a, "n_cols"_a = nb::none(), nb::kw_only(), "k"_a = 0, dtype, device,
       "A matrix with ones on diagonal k and zeros elsewhere.");
   module.def(
       "result_type",
@@ -249,7 +266,14 @@ void bind_rearranging(nb::module_& module) {
       "stack", [](Arrays arrays, int axis) { return stack(arrays_from(arrays), axis); }, "arrays"_a,
       "axis"_a = 0, "Joins arrays of one shape along a new axis.");
   module.def(
-      "take", [](ArrayLike x, ArrayLike indices, Axis axis) { return take(x, indices, axis); },
+      "take",
+      [](ArrayLike like, ArrayLike indices, Axis axis) {
+        const Array x = like;
+        if (array_in(indices.object)) return take(x, indices, axis);
+        const Array list = copy_of(indices.object).to(x.device());
+        return take(x, list.size() == 0 ? astype(list, DType::int64) : list,
+                    axis);  // `[]` is float64.
+      },
       "x"_a, "indices"_a, "axis"_a = nb::none(),
       "The elements at integer indices along an axis, or of the flattened array.");
   module.def(
@@ -336,10 +360,11 @@ void bind_random(nb::module_& module) {
       .def("seed", &Rng::seed, "seed"_a, "Starts again. Queued draws are not affected.")
       .def(
           "uniform",
-          [](Rng& rng, ShapeLike shape, double low, double high, DTypeLike type) {
-            return rng.uniform(shape, {low, high, type.value_or(DType::float32)});
+          [](Rng& rng, ShapeLike shape, double low, double high, DTypeLike type,
+             DeviceLike device) {
+            return rng.uniform(shape, {low, high, type.value_or(DType::float32), device});
           },
-          "shape"_a, "low"_a = 0.0, "high"_a = 1.0, dtype,
+          "shape"_a, "low"_a = 0.0, "high"_a = 1.0, dtype, "device"_a = nb::none(),
           "Values in [low, high), by default float32.")
       .def(
           "normal",

@@ -1,12 +1,11 @@
 // DLPack's Python protocol.
 
-#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 
-#include <concepts>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -14,19 +13,22 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
+#include "plait/interop/detail/tensors.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
 namespace {
 
 using detail::fail;
+using detail::versioned;
 using namespace nb::literals;
 using Pair = std::optional<std::pair<int, int>>;
 
-constexpr std::pair<int, int> cpu = {kDLCPU, 0};
+std::pair<int, int> pair_of(Device device) {
+  const DLDevice described = detail::describe(device);
+  return {described.device_type, described.device_id};
+}
 
-template <class Managed>
-constexpr bool versioned = std::same_as<Managed, DLManagedTensorVersioned>;
 template <class Managed>
 constexpr const char* fresh_name = versioned<Managed> ? "dltensor_versioned" : "dltensor";
 template <class Managed>
@@ -65,37 +67,59 @@ Managed* with_safe_deleter(Managed* tensor) {
 }
 
 template <class Managed>
-Array consume(nb::handle capsule, Managed* tensor, ImportOptions options, bool writable) {
+Array consume(nb::handle capsule, Managed* tensor, const ImportOptions& options) {
   bool readable = true;  // Another major version has another layout, and is refused at once.
   if constexpr (versioned<Managed>) readable = tensor->version.major == DLPACK_MAJOR_VERSION;
-  if (readable && !detail::is_own_export(*tensor)) {
-    if (writable && !versioned<Managed>) options.read_only = false;
-    if (tensor->deleter != nullptr) tensor = with_safe_deleter(tensor);
+  if (readable && !detail::is_own_export(*tensor) && tensor->deleter != nullptr) {
+    tensor = with_safe_deleter(tensor);
   }
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
   return from_dlpack(tensor, options);
 }
 
-nb::object capsule_from(nb::handle source, std::optional<bool> copy) {
+// DLPack's number for a CUDA stream.
+void* stream_from(std::optional<std::intptr_t> number, const char* caller) {
+  if (number && (*number == 0 || *number < -1)) {
+    fail<ValueError>(caller, "stream is ", *number,
+                     ", but must be a CUDA stream's address, None or ",
+                     "1 for the legacy default stream, 2 for the thread's own, or -1 for none");
+  }
+  return reinterpret_cast<void*>(number.value_or(1));  // NOLINT(performance-no-int-to-ptr)
+}
+
+nb::object capsule_from(nb::handle source, const ImportOptions& options) {
   const nb::object method = source.attr("__dlpack__");
+  nb::dict old;  // What DLPack had before 1.0.
+  if (nb::hasattr(source, "__dlpack_device__") &&
+      call(source.attr("__dlpack_device__"))[0].equal(nb::int_(+kDLCUDA))) {
+    old["stream"] = options.stream != nullptr ? reinterpret_cast<std::intptr_t>(options.stream) : 1;
+  }
   const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
   try {
     // Plait makes its own copies, which are aligned and count against the budget.
-    return copy == false ? call(method, "max_version"_a = version, "copy"_a = false)
-                         : call(method, "max_version"_a = version);
+    return options.copy == false ? call(method, "max_version"_a = version, "copy"_a = false, **old)
+                                 : call(method, "max_version"_a = version, **old);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return call(method);  // It predates DLPack 1.0.
+  return call(method, **old);
 }
 
-nb::capsule export_as(const Array& array, nb::handle stream, Pair max_version, Pair device,
-                      const ExportOptions& options) {
-  if (!stream.is_none()) fail<ValueError>("__dlpack__", "stream must be None for CPU memory");
-  if (device && device != cpu) {
-    fail<BufferError>("__dlpack__", "the array is on the CPU, (1, 0), and cannot go to device (",
-                      device->first, ", ", device->second, ")");
+nb::capsule export_as(Array array, std::optional<std::intptr_t> stream, Pair max_version,
+                      Pair device, ExportOptions options) {
+  const char* caller = "__dlpack__";
+  if (device && device != pair_of(array.device())) {
+    if (device != pair_of({}) || options.copy == false) {
+      fail<BufferError>(caller, "the array is on ", name_of(array.device()),
+                        " and cannot go to device (", device->first, ", ", device->second,
+                        "); move it with .to(device)");
+    }
+    array = array.to({});
+    options.copy = true;
   }
+  if (array.device().is_cpu() && stream)
+    fail<ValueError>(caller, "stream must be None for CPU memory");
+  options.stream = stream_from(stream, caller);
   if (max_version && max_version->first >= DLPACK_MAJOR_VERSION) {
     return capsule_of(to_dlpack(array, options));
   }
@@ -123,7 +147,7 @@ template <class Producer, class Unpack>
 void bind_protocol(nb::class_<Producer>& producer, Unpack /*unpack*/) {
   producer.def(
       "__dlpack__",
-      [](const Producer& self, nb::handle stream, Pair max_version, Pair device,
+      [](const Producer& self, std::optional<std::intptr_t> stream, Pair max_version, Pair device,
          std::optional<bool> copy) {
         Offer offer = Unpack()(self);
         offer.options.copy = copy;
@@ -132,20 +156,23 @@ void bind_protocol(nb::class_<Producer>& producer, Unpack /*unpack*/) {
       nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
       "dl_device"_a = nb::none(), "copy"_a = nb::none(),
       "Waits for pending work on the array, and returns a DLPack capsule.");
-  producer.def("__dlpack_device__", [](const Producer&) { return cpu; }, "The CPU: (1, 0).");
+  producer.def(
+      "__dlpack_device__",
+      [](const Producer& self) { return pair_of(Unpack()(self).array.device()); },
+      "(1, 0) for the CPU, and (2, N) for cuda:N.");
 }
 
 }  // namespace
 
-Array import_from(nb::handle source, ImportOptions options, bool writable) {
+Array import_from(nb::handle source, const ImportOptions& options) {
   dispose_pending();  // So that a loop of imports frees them as fast as it makes them.
   const nb::object capsule =
-      PyCapsule_CheckExact(source.ptr()) ? nb::borrow(source) : capsule_from(source, options.copy);
+      PyCapsule_CheckExact(source.ptr()) ? nb::borrow(source) : capsule_from(source, options);
   if (auto* tensor = tensor_in<DLManagedTensorVersioned>(capsule.ptr())) {
-    return consume(capsule, tensor, options, writable);
+    return consume(capsule, tensor, options);
   }
   if (auto* tensor = tensor_in<DLManagedTensor>(capsule.ptr())) {
-    return consume(capsule, tensor, options, writable);
+    return consume(capsule, tensor, options);
   }
   fail<ValueError>("from_dlpack", nb::repr(capsule).c_str(),
                    " is not an unused DLPack capsule; a capsule can be consumed only once");
@@ -167,18 +194,21 @@ void bind_sharing(nb::module_& module, nb::class_<Array>& array) {
       "asynchronous, and the consumer must not touch the memory until a wait.");
   module.def(
       "from_dlpack",
-      [](nb::handle x, std::optional<std::string_view> device, std::optional<bool> copy,
-         SharingLike sharing, bool writable) {
-        if (device && device != "cpu")
-          fail<ValueError>("from_dlpack", "the device is 'cpu' or None, not '", *device, "'");
-        return import_from(x, {.copy = copy, .sharing = sharing}, writable);
+      [](nb::handle x, DeviceLike device, std::optional<bool> copy, SharingLike sharing,
+         std::optional<bool> read_only, std::optional<std::intptr_t> stream) {
+        const Array imported = import_from(x, {.read_only = read_only,
+                                            .copy = copy,
+                                            .sharing = sharing,
+                                            .stream = stream_from(stream, "from_dlpack")});
+        return moved(imported, device.value_or(imported.device()), copy, "from_dlpack");
       },
       "x"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),
-      "sharing"_a = "coherent", "legacy_writable"_a = false,
+      "sharing"_a = "coherent", "read_only"_a = nb::none(), "stream"_a = nb::none(),
       "An array over the memory of x, which has __dlpack__ or is a DLPack capsule.\n\n"
       "Operators on it finish before they return, unless sharing='deferred' promises that nothing "
       "else touches the memory until a wait. A legacy tensor has no read-only flag, and is taken "
-      "to be read-only unless legacy_writable is set.");
+      "to be read-only unless read_only=False. On a CUDA device, operators run after what the "
+      "other library has queued on stream, by default the default one.");
 }
 
 }  // namespace plait::python

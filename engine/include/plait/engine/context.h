@@ -25,6 +25,9 @@ class Context {
 
   [[nodiscard]] std::string_view name() const noexcept;
   [[nodiscard]] Device device() const noexcept;
+  /// On a CUDA device, the `CUstream` or `cudaStream_t` that the body queues its work on. The
+  /// operation ends when the device has done that work. Throws `Error` on a CPU device.
+  [[nodiscard]] void* stream() const;
 
   /// The token that the operation was pushed with. To give up, throw `Cancelled`.
   [[nodiscard]] const std::stop_token& stop_token() const noexcept;

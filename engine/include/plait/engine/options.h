@@ -9,28 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "plait/engine/device.h"
+
 namespace plait {
 
-/// Where an operation runs. Each CPU device has its own queue and oneTBB arena, made on first use.
-class Device {
- public:
-  static constexpr int max_cpus = 64;
-
-  /// `cpu(0)`.
-  constexpr Device() noexcept = default;
-  /// Pushing to an index outside [0, max_cpus) is an error.
-  [[nodiscard]] static constexpr Device cpu(int index = 0) noexcept { return Device(index); }
-
-  [[nodiscard]] constexpr int index() const noexcept { return index_; }
-  bool operator==(const Device&) const = default;
-
- private:
-  constexpr explicit Device(int index) noexcept : index_(index) {}
-
-  int index_ = 0;
-};
-
-/// Which threads run a body.
+/// Which threads run a body or, on a CUDA device, which of its two streams the body is given.
 enum class Lane : std::uint8_t {
   compute,   ///< The workers, and threads that push or wait. It must not block or wait.
   copy,      ///< Two threads of its own, so that transfers do not queue behind compute work.

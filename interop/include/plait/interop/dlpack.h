@@ -22,12 +22,17 @@ class BufferError : public Error {
 /// How operators treat memory that foreign code can reach. Explicit pushes are never affected.
 enum class Sharing : std::uint8_t {
   /// An operator that could conflict with the foreign side finishes before it returns. It is then a
-  /// wait: it throws its own failure, and where waits are forbidden it throws before pushing.
+  /// wait: it throws its own failure, and where waits are forbidden it throws before pushing. On a
+  /// CUDA device it also runs after what the foreign side's stream had queued at the call.
   coherent,
   /// Operators stay asynchronous. The caller promises that nothing else, other imports included,
   /// touches the memory until a wait.
   deferred,
 };
+
+/// As a `stream`, says that the caller sees to the order of work on a CUDA device.
+// NOLINTNEXTLINE(performance-no-int-to-ptr)
+inline void* const no_stream = reinterpret_cast<void*>(std::intptr_t{-1});
 
 struct ExportOptions {
   /// The consumer will only read. The export of a read-only array is always so, unless copied.
@@ -35,6 +40,9 @@ struct ExportOptions {
   /// Unset copies only if a stride is negative, which some consumers cannot take; false refuses.
   std::optional<bool> copy = {};
   Sharing sharing = Sharing::coherent;
+  /// For an array on a CUDA device, the consumer's stream, which must last until the deleter has
+  /// been called. Null is the default stream.
+  void* stream = nullptr;
 };
 
 struct ImportOptions {
@@ -46,6 +54,9 @@ struct ImportOptions {
   Sharing sharing = Sharing::coherent;
   /// Null means the default engine, or the array's own for one of Plait's exports.
   Engine* engine = nullptr;
+  /// For a tensor on a CUDA device, the producer's stream, which must last as long as a coherent
+  /// import does. Null is the default stream.
+  void* stream = nullptr;
 };
 
 /// Waits for pending writes, and for reads too if the export is writable, and throws as
@@ -65,11 +76,5 @@ struct ImportOptions {
 [[nodiscard]] Array from_dlpack(DLManagedTensorVersioned* tensor,
                                 const ImportOptions& options = {});
 [[nodiscard]] Array from_dlpack(DLManagedTensor* tensor, const ImportOptions& options = {});
-
-namespace detail {
-/// Whether this copy of Plait made the tensor.
-[[nodiscard]] bool is_own_export(const DLManagedTensorVersioned& tensor) noexcept;
-[[nodiscard]] bool is_own_export(const DLManagedTensor& tensor) noexcept;
-}  // namespace detail
 
 }  // namespace plait

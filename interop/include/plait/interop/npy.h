@@ -18,7 +18,7 @@ class FileError : public Error {
 /// Reads a file of format 1.0 to 3.0, in either byte order, before it returns. A file in Fortran
 /// order gives an array with those strides. The header is checked against the file's size before
 /// the array is allocated.
-[[nodiscard]] Array load(const std::filesystem::path& path, Engine& engine = default_engine());
+[[nodiscard]] Array load(const std::filesystem::path& path, Placement where = default_engine());
 
 /// Waits for pending writes, throwing as `Engine::acquire` does, and writes the array in row-major
 /// order. The file is replaced atomically, so a failed save leaves the old one as it was. The

@@ -30,8 +30,16 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU context. As in a CPU build of MXNet, putting an array there is an error."""
+    """A CUDA device's context. Putting an array on one that is not there is an error."""
     return Context("gpu", device_id)
+
+
+def device_of(ctx: Context | None) -> str:
+    return "cpu" if ctx is None or ctx.device_type == "cpu" else f"cuda:{ctx.device_id}"
+
+
+def _context_of(array: plait.Array) -> Context:
+    return _CPU if array.device == "cpu" else gpu(int(array.device.removeprefix("cuda:")))
 
 
 _CPU = cpu()
@@ -46,7 +54,7 @@ def _index(key: Any) -> Any:
     if isinstance(key, tuple):
         return tuple(map(_index, key))
     if isinstance(key, NDArray | np.ndarray) and np.dtype(key.dtype).kind == "f":
-        return plait.astype(unwrap(key), plait.int64)
+        return unwrap(key).astype("int64")
     return unwrap(key)
 
 
@@ -97,10 +105,8 @@ class NDArray:
     __array_priority__ = 1000.0
 
     def __init__(self, array: plait.Array, ctx: Context | None = None) -> None:
-        if ctx is not None and ctx.device_type != "cpu":
-            raise plait.Error(f"there is no {ctx}: this build of Plait has only the CPU")
         self._array = array if array.ndim else array.reshape(1)
-        self.context = ctx or _CPU
+        self.context = ctx or _context_of(array)
 
     @property
     def ctx(self) -> Context:
@@ -140,7 +146,9 @@ class NDArray:
 
     def as_in_context(self, context: Context) -> NDArray:
         """The array itself if it is there, and otherwise a copy."""
-        return self if context == self.context else NDArray(self._array.copy(), context)
+        if context == self.context:
+            return self
+        return NDArray(plait.asarray(self._array, device=device_of(context), copy=True), context)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """The values in another dtype."""

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 import plait
 
 from . import contrib, random
-from ._ndarray import Context, NDArray, unwrap
+from ._ndarray import Context, NDArray, device_of, unwrap
 
 __all__ = [
     "NDArray",
@@ -36,21 +36,21 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
     """A copy of the values. Only an NDArray's dtype is kept by default."""
     if dtype is None and not isinstance(source_array, NDArray):
         dtype = "float32"
-    return NDArray(plait.asarray(unwrap(source_array), dtype, copy=True), ctx)
+    return NDArray(plait.asarray(unwrap(source_array), dtype, device=device_of(ctx), copy=True), ctx)
 
 
 def zeros(
     shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
     """An array of zeros."""
-    return NDArray(plait.zeros(shape, "float32" if dtype is None else dtype), ctx)
+    return NDArray(plait.zeros(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx)
 
 
 def ones(
     shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
     """An array of ones."""
-    return NDArray(plait.ones(shape, "float32" if dtype is None else dtype), ctx)
+    return NDArray(plait.ones(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx)
 
 
 def dot(
@@ -69,5 +69,5 @@ def dot(
 
 def from_dlpack(dlpack: object) -> NDArray:
     """An array over the memory of a DLPack capsule, or of an object that has `__dlpack__`."""
-    is_capsule = not hasattr(dlpack, "__dlpack__")
-    return NDArray(plait.from_dlpack(dlpack, legacy_writable=is_capsule))
+    is_legacy_capsule = not hasattr(dlpack, "__dlpack__") and '"dltensor"' in repr(dlpack)
+    return NDArray(plait.from_dlpack(dlpack, read_only=False if is_legacy_capsule else None))

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 import plait
 
-from ._ndarray import Context, NDArray
+from ._ndarray import Context, NDArray, device_of
 
 _rng: plait.Rng | None = None  # Made on first use, so that importing starts no engine.
 
@@ -29,4 +29,4 @@ def uniform(
     _rng = _rng or plait.Rng(0)
     if isinstance(dtype, Context):
         dtype, ctx = None, dtype
-    return NDArray(_rng.uniform(shape, low, high, dtype), ctx)
+    return NDArray(_rng.uniform(shape, low=low, high=high, dtype=dtype, device=device_of(ctx)), ctx)

@@ -60,6 +60,8 @@ class Array {
   /// Where it lives, and where operations that name it are pushed. The reference is valid while
   /// the array is. Throws `Error` for an empty handle.
   [[nodiscard]] Engine& engine() const;
+  /// Where its elements lie, and its operators run: `cpu(0)` for the host's memory.
+  [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
   [[nodiscard]] int rank() const noexcept { return static_cast<int>(shape_.size()); }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
@@ -74,9 +76,13 @@ class Array {
   /// Whether writes are refused, as for a read-only import, a broadcast, and views of them.
   [[nodiscard]] bool read_only() const noexcept { return read_only_; }
 
+  /// The array itself if it is on `device`, and otherwise a contiguous copy there. Like any
+  /// operator, it does not wait. Throws `Error`, with the reason, if there is no such device.
+  [[nodiscard]] Array to(Device device) const;
+
   /// The element whose indices are all 0, valid until the running operation ends. Throws
   /// `TypeError` unless `T` is the element type, and `Error` unless that operation names this
-  /// array's buffer, and may modify it if `T` is not const.
+  /// array's buffer, and may modify it if `T` is not const, and runs on the array's device.
   template <Element T>
   [[nodiscard]] T* data(const Context& context) const {
     require_access(dtype_of<T>, !std::is_const_v<T>, "data");
@@ -84,7 +90,8 @@ class Array {
   }
 
   /// Waits for the caller's own turn, to read if `T` is const and otherwise to write. Throws
-  /// `TypeError` unless `T` is the element type, and whatever `Engine::acquire` throws.
+  /// `TypeError` unless `T` is the element type, `Error` unless the array is on the CPU, and
+  /// whatever `Engine::acquire` throws.
   template <Element T>
   HostLease<T> lease(std::source_location site = std::source_location::current()) const {
     require_access(dtype_of<T>, !std::is_const_v<T>, "lease");
@@ -121,6 +128,7 @@ class Array {
   Shape strides_;
   std::int64_t offset_ = 0;
   std::int64_t size_ = 0;
+  Device device_;
   DType dtype_ = DType::float64;
   bool contiguous_ = true;
   bool read_only_ = false;

@@ -1,7 +1,7 @@
 #pragma once
 
 // New arrays, and copies. A bad shape throws `ValueError`. Over the memory budget, each waits for
-// pending work as a push does.
+// pending work as a push does. `where` is an engine, a device or both.
 
 #include <concepts>
 #include <cstddef>
@@ -18,7 +18,7 @@ namespace plait {
 
 namespace detail {
 [[nodiscard]] Array from_host(const void* values, std::size_t count, DType dtype,
-                              const Shape& shape, Engine& engine);
+                              const Shape& shape, Placement where);
 
 /// A contiguous range of `T`, or of any element type if `T` is void.
 template <class Range, class T>
@@ -30,42 +30,42 @@ concept RangeOf = std::ranges::contiguous_range<Range> && std::ranges::sized_ran
 /// Copies host values, in row-major order, before it returns. They must fill `shape` exactly.
 template <class T = void, detail::RangeOf<T> Range>
 [[nodiscard]] Array array(const Range& values, const Shape& shape,
-                          Engine& engine = default_engine()) {
+                          Placement where = default_engine()) {
   return detail::from_host(std::ranges::data(values), std::ranges::size(values),
-                           dtype_of<std::ranges::range_value_t<Range>>, shape, engine);
+                           dtype_of<std::ranges::range_value_t<Range>>, shape, where);
 }
 template <Element T>
 [[nodiscard]] Array array(std::initializer_list<T> values, const Shape& shape,
-                          Engine& engine = default_engine()) {
-  return array(std::span(values), shape, engine);
+                          Placement where = default_engine()) {
+  return array(std::span(values), shape, where);
 }
 
 /// As above, with one axis.
 template <class T = void, detail::RangeOf<T> Range>
-[[nodiscard]] Array array(const Range& values, Engine& engine = default_engine()) {
-  return array(values, Shape{std::ranges::ssize(values)}, engine);
+[[nodiscard]] Array array(const Range& values, Placement where = default_engine()) {
+  return array(values, Shape{std::ranges::ssize(values)}, where);
 }
 template <Element T>
-[[nodiscard]] Array array(std::initializer_list<T> values, Engine& engine = default_engine()) {
-  return array(std::span(values), engine);
+[[nodiscard]] Array array(std::initializer_list<T> values, Placement where = default_engine()) {
+  return array(std::span(values), where);
 }
 
 /// An array with unspecified contents, for an operation to overwrite.
 [[nodiscard]] Array empty(const Shape& shape, DType dtype = DType::float64,
-                          Engine& engine = default_engine());
+                          Placement where = default_engine());
 
 [[nodiscard]] Array zeros(const Shape& shape, DType dtype = DType::float64,
-                          Engine& engine = default_engine());
+                          Placement where = default_engine());
 
 [[nodiscard]] Array ones(const Shape& shape, DType dtype = DType::float64,
-                         Engine& engine = default_engine());
+                         Placement where = default_engine());
 
 /// Every element is `value`, whose own dtype is the default. Throws `ValueError` if an integer
 /// dtype cannot hold it.
 [[nodiscard]] Array full(const Shape& shape, Scalar value, std::optional<DType> dtype = {},
-                         Engine& engine = default_engine());
+                         Placement where = default_engine());
 
-/// Row-major arrays with the shape and engine of `x`, and by default its dtype.
+/// Row-major arrays with the shape, engine and device of `x`, and by default its dtype.
 [[nodiscard]] Array empty_like(const Array& x, std::optional<DType> dtype = {});
 [[nodiscard]] Array zeros_like(const Array& x, std::optional<DType> dtype = {});
 [[nodiscard]] Array ones_like(const Array& x, std::optional<DType> dtype = {});
@@ -75,9 +75,9 @@ template <Element T>
 /// and otherwise float64. Throws `ValueError` for a step of 0, a length that is not finite, or a
 /// value that an integer dtype cannot hold.
 [[nodiscard]] Array arange(Scalar start, Scalar stop, Scalar step = 1,
-                           std::optional<DType> dtype = {}, Engine& engine = default_engine());
+                           std::optional<DType> dtype = {}, Placement where = default_engine());
 [[nodiscard]] Array arange(Scalar stop, std::optional<DType> dtype = {},
-                           Engine& engine = default_engine());
+                           Placement where = default_engine());
 
 struct LinspaceOptions {
   /// Whether `stop` is the last value, or else the one after it.
@@ -89,7 +89,7 @@ struct LinspaceOptions {
 /// `count` evenly spaced values from `start` to `stop`.
 [[nodiscard]] Array linspace(double start, double stop, std::int64_t count,
                              const LinspaceOptions& options = {},
-                             Engine& engine = default_engine());
+                             Placement where = default_engine());
 
 struct EyeOptions {
   /// Unset means as many as there are rows.
@@ -101,7 +101,7 @@ struct EyeOptions {
 
 /// A matrix with ones on a diagonal and zeros elsewhere.
 [[nodiscard]] Array eye(std::int64_t rows, const EyeOptions& options = {},
-                        Engine& engine = default_engine());
+                        Placement where = default_engine());
 
 /// A contiguous, writable copy.
 [[nodiscard]] Array copy(const Array& x);

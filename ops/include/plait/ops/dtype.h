@@ -75,6 +75,11 @@ using ElementTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, s
   return dtype_table.at(static_cast<std::size_t>(dtype));
 }
 
+/// The bytes of an element, or of each part of a complex one.
+[[nodiscard]] constexpr std::int64_t part_size(DType dtype) {
+  return info(dtype).size / (info(dtype).kind == Kind::complex ? 2 : 1);
+}
+
 /// The position of `T` in `ElementTypes`, or past the end. Integers go by size, as `long` and
 /// `long long` are different types.
 template <class T, std::size_t index = 0>

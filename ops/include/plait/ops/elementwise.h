@@ -58,7 +58,7 @@ enum class Rule : std::uint8_t {
 
 enum class Elementwise : std::uint8_t {
 #define PLAIT_ROW(name, ...) name,
-  PLAIT_ELEMENTWISE_OPERATORS(PLAIT_ROW)
+  PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 #undef PLAIT_ROW
 };
 
@@ -73,7 +73,7 @@ struct ElementwiseInfo {
 inline constexpr std::array elementwise_table = {
 #define PLAIT_ROW(name, functor, arity, rule, description) \
   ElementwiseInfo{Elementwise::name, #name, arity, Rule::rule, description},
-    PLAIT_ELEMENTWISE_OPERATORS(PLAIT_ROW)
+    PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 #undef PLAIT_ROW
 };
 
@@ -101,7 +101,7 @@ void map(Elementwise id, std::span<const ArrayOrScalar> inputs, const Array& out
   inline void name(PLAIT_PARAMETERS_##arity, const Array& out) {         \
     detail::map(detail::Elementwise::name, PLAIT_INPUTS_##arity, out);   \
   }
-PLAIT_ELEMENTWISE_OPERATORS(PLAIT_ROW)
+PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 #undef PLAIT_ROW
 #undef PLAIT_PARAMETERS_1
 #undef PLAIT_PARAMETERS_2

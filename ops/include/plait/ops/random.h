@@ -10,6 +10,8 @@ struct UniformOptions {
   double low = 0;
   double high = 1;
   DType dtype = DType::float32;
+  /// Where the values are drawn. They are the same on every device.
+  Device device = {};
 };
 
 struct NormalOptions {
@@ -48,7 +50,8 @@ class Rng {
 
  private:
   template <class Distribution>
-  Array draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution);
+  Array draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution,
+             Device device = {});
 
   Var home_;  // Leads to the engine, and stays safe to use after that has ended.
   std::uint64_t seed_;

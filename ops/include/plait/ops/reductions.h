@@ -28,7 +28,7 @@ namespace detail {
 
 enum class Reduction : std::uint8_t {
 #define PLAIT_ROW(name, description) name,
-  PLAIT_REDUCTIONS(PLAIT_ROW)
+  PLAIT_DETAIL_REDUCTIONS(PLAIT_ROW)
 #undef PLAIT_ROW
 };
 
@@ -40,7 +40,7 @@ struct ReductionInfo {
 
 inline constexpr std::array reduction_table = {
 #define PLAIT_ROW(name, description) ReductionInfo{Reduction::name, #name, description},
-    PLAIT_REDUCTIONS(PLAIT_ROW)
+    PLAIT_DETAIL_REDUCTIONS(PLAIT_ROW)
 #undef PLAIT_ROW
 };
 
@@ -56,7 +56,7 @@ inline constexpr std::array reduction_table = {
                                   const ReduceOptions& options = {}) {   \
     return detail::reduce(detail::Reduction::name, x, axes, options);    \
   }
-PLAIT_REDUCTIONS(PLAIT_ROW)
+PLAIT_DETAIL_REDUCTIONS(PLAIT_ROW)
 #undef PLAIT_ROW
 
 struct CumulativeOptions {

@@ -2,8 +2,8 @@
 
 // The operator table. C++ functions, kernels and the lookup by name are all made from its rows.
 
-// ROW(name, functor in cpu/functors-inl.h, number of inputs, `Rule` for dtypes, description)
-#define PLAIT_ELEMENTWISE_OPERATORS(ROW)                                                    \
+// ROW(name, functor in portable/functors.h, number of inputs, `Rule` for dtypes, description)
+#define PLAIT_DETAIL_ELEMENTWISE(ROW)                                                       \
   ROW(add, Add, 2, common, "a + b")                                                         \
   ROW(subtract, Subtract, 2, no_bool, "a - b")                                              \
   ROW(multiply, Multiply, 2, common, "a * b")                                               \
@@ -47,7 +47,7 @@
   ROW(isfinite, IsFinite, 1, predicate, "Whether x is neither infinite nor NaN")
 
 // ROW(name, description)
-#define PLAIT_REDUCTIONS(ROW)                                                  \
+#define PLAIT_DETAIL_REDUCTIONS(ROW)                                           \
   ROW(sum, "The sum; 64 bits wide for booleans and integers")                  \
   ROW(prod, "The product; 64 bits wide for booleans and integers")             \
   ROW(mean, "The mean; float64 for booleans and integers, and NaN of nothing") \

@@ -1,6 +1,7 @@
 #pragma once
 
-// The process's memory: what is in use, and how much may be. Any thread may call these functions.
+// The process's memory, on the host and on devices together: what is in use, and how much may be.
+// Any thread may call these functions.
 
 #include <cstddef>
 #include <optional>
@@ -32,13 +33,14 @@ struct MemoryOptions {
   /// larger request throws `MemoryError`. 0 means `PLAIT_MEMORY_LIMIT`, or else a moving limit, 128
   /// MiB above what the program itself holds, that refuses nothing.
   std::size_t limit = 0;
-  /// The cap on `cached_bytes`. Unset means 256 MiB, or half of `limit` if that is less.
+  /// The cap on each pool's part of `cached_bytes`. Unset means 256 MiB, or half of `limit` if that
+  /// is less; with no limit, a CUDA device may cache a quarter of its memory.
   std::optional<std::size_t> cache_limit = {};
 };
 
 [[nodiscard]] MemoryStats memory_stats();
 
-/// Returns all cached memory to the system.
+/// Returns all cached memory to the system. Freeing a CUDA device's waits for that device.
 void trim_memory();
 
 /// Replaces the options, for all engines. Throws `Error` for a bad `PLAIT_MEMORY_LIMIT`.

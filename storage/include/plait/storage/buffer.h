@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plait/engine.h"
+#include "plait/storage/placement.h"
 
 namespace plait {
 
@@ -18,9 +19,9 @@ class Memory;
 /// The memory of `buffer`. Throws `Error` if the handle is empty.
 [[nodiscard]] Memory& memory_of(const Buffer& buffer);
 
-/// As `Memory::borrow`, as a buffer. Waits for the budget as any new buffer does.
-[[nodiscard]] Buffer borrow_buffer(std::span<std::byte> bytes, std::size_t charge, bool read_only,
-                                   std::unique_ptr<Resource> owner, Engine& engine);
+/// A buffer of the memory that `make` returns, once `charge` bytes fit in the budget.
+[[nodiscard]] Buffer make_buffer(Engine& engine, std::size_t charge,
+                                 FunctionRef<std::unique_ptr<Memory>()> make);
 }  // namespace detail
 
 /// A shared handle to memory and the variable that orders its use. Handles, pending operations and
@@ -32,8 +33,9 @@ class Buffer {
 
   /// Charges `size` bytes to the budget, to be allocated, 64-byte aligned and with unspecified
   /// contents, when first used. Over the budget, it waits for pending work as a push does. Throws
-  /// `MemoryError` if `size` is above an explicit limit, and `Error` if the engine has ended.
-  explicit Buffer(std::size_t size, Engine& engine = default_engine());
+  /// `MemoryError` if `size` is above an explicit limit, and `Error` if the engine has ended or
+  /// the device is not there.
+  explicit Buffer(std::size_t size, Placement where = default_engine());
 
   explicit operator bool() const noexcept { return static_cast<bool>(var_); }
   bool operator==(const Buffer&) const = default;
@@ -42,9 +44,12 @@ class Buffer {
 
   /// In bytes.
   [[nodiscard]] std::size_t size() const;
+  /// Where the memory lies: `cpu(0)` for the host's.
+  [[nodiscard]] Device device() const;
 
   /// The contents as whole elements, valid until the running operation ends. Throws `Error` unless
-  /// that operation names this buffer, and may modify it if `T` is not const.
+  /// that operation names this buffer, and may modify it if `T` is not const. Memory on a CUDA
+  /// device is given only to an operation on that device.
   template <class T>
     requires(std::is_trivially_copyable_v<T> && alignof(T) <= 64)
   [[nodiscard]] std::span<T> data(const Context& context) const {
@@ -53,8 +58,8 @@ class Buffer {
   }
 
  private:
-  friend Buffer detail::borrow_buffer(std::span<std::byte>, std::size_t, bool,
-                                      std::unique_ptr<detail::Resource>, Engine&);
+  friend Buffer detail::make_buffer(Engine&, std::size_t,
+                                    detail::FunctionRef<std::unique_ptr<detail::Memory>()>);
   [[nodiscard]] void* declared_data(const Context& context, bool modifies) const;
 
   Var var_;

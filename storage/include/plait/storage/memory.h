@@ -5,8 +5,9 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <span>
 
-#include "plait/engine/var.h"
+#include "plait/engine/context.h"
 
 namespace plait::detail {
 
@@ -16,19 +17,25 @@ inline constexpr std::size_t memory_alignment = 64;
 class Memory : public Resource {
  public:
   /// Plait's own bytes. Never waits; throws `MemoryError` above an explicit limit.
-  [[nodiscard]] static std::unique_ptr<Memory> make(std::size_t size);
+  [[nodiscard]] static std::unique_ptr<Memory> make(std::size_t size, Device device = {});
 
   /// Foreign bytes, valid until `owner` is destroyed, of which `charge` count against the budget.
-  [[nodiscard]] static std::unique_ptr<Memory> borrow(std::byte* data, std::size_t size,
+  [[nodiscard]] static std::unique_ptr<Memory> borrow(std::span<std::byte> bytes, Device device,
                                                       std::size_t charge, bool read_only,
                                                       std::unique_ptr<Resource> owner);
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] bool read_only() const noexcept { return read_only_; }
   [[nodiscard]] bool foreign() const noexcept { return foreign_; }
+  [[nodiscard]] Device device() const noexcept { return device_; }
 
-  /// The bytes, allocated on first use. Throws `MemoryError`.
-  [[nodiscard]] std::byte* data() {
+  /// The bytes, allocated on first use. Throws `MemoryError`, and `Error` if they are on a device
+  /// other than that of `context`, which is null for the host.
+  [[nodiscard]] std::byte* data(const Context* context = nullptr) {
+    return device_.is_cpu() ? unchecked_data() : reach(context);
+  }
+  /// The same, whatever device they are on.
+  [[nodiscard]] std::byte* unchecked_data() {
     std::byte* data = address();
     return data != nullptr ? data : allocate();
   }
@@ -45,18 +52,25 @@ class Memory : public Resource {
     return foreign_writers_ > 0 || (mode != Mode::read && foreign_readers_ > 0);
   }
 
+ protected:
+  explicit Memory(std::size_t size) noexcept : size_(size) {}
+  /// Foreign bytes.
+  Memory(std::span<std::byte> bytes, bool read_only) noexcept;
+
+  std::atomic<std::byte*> data_ = nullptr;
+  Device device_;
+
  private:
   class Small;
   class Pooled;
   class Borrowed;
 
-  explicit Memory(std::size_t size) noexcept : size_(size) {}
-  std::byte* allocate();
+  virtual std::byte* allocate();
+  virtual std::byte* reach(const Context* /*context*/) { return unchecked_data(); }
   std::atomic<int>& sharers(Mode mode) noexcept {
     return mode == Mode::read ? foreign_readers_ : foreign_writers_;
   }
 
-  std::atomic<std::byte*> data_ = nullptr;
   std::size_t size_;
   std::atomic<int> foreign_readers_ = 0;
   std::atomic<int> foreign_writers_ = 0;

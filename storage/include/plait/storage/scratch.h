@@ -14,8 +14,8 @@ namespace detail {
 }
 
 /// `count` uninitialised elements, 64-byte aligned, that last until the running operation ends.
-/// Each call gives separate memory; the pieces of a parallel loop may call it too. Throws
-/// `MemoryError`.
+/// Each call gives separate memory; the pieces of a parallel loop may call it too. On a CUDA
+/// device it is that device's memory. Throws `MemoryError`.
 template <class T>
   requires(std::is_trivially_copyable_v<T> && alignof(T) <= 64)
 [[nodiscard]] std::span<T> scratch(Context& context, std::integral auto count) {

@@ -32,6 +32,14 @@ struct Place {
   std::int64_t byte_offset;
 };
 
+struct LaunchOptions {
+  /// The user's call, if known.
+  std::source_location site = {};
+  /// The operands must be there too, unless this is a transfer on the copy lane.
+  Device device = {};
+  Lane lane = Lane::compute;
+};
+
 struct Route {
   Engine* engine;
   bool shared;  ///< Whether foreign code could conflict with the operation.
@@ -39,29 +47,29 @@ struct Route {
 
 /// Checks the operands and fills in an access and a place for each.
 [[nodiscard]] Route prepare_launch(const char* name, std::span<const Operand> operands,
-                                   Access* accesses, Place* places);
+                                   const LaunchOptions& options, Access* accesses, Place* places);
 
 /// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
 /// The first operand must be one that the kernel writes. If foreign code shares an operand and
-/// could conflict, this is also a wait for the operation. `site` is the user's call, if known.
+/// could conflict, this is also a wait for the operation.
 ///
 /// Pushing allocates nothing if `16 * count + sizeof(kernel)` is within `closure_bytes`.
 template <std::size_t count, class Kernel>
 void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
-            std::source_location site = {}) {
+            const LaunchOptions& options = {}) {
   std::array<Access, count> accesses;
   std::array<Place, count> places;
-  const Route route = prepare_launch(name, operands, accesses.data(), places.data());
+  const Route route = prepare_launch(name, operands, options, accesses.data(), places.data());
   route.engine->push(
       accesses,
       [places, kernel = std::move(kernel)](Context& context) {
         std::array<std::byte*, count> data;
         for (std::size_t i = 0; i < count; ++i) {
-          data[i] = places[i].memory->data() + places[i].byte_offset;
+          data[i] = places[i].memory->data(&context) + places[i].byte_offset;
         }
         kernel(context, data.data());
       },
-      {.name = name}, site);
+      {.name = name, .device = options.device, .lane = options.lane}, options.site);
   // Another thread may have exported an operand while the push helped or slept.
   bool shared = route.shared;
   for (std::size_t i = 0; i < count; ++i)

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "plait/ops/array.h"
 #include "plait/ops/axes.h"
@@ -29,6 +30,9 @@ std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller);
 /// Bit `i` says whether axis `i` is among `axes`. Throws as `Axes` says.
 [[nodiscard]] std::uint64_t checked_axes(const Axes& axes, int rank, const char* caller);
 
+/// The extents or strides on the axes whose bits are set.
+[[nodiscard]] Shape on_axes(const Shape& values, std::uint64_t axes);
+
 /// The shape that both broadcast to, if there is one.
 [[nodiscard]] std::optional<Shape> joint_shape(const Shape& a, const Shape& b);
 
@@ -51,12 +55,29 @@ void require_handle(const Array& array, const char* caller);
 /// The engine that the array lives on. Throws `Error` for an empty handle.
 [[nodiscard]] Engine& engine_of(const Array& array, const char* caller);
 
+/// The same for an operator that runs on the CPU alone. Throws `Error` for an array that is not
+/// there.
+[[nodiscard]] Engine& host_engine_of(const Array& array, const char* caller);
+
+/// For a result that goes beside the array. Throws `Error` for an empty handle.
+[[nodiscard]] inline Placement placement_of(const Array& array, const char* caller) {
+  return {engine_of(array, caller), array.device()};
+}
+
+/// The bytes of its elements, packed.
+[[nodiscard]] inline std::size_t byte_size(const Array& array) {
+  return static_cast<std::size_t>(array.size() * item_size(array.dtype()));
+}
+
+/// Where in its buffer a non-empty array's lowest byte lies, and the byte after its highest.
+[[nodiscard]] std::pair<std::int64_t, std::int64_t> byte_range(const Array& array);
+
 /// Whether two arrays may have a byte in common, also through separate imports.
 [[nodiscard]] bool may_overlap(const Array& a, const Array& b);
 
 struct ArrayMaker {
   /// A new row-major array, yet to be written.
-  [[nodiscard]] static Array fresh(const Shape& shape, DType dtype, Engine& engine,
+  [[nodiscard]] static Array fresh(const Shape& shape, DType dtype, Placement where,
                                    const char* caller);
 
   /// An array over `buffer`. The caller vouches that the shape is valid and that every element lies
@@ -69,8 +90,8 @@ struct ArrayMaker {
                                   std::int64_t offset);
 };
 
-/// The element whose indices are all 0, unchecked: for a caller that has its turn, or that has just
-/// made the array.
+/// The element whose indices are all 0, for a caller that has its turn, or that has just made the
+/// array. Throws `Error` unless the array is in the host's memory.
 [[nodiscard]] std::byte* first_element(const Array& array);
 
 }  // namespace plait::detail

@@ -53,6 +53,15 @@ class Walk {
     return plan_[2 + operand];
   }
 
+  /// The plan has at least one axis. Each, from the innermost, is an extent and then the steps.
+  [[nodiscard]] int rank() const noexcept {
+    return static_cast<int>(plan_.size() / (operands() + 1));
+  }
+  [[nodiscard]] Extents axis(int index) const noexcept {
+    return Extents(plan_).subspan(1 + static_cast<std::size_t>(index) * (operands() + 1),
+                                  operands() + 1);
+  }
+
   /// Each operand's element at one position of the order.
   [[nodiscard]] std::array<std::byte*, max_operands> at(std::byte* const* data,
                                                         std::int64_t position) const;

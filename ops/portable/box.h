@@ -4,13 +4,14 @@
 #include <array>
 
 #include "plait/ops/detection.h"
+#include "portable/portable.h"
 
 namespace plait::detail {
 
 template <class T>
 struct Box {
   /// Reads four coordinates.
-  static Box at(const T* c, BoxFormat format) {
+  PLAIT_PORTABLE static Box at(const T* c, BoxFormat format) {
     if (format == BoxFormat::corner) return {c[0], c[1], c[2], c[3]};
     return {c[0] - c[2] / 2, c[1] - c[3] / 2, c[0] + c[2] / 2, c[1] + c[3] / 2};
   }
@@ -25,14 +26,14 @@ struct Box {
                       c);
   }
 
-  [[nodiscard]] T area() const { return (right - left) * (bottom - top); }
+  [[nodiscard]] PLAIT_PORTABLE T area() const { return (right - left) * (bottom - top); }
 
   T left, top, right, bottom;
 };
 
 /// 0 without overlap or area, and if a coordinate is NaN.
 template <class T>
-[[nodiscard]] T iou(const Box<T>& a, const Box<T>& b) {
+[[nodiscard]] PLAIT_PORTABLE T iou(const Box<T>& a, const Box<T>& b) {
   const T width = std::min(a.right, b.right) - std::max(a.left, b.left);
   const T height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
   const T common = width * height;

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "plait/ops/detail/message.h"
-#include "plait/ops/dtype.h"
+#include "plait/ops/elementwise.h"
 #include "plait/ops/error.h"
 
 namespace plait::detail {
@@ -32,6 +32,27 @@ namespace plait::detail {
       return DType::float32;
     default:
       return dtype;
+  }
+}
+
+/// Whether an operator with this rule has a loop for `dtype`.
+[[nodiscard]] constexpr bool computes_in(Rule rule, DType dtype) {
+  if (dtype != loop_dtype(dtype) || info(dtype).kind == Kind::complex) return false;
+  switch (rule) {
+    case Rule::no_bool:
+    case Rule::number:
+      return dtype != DType::bool_;
+    case Rule::integer:
+      return is_integer(dtype);
+    case Rule::bits:
+      return !is_real(dtype);
+    case Rule::quotient:
+    case Rule::real:
+      return is_real(dtype);
+    case Rule::logical:
+      return dtype == DType::bool_;
+    default:
+      return true;
   }
 }
 

@@ -1,0 +1,144 @@
+#pragma once
+
+// The kernels' parameters. A task has `count` steps, which threads take in any order.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "plait/ops/detection.h"
+#include "plait/ops/shape.h"
+#include "portable/functors.h"
+#include "portable/indexed_axis.h"
+#include "portable/uniform.h"
+
+namespace plait::detail::cuda {
+
+/// A `Walk`, flat: for each axis from the innermost, its extent and each operand's step in bytes.
+template <std::size_t operands>
+struct Grid {
+  [[nodiscard]] PLAIT_PORTABLE std::array<std::int64_t, operands> at(std::int64_t position) const {
+    std::array<std::int64_t, operands> offsets = {};
+    for (int axis = 0; axis < rank; ++axis) {
+      const std::int64_t outer = axis + 1 == rank ? 0 : position / extents[axis];
+      const std::int64_t index = position - outer * extents[axis];
+      for (std::size_t k = 0; k < operands; ++k) offsets[k] += index * steps[axis][k];
+      position = outer;
+    }
+    return offsets;
+  }
+
+  int rank;
+  std::int64_t extents[max_rank];
+  std::int64_t steps[max_rank][operands];
+};
+
+struct Target {
+  std::byte* data;
+  DType dtype;
+};
+
+/// An array or, if `data` is null, a number.
+struct Source {
+  [[nodiscard]] PLAIT_PORTABLE const std::byte* at(std::int64_t offset) const {
+    return data != nullptr ? data + offset : number;
+  }
+
+  const std::byte* data;
+  DType dtype;
+  alignas(8) std::byte number[16];
+};
+
+/// In pinned memory, where the host reads it. Of several objections, one stays.
+struct Objection {
+  std::int64_t raised;
+  std::int64_t value;
+};
+
+struct CopyTask {
+  std::int64_t count;
+  Target target;
+  Source source;
+  const std::byte* offsets;  ///< If not null, int64 bytes to add to each element's place.
+  Grid<3> grid;
+};
+
+/// Turns indices into offsets.
+struct OffsetsTask {
+  std::int64_t count;
+  std::int64_t* offsets;
+  const std::int64_t* indices;
+  IndexedAxis axis;
+  Objection* objection;
+};
+
+struct MapTask {
+  std::int64_t count;
+  DType working;
+  Target target;
+  Source sources[3];
+  Objection* objection;
+  Grid<4> grid;
+};
+
+/// Folds each of `lines` lines into `parts` values. Part `p` takes every element whose position in
+/// the line leaves `p` when divided by `parts`.
+struct FoldTask {
+  std::int64_t count;
+  Fold fold;
+  DType working;
+  bool parts_adjoin;  ///< Whether a line's parts are neighbours among the steps and in the target.
+  std::int64_t lines;
+  std::int64_t parts;
+  std::int64_t length;
+  Target target;
+  std::int64_t target_step;
+  Source source;
+  Grid<1> starts;
+  Grid<1> line;
+};
+
+struct UniformTask {
+  std::int64_t count;
+  Target target;
+  std::int64_t target_step;
+  std::uint64_t seed;
+  std::uint64_t first_block;
+  UniformRange range;
+};
+
+struct IouTask {
+  std::int64_t count;
+  Target target;
+  const std::byte* rows;
+  const std::byte* cols;
+  std::int64_t width;
+  BoxFormat format;
+};
+
+/// One step for each matrix.
+struct MatchingTask {
+  std::int64_t count;
+  std::int64_t* rows;
+  std::int64_t* cols;
+  std::int64_t* scratch;
+  const std::byte* scores;
+  DType dtype;
+  bool ascending;
+  std::int64_t n;
+  std::int64_t m;
+  double threshold;
+  std::int64_t topk;
+};
+
+}  // namespace plait::detail::cuda
+
+// ROW(name, task). The kernels are these, and one that takes a `MapTask` for each elementwise
+// operator. Each is called plait_NAME.
+#define PLAIT_CUDA_KERNELS(ROW) \
+  ROW(copy, CopyTask)           \
+  ROW(offsets, OffsetsTask)     \
+  ROW(fold, FoldTask)           \
+  ROW(uniform, UniformTask)     \
+  ROW(iou, IouTask)             \
+  ROW(matching, MatchingTask)

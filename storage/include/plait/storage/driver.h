@@ -1,0 +1,108 @@
+#pragma once
+
+// The CUDA driver, loaded on first use. It is not part of the supported interface.
+//
+// The functions are declared here so that a build needs no CUDA header. A test compares them with
+// the toolkit's.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "plait/engine/device.h"
+#include "plait/engine/function_ref.h"
+#include "plait/engine/stream.h"
+
+namespace plait::detail::cuda {
+
+/// A context, a stream, an event, a module or a kernel.
+using Handle = void*;
+
+// ROW(our name, the driver's symbol, parameters...)
+#define PLAIT_DRIVER_CALLS(ROW)                                                                  \
+  ROW(init, cuInit, unsigned)                                                                    \
+  ROW(error_name, cuGetErrorName, int, const char**)                                             \
+  ROW(error_text, cuGetErrorString, int, const char**)                                           \
+  ROW(count_devices, cuDeviceGetCount, int*)                                                     \
+  ROW(get_device, cuDeviceGet, int*, int)                                                        \
+  ROW(total_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                      \
+  ROW(retain_context, cuDevicePrimaryCtxRetain, Handle*, int)                                    \
+  ROW(push_context, cuCtxPushCurrent_v2, Handle)                                                 \
+  ROW(pop_context, cuCtxPopCurrent_v2, Handle*)                                                  \
+  ROW(create_stream, cuStreamCreate, Handle*, unsigned)                                          \
+  ROW(destroy_stream, cuStreamDestroy_v2, Handle)                                                \
+  ROW(follow_event, cuStreamWaitEvent, Handle, Handle, unsigned)                                 \
+  ROW(synchronize_stream, cuStreamSynchronize, Handle)                                           \
+  ROW(create_event, cuEventCreate, Handle*, unsigned)                                            \
+  ROW(destroy_event, cuEventDestroy_v2, Handle)                                                  \
+  ROW(record_event, cuEventRecord, Handle, Handle)                                               \
+  ROW(query_event, cuEventQuery, Handle)                                                         \
+  ROW(synchronize_event, cuEventSynchronize, Handle)                                             \
+  ROW(allocate, cuMemAlloc_v2, std::byte**, std::size_t)                                         \
+  ROW(free, cuMemFree_v2, std::byte*)                                                            \
+  ROW(allocate_pinned, cuMemHostAlloc, std::byte**, std::size_t, unsigned)                       \
+  ROW(free_pinned, cuMemFreeHost, std::byte*)                                                    \
+  ROW(upload, cuMemcpyHtoDAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)           \
+  ROW(download, cuMemcpyDtoHAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)         \
+  ROW(download_now, cuMemcpyDtoH_v2, std::byte*, const std::byte*, std::size_t)                  \
+  ROW(load_module, cuModuleLoadData, Handle*, const void*)                                       \
+  ROW(find_kernel, cuModuleGetFunction, Handle*, Handle, const char*)                            \
+  ROW(launch_kernel, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, unsigned, Handle, void**, void**)
+
+inline constexpr int out_of_memory = 2, not_ready = 600;
+inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr unsigned event_blocking_sync = 1, event_disable_timing = 2;
+inline constexpr unsigned pinned_portable = 1, pinned_device_map = 2;
+inline constexpr std::intptr_t legacy_stream = 1, per_thread_stream = 2;
+
+/// Throws `MemoryError` or `Error`, with the driver's message.
+[[noreturn]] void throw_error(const char* symbol, int status);
+
+template <class... Parameters>
+struct Call {
+  void operator()(Parameters... arguments) const {
+    if (const int status = unchecked(arguments...); status != 0) throw_error(symbol, status);
+  }
+
+  const char* symbol;
+  int (*unchecked)(Parameters...) = nullptr;
+};
+
+struct Driver {
+#define PLAIT_ROW(name, symbol, ...) Call<__VA_ARGS__> name = {#symbol};
+  PLAIT_DRIVER_CALLS(PLAIT_ROW)
+#undef PLAIT_ROW
+};
+
+/// Throws `Error`, with the reason, unless the device is there.
+void require(Device device);
+
+/// For a thread that has a device's context, as in `with_context` or a body on that device.
+[[nodiscard]] const Driver& driver() noexcept;
+
+/// Calls `work` with the device's primary context current, and then puts back the thread's own.
+void with_context(Device device, FunctionRef<void()> work);
+/// The same for a destructor. A failure means that the device is lost, and what it held with it.
+void clean_up(Device device, FunctionRef<void()> work) noexcept;
+
+/// The bytes of memory that the device has.
+[[nodiscard]] std::size_t capacity_of(Device device);
+
+class Marker final : public StreamEvent {
+ public:
+  explicit Marker(Device device);
+  ~Marker() override;
+
+  void record(Handle stream);
+  /// Has later work on `stream`, whose context must be current, wait for it.
+  void lead(Handle stream) { driver().follow_event(stream, event_, 0); }
+  void synchronize() override;
+  /// False while the device is still on its way there.
+  [[nodiscard]] bool passed() noexcept;
+
+ private:
+  Device device_;
+  Handle event_ = nullptr;
+};
+
+}  // namespace plait::detail::cuda

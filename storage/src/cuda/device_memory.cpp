@@ -1,0 +1,65 @@
+#include "plait/storage/device_memory.h"
+
+#include <sstream>
+#include <utility>
+
+#include "cuda/device_pool.h"
+#include "ledger.h"
+
+namespace plait::detail {
+
+DeviceMemory::DeviceMemory(std::size_t size, Device device, bool pinned)
+    : Memory(size), home_(device), reserved_(size) {
+  cuda::require(device);
+  require_within_limit(size);
+  if (!pinned) device_ = device;
+  add_reserved(reserved_);
+}
+
+DeviceMemory::DeviceMemory(std::span<std::byte> bytes, Device device, std::size_t charge,
+                           bool read_only, std::unique_ptr<Resource> owner)
+    : Memory(bytes, read_only), home_(device), reserved_(charge), owner_(std::move(owner)) {
+  device_ = device;
+  add_reserved(reserved_);
+}
+
+DeviceMemory::~DeviceMemory() {
+  remove_reserved(reserved_);
+  if (!block_) return;
+  block_.mapped().foreign.take_over(foreign_streams_);
+  device_pool::give(home_, device_.is_cpu(), std::move(block_));
+  remove_live(size());
+}
+
+std::byte* DeviceMemory::allocate() {
+  const std::lock_guard lock(allocating_);
+  if (!block_) {
+    block_ = device_pool::take(home_, device_.is_cpu(), size());
+    add_live(size());
+    remove_reserved(std::exchange(reserved_, 0));
+    data_ = block_.mapped().data;
+  }
+  return address();
+}
+
+std::byte* DeviceMemory::reach(const Context* context) {
+  if (context == nullptr || context->device() != device_) {
+    std::ostringstream message;
+    message << "the memory is on " << device_ << ", where only an operation on that device can "
+            << "reach it; copy an array to the host with .to(cpu)";
+    throw Error(message.str());
+  }
+  cuda::with_context(device_, [&] { foreign_streams_.lead(context->stream()); });
+  return unchecked_data();
+}
+
+void DeviceMemory::download(std::size_t offset, std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  const std::byte* source = unchecked_data() + offset;
+  foreign_streams_.synchronize();
+  cuda::with_context(device_, [&] {
+    cuda::driver().download_now(destination.data(), source, destination.size());
+  });
+}
+
+}  // namespace plait::detail

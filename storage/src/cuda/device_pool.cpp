@@ -1,0 +1,134 @@
+#include "cuda/device_pool.h"
+
+#include <array>
+#include <iterator>
+#include <mutex>
+#include <sstream>
+#include <utility>
+
+#include "plait/engine/extension.h"
+#include "plait/storage/budget.h"
+#include "size_class.h"
+
+namespace plait::detail::device_pool {
+namespace {
+
+struct Shelf {
+  DeviceBlocks blocks;
+  std::size_t bytes = 0;
+};
+
+struct Shelves {
+  Shelves() { lock_across_fork(mutex); }
+
+  Shelf& of(Device device, bool pinned) { return shelves.at(device.index()).at(pinned ? 1 : 0); }
+
+  std::mutex mutex;  // Guards the rest.
+  std::array<std::array<Shelf, 2>, Device::max_cudas> shelves;
+  std::size_t pinned_cap = 0;
+  std::optional<std::size_t> own_cap;
+};
+
+// Never destroyed, since buffers may outlive every static.
+Shelves& all() {
+  static auto* const instance = new Shelves;
+  return *instance;
+}
+
+// Frees the largest first, so that few calls make much room.
+void shrink(Device device, bool pinned, std::size_t target) noexcept {
+  DeviceBlocks dropped;
+  {
+    const std::lock_guard lock(all().mutex);
+    for (Shelf& shelf = all().of(device, pinned); shelf.bytes > target;) {
+      const auto largest = std::prev(shelf.blocks.end());
+      shelf.bytes -= largest->first;
+      dropped.insert(shelf.blocks.extract(largest));
+    }
+  }
+  for (auto& entry : dropped) {
+    cuda::clean_up(device, [&] {
+      entry.second.foreign.synchronize();
+      (pinned ? cuda::driver().free_pinned : cuda::driver().free)(entry.second.data);
+    });
+  }
+}
+
+DeviceBlocks::node_type reuse(Device device, bool pinned, std::size_t capacity) {
+  const std::lock_guard lock(all().mutex);
+  Shelf& shelf = all().of(device, pinned);
+  for (auto [block, end] = shelf.blocks.equal_range(capacity); block != end; ++block) {
+    if (!block->second.foreign.gone()) continue;
+    shelf.bytes -= capacity;
+    return shelf.blocks.extract(block);
+  }
+  return {};
+}
+
+std::size_t cap_of(Device device, bool pinned) {
+  std::unique_lock lock(all().mutex);
+  if (pinned || all().own_cap) return pinned ? all().pinned_cap : *all().own_cap;
+  lock.unlock();
+  return cuda::capacity_of(device) / 4;
+}
+
+// Returns false if there is no room.
+bool try_allocate(Device device, bool pinned, std::size_t capacity, std::byte*& data) {
+  try {
+    cuda::with_context(device, [&] {
+      if (!pinned) return cuda::driver().allocate(&data, capacity);
+      cuda::driver().allocate_pinned(&data, capacity,
+                                     cuda::pinned_portable | cuda::pinned_device_map);
+    });
+    return true;
+  } catch (const MemoryError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size) {
+  cuda::require(device);
+  const std::size_t capacity = size_class(size).capacity;
+  if (DeviceBlocks::node_type block = reuse(device, pinned, capacity)) return block;
+
+  DeviceBlocks fresh;
+  const auto block = fresh.emplace(std::piecewise_construct, std::tuple(capacity), std::tuple());
+  for (const std::size_t keep : {cap_of(device, pinned), std::size_t{0}}) {
+    shrink(device, pinned, keep);
+    if (try_allocate(device, pinned, capacity, block->second.data)) return fresh.extract(block);
+  }
+  std::ostringstream message;
+  message << "out of memory: " << device << " refused " << size << (pinned ? " pinned" : "")
+          << " bytes";
+  throw MemoryError(message.str());
+}
+
+void give(Device device, bool pinned, DeviceBlocks::node_type block) noexcept {
+  const std::lock_guard lock(all().mutex);
+  Shelf& shelf = all().of(device, pinned);
+  shelf.bytes += block.key();
+  shelf.blocks.insert(std::move(block));
+}
+
+void set_caps(std::size_t pinned, std::optional<std::size_t> own) noexcept {
+  const std::lock_guard lock(all().mutex);
+  all().pinned_cap = pinned;
+  all().own_cap = own;
+}
+
+void trim() noexcept {
+  for (int index = 0; index < Device::max_cudas; ++index) {
+    for (const bool pinned : {false, true}) shrink(Device::cuda(index), pinned, 0);
+  }
+}
+
+std::size_t cached() noexcept {
+  const std::lock_guard lock(all().mutex);
+  std::size_t bytes = 0;
+  for (const auto& [own, pinned] : all().shelves) bytes += own.bytes + pinned.bytes;
+  return bytes;
+}
+
+}  // namespace plait::detail::device_pool
