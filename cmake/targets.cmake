@@ -21,6 +21,8 @@ function(plait_compile_options target)
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
     # Instrumented code gives GCC false alarms; the release build still has this warning.
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+    string(TOUPPER ${PLAIT_SANITIZE} kind)
+    target_compile_definitions(${target} PRIVATE PLAIT_SANITIZED PLAIT_SANITIZED_${kind})
     target_link_options(${target} PUBLIC ${sanitize})
   endif()
 endfunction()

@@ -5,17 +5,18 @@ include(GoogleTest)
 set(run_ranks env MPIEXEC=${MPIEXEC_EXECUTABLE} MPIEXEC_TIMEOUT=110 LSAN_OPTIONS=detect_leaks=0
               ${PROJECT_SOURCE_DIR}/tools/run_ranks.sh)
 
-# plait_add_tests(NAME SOURCES ... LIBRARIES ...) makes one GoogleTest program and registers its
-# tests, each with a timeout.
+# plait_add_tests(NAME SOURCES ... LIBRARIES ... [PROPERTIES ...]) makes one GoogleTest program and
+# registers its tests, each with a timeout.
 function(plait_add_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PROPERTIES")
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   plait_compile_options(${name})
   # It builds much sooner.
   target_compile_options(${name} PRIVATE $<IF:$<CONFIG:Release>,-O1,-O0>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120
+                       ${arg_PROPERTIES})
 endfunction()
 
 # plait_add_program_test(NAME COMMAND TARGET ARGUMENTS... [STATUS N] [PRINTS REGEX] [RANKS N]) runs
@@ -48,8 +49,17 @@ function(plait_leave_out name what)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-if(PLAIT_NVCC)
+# Tests with the label `cuda` run in this environment.
+option(PLAIT_REAL_DRIVER "Run the CUDA tests on this machine's driver, and not on the stand-in" OFF)
+set(driver_environment LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in:$ENV{LD_LIBRARY_PATH})
+if(PLAIT_REAL_DRIVER)
+  set(driver_environment CUDA_MODULE_LOADING=EAGER)
+endif()
+if(PLAIT_NVCC AND NOT PLAIT_ENGINE_ONLY)
   add_subdirectory(support/driver)
+  add_subdirectory(cuda)
+elseif(NOT PLAIT_ENGINE_ONLY)
+  plait_leave_out(Cuda "the CUDA tests, which need nvcc")
 endif()
 if(NOT PLAIT_ENGINE_ONLY)
   add_subdirectory(storage)

@@ -135,7 +135,7 @@ Engine& engine_of(const Array& array, const char* caller) {
 
 Engine& host_engine_of(const Array& array, const char* caller) {
   if (!array.device().is_cpu()) {
-    fail<Error>(caller, "it has no kernel for ", array.device(),
+    fail<Error>(caller, "it does not run on ", array.device(),
                 "; copy the array to the host with .to(cpu)");
   }
   return engine_of(array, caller);

@@ -55,9 +55,10 @@ def test_a_seed_repeats_the_draws():
     assert draws[0] == draws[1] != draws[2]
 
 
-def test_a_gpu_can_be_named_but_not_used():
-    with pytest.raises(plait.Error, match=r"no gpu\(0\)"):
-        nd.ones(1).as_in_context(mx.gpu())
+def test_a_gpu_that_is_not_there_gives_the_reason():
+    absent = plait.cuda_device_count()
+    with pytest.raises(plait.Error, match=rf"no cuda\({absent}\): .*driver"):
+        nd.ones(1).as_in_context(mx.gpu(absent))
 
 
 def test_matching_understands_mxnets_positional_order():

@@ -264,7 +264,7 @@ TEST_F(Storage, ThreadsThatShareThePoolNeverShareABlock) {
   EXPECT_EQ(charged(), 0);
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PLAIT_SANITIZED_ADDRESS
 
 // Writes at `index` of a buffer that follows a larger one, after dropping it if asked.
 void poke(std::size_t size, std::ptrdiff_t index, bool dropped) {
@@ -309,7 +309,7 @@ TEST_F(Storage, AFreedBlockIsReusedForARequestOfItsClass) {
   EXPECT_NE(address_of_new(4 * mib + 1), first);
 }
 
-#ifndef __SANITIZE_THREAD__  // Sanitizers need an unlimited address space.
+#ifndef PLAIT_SANITIZED_THREAD  // Sanitizers need an unlimited address space.
 TEST_F(Storage, ARefusedAllocationTrimsTheCacheAndTriesAgain) {
   touch(Buffer(224 * mib, engine));
   engine.wait_all();

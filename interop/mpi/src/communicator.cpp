@@ -99,7 +99,7 @@ class Draft {
 
   /// Every array argument passes through here.
   void admit(const Array& array) {
-    Engine& engine = engine_of(array, name_);
+    Engine& engine = host_engine_of(array, name_);
     if (engine_ != nullptr && engine_ != &engine) {
       fail<Error>(name_, "the arrays live on different engines");
     }
@@ -126,8 +126,7 @@ class Draft {
         if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
         call.data = first_element(packed);
         if (share.valid()) {
-          gather(call.data + position * item_size(share.dtype()), share.dtype(),
-                 first_element(share), share, share.dtype());
+          gather(call.data + position * item_size(share.dtype()), share.dtype(), share);
         }
       } catch (...) {
         call.failure = std::current_exception();

@@ -4,6 +4,7 @@ add_library(stand_in_driver SHARED
   src/call.cpp
   src/contexts.cpp
   src/errors.cpp
+  src/kernels.cpp
   src/launch.cpp
   src/memory.cpp
   src/queues.cpp
@@ -14,6 +15,10 @@ set_target_properties(stand_in_driver PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
 target_include_directories(stand_in_driver PUBLIC include)
 target_include_directories(stand_in_driver SYSTEM PUBLIC ${PLAIT_CUDA_INCLUDE_DIR})
+# The kernels need Plait's headers, but none of its libraries.
+set_source_files_properties(src/kernels.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES "$<TARGET_PROPERTY:plait_ops,INCLUDE_DIRECTORIES>"
+                            COMPILE_OPTIONS "-ffp-contract=off;-O0")
 target_link_libraries(stand_in_driver PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(stand_in_driver PRIVATE LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

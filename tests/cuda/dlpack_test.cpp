@@ -1,0 +1,159 @@
+// Sharing device memory with a library that has a stream of its own.
+
+#include <dlpack/dlpack.h>
+
+#include <atomic>
+#include <thread>
+
+#include "cuda/on_device.h"
+
+namespace plait::testing {
+namespace {
+
+class CudaSharing : public OnDevice {
+ protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    CUcontext context = nullptr;
+    PLAIT_CALL(cuDevicePrimaryCtxRetain, &context, 0);
+    PLAIT_CALL(cuCtxPushCurrent, context);
+    PLAIT_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    PLAIT_CALL(cuMemAlloc, &memory, 16);
+    PLAIT_CALL(cuMemsetD32Async, memory, 1, 4, stream);
+    PLAIT_CALL(cuStreamSynchronize, stream);
+    tensor.version = {1, 0};
+    tensor.manager_ctx = &deletions;
+    tensor.deleter = [](auto* self) { ++*static_cast<std::atomic<int>*>(self->manager_ctx); };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    tensor.dl_tensor = {
+        reinterpret_cast<void*>(memory), {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, &length, nullptr, 0};
+  }
+  void TearDown() override { engine.wait_all(); }
+
+  // The other library queues a write, which its stream gets to only once `hold` is released.
+  void write_late(CUdeviceptr to, unsigned value, CUstream on) {
+    hold.at(on);
+    PLAIT_CALL(cuMemsetD32Async, to, value, 4, on);
+  }
+
+  // Calls `wait`, which must not return while the stream is held.
+  template <class Wait>
+  auto after_the_hold(Wait wait) {
+    auto result = std::async(std::launch::async, wait);
+    EXPECT_EQ(result.wait_for(20ms), std::future_status::timeout);
+    hold.release();
+    return result.get();
+  }
+
+  CUstream stream = nullptr;
+  CUdeviceptr memory = 0;
+  std::int64_t length = 4;
+  std::atomic<int> deletions = 0;
+  DLManagedTensorVersioned tensor = {};
+  Hold hold;
+};
+
+TEST_F(CudaSharing, AnExportIsReadyForTheConsumersStream) {
+  const Array x = ints(1);
+  hold.push(engine, {writes(x)});
+  x += 1;
+  auto* exported = after_the_hold([&] { return to_dlpack(x, {.stream = stream}); });
+  EXPECT_EQ(exported->dl_tensor.device.device_type, kDLCUDA);
+  PLAIT_CALL(cuMemcpyDtoDAsync, memory, address(exported->dl_tensor.data), 16, stream);
+  exported->deleter(exported);
+  EXPECT_THAT(values(from_dlpack(&tensor, {.stream = stream})), Each(2));
+}
+
+TEST_F(CudaSharing, AnOperatorOnAnExportFollowsTheConsumersStreamAndFinishesBeforeItReturns) {
+  const Array x = ints(1);
+  auto* exported = to_dlpack(x, {.stream = stream});
+  write_late(address(exported->dl_tensor.data), 5, stream);
+  const Array y = after_the_hold([&] { return x + 1; });
+  EXPECT_TRUE(engine.wait_for(y, 0ms));
+  EXPECT_THAT(values(y), Each(6));
+  exported->deleter(exported);
+}
+
+TEST_F(CudaSharing, WorkQueuedBeforeTheDeleterComesBeforeLaterOperators) {
+  const Array x = ints(1);
+  auto* exported = to_dlpack(x, {.sharing = Sharing::deferred, .stream = stream});
+  write_late(address(exported->dl_tensor.data), 5, stream);
+  exported->deleter(exported);
+  const Array y = x + 1;
+  EXPECT_THAT(after_the_hold([&] { return values(y); }), Each(6));
+}
+
+TEST_F(CudaSharing, MemoryThatAConsumerStillUsesIsNotReused) {
+  engine.wait_all();
+  trim_memory();
+  auto* exported = to_dlpack(ints(1), {.stream = stream});
+  const void* place = exported->dl_tensor.data;
+  write_late(address(place), 5, stream);
+  std::thread([&] { exported->deleter(exported); }).join();
+  engine.wait_all();
+  auto* next = to_dlpack(ints(2), {.stream = no_stream});
+  EXPECT_NE(next->dl_tensor.data, place);
+  hold.release();
+  PLAIT_CALL(cuStreamSynchronize, stream);
+  auto* last = to_dlpack(ints(3), {.stream = no_stream});
+  EXPECT_EQ(last->dl_tensor.data, place);
+  for (auto* each : {next, last}) each->deleter(each);
+}
+
+TEST_F(CudaSharing, ACoherentImportFollowsTheProducersStreamAtEveryUse) {
+  const Array x = from_dlpack(&tensor, {.stream = stream});
+  EXPECT_EQ(x.device(), gpu);
+  write_late(memory, 5, stream);
+  EXPECT_THAT(after_the_hold([&] { return values(x + 1); }), Each(6));
+  hold = {};
+  write_late(memory, 7, stream);
+  EXPECT_THAT(after_the_hold([&] { return values(x); }), Each(7));
+}
+
+TEST_F(CudaSharing, ADeferredImportFollowsTheDefaultStreamOnceAndIsDeletedAfterItsLastUse) {
+  write_late(memory, 5, CU_STREAM_LEGACY);
+  const Array y = from_dlpack(&tensor, {.sharing = Sharing::deferred}) + 1;
+  EXPECT_FALSE(engine.wait_for(y, 20ms));
+  EXPECT_EQ(deletions, 0);
+  hold.release();
+  engine.wait_all();
+  EXPECT_EQ(deletions, 1);
+  EXPECT_THAT(values(y), Each(6));
+}
+
+TEST_F(CudaSharing, ASecondConsumerFollowsTheProducer) {
+  write_late(memory, 5, stream);
+  auto* passed_on = to_dlpack(from_dlpack(&tensor, {.stream = stream}));
+  const Array seen = ints(0);
+  auto* target = to_dlpack(seen);
+  PLAIT_CALL(cuMemcpyDtoDAsync, address(target->dl_tensor.data), memory, 16, CU_STREAM_LEGACY);
+  EXPECT_THAT(after_the_hold([&] { return values(seen); }), Each(5));
+  for (auto* each : {passed_on, target}) each->deleter(each);
+}
+
+TEST_F(CudaSharing, CopiesStayOnTheDeviceAndOurOwnExportGivesBackItsBuffer) {
+  const Array x = arange(4, DType::int32, gpu);
+  EXPECT_EQ(from_dlpack(to_dlpack(x)).buffer(), x.buffer());
+  auto* reversed = to_dlpack(flip(x));
+  EXPECT_EQ(reversed->flags, DLPACK_FLAG_BITMASK_IS_COPIED);
+  EXPECT_THAT(values(from_dlpack(reversed) + x), Each(3));
+  EXPECT_EQ(from_dlpack(to_dlpack(empty({0, 2}, DType::int32, gpu))).device(), gpu);
+
+  const Array copied = from_dlpack(&tensor, {.copy = true, .stream = stream});
+  PLAIT_CALL(cuMemsetD32Async, memory, 9, 4, stream);
+  PLAIT_CALL(cuStreamSynchronize, stream);
+  EXPECT_THAT(values(copied + ints(1)), Each(2));
+}
+
+TEST_F(CudaSharing, UnalignedDataAndAMissingDeviceAreRefusedAndDeleted) {
+  tensor.dl_tensor.byte_offset = 2;
+  EXPECT_THAT([&] { return from_dlpack(&tensor); },
+              ThrowsMessage<BufferError>(HasSubstr("aligned")));
+  tensor.dl_tensor.device.device_id = 99;
+  EXPECT_THAT([&] { return from_dlpack(&tensor); },
+              ThrowsMessage<BufferError>(HasSubstr("no cuda(99)")));
+  EXPECT_EQ(deletions, 2);
+}
+
+}  // namespace
+}  // namespace plait::testing
