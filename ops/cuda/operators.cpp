@@ -164,7 +164,7 @@ void find_offsets(const Array& offsets, const Array& indices, const Array& after
                   const IndexedAxis& axis, std::source_location site) {
   launch_task(
       axis.caller, "offsets", {output(offsets), input(indices), input(after)},
-      OffsetsTask{offsets.size(), nullptr, nullptr, axis, nullptr},
+      OffsetsTask{offsets.size(), nullptr, nullptr, {nullptr, 0, axis.length, axis.step}, nullptr},
       [axis](OffsetsTask& task, Context& context, Data data) {
         task.offsets = reinterpret_cast<std::int64_t*>(data[0]);
         task.indices = reinterpret_cast<const std::int64_t*>(data[1]);

@@ -13,7 +13,7 @@
 
 #include "plait/engine/extension.h"
 #include "plait/storage/budget.h"
-#include "plait/storage/placement.h"
+#include "plait/storage/cuda.h"
 
 namespace plait {
 namespace detail::cuda {
@@ -108,7 +108,8 @@ void require(Device device) {
   if (device.index() >= 0 && device.index() < cuda_device_count()) return;
   std::ostringstream message;
   message << "there is no " << device << ": "
-          << (forked ? "CUDA does not survive a fork; start the process afresh" : machine().absence);
+          << (forked ? "CUDA does not survive a fork; start the process afresh"
+                     : machine().absence);
   throw Error(message.str());
 }
 

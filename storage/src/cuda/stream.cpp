@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "plait/storage/cuda.h"
 #include "plait/storage/driver.h"
-#include "plait/storage/placement.h"
 
 namespace plait::detail {
 namespace cuda {
