@@ -9,6 +9,7 @@ endif()
 
 add_executable(plait-stress
   stress/checks.cpp
+  stress/driver.cpp
   stress/heap.cpp
   stress/main.cpp
   stress/program.cpp
@@ -18,10 +19,11 @@ add_executable(plait-stress
   stress/scenarios/lifetime.cpp
   stress/scenarios/programs.cpp
   stress/scenarios/server.cpp
+  stress/scenarios/streams.cpp
   stress/supervisor.cpp
   stress/worker.cpp)
 target_include_directories(plait-stress PRIVATE stress)
-target_link_libraries(plait-stress PRIVATE plait::plait CLI11::CLI11)
+target_link_libraries(plait-stress PRIVATE plait::plait CLI11::CLI11 ${CMAKE_DL_LIBS})
 target_link_options(plait-stress PRIVATE LINKER:--wrap=posix_memalign)
 plait_compile_options(plait-stress)
 # These build much sooner.

@@ -4,7 +4,7 @@ endif()
 
 function(add_stress_test name scenario rounds)
   plait_add_program_test(Stress.${name} COMMAND plait-stress --scenario ${scenario}
-                         --rounds ${rounds} --seed 1 --threads 6 ${yields})
+                         --rounds ${rounds} --seed 1 --threads 6 ${yields} ${ARGN})
 endfunction()
 
 add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 8)
@@ -13,12 +13,16 @@ add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
 add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 2)
 add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 3)
 add_stress_test(AServerAnswersRightlyAmidFailuresAndCancellations server 2)
+if(TARGET stand_in_driver)
+  add_stress_test(StreamsKeepThePushOrderToo streams 4 CUDA)
+endif()
 
 if(PLAIT_SANITIZE)
   return()
 endif()
 plait_add_program_test(Stress.RunsEveryScenarioAndTabulatesThem COMMAND plait-stress --seconds 0.1 --seed 1
-  PRINTS "programs .*lifetime .*crashes .*failure .*lifecycle .*server .*total .*p99.*passed")
+  PRINTS "programs .*lifetime .*crashes .*failure .*lifecycle .*server .*total .*p99.*streams: left out.*passed")
+set_tests_properties(Stress.RunsEveryScenarioAndTabulatesThem PROPERTIES ENVIRONMENT "${no_device}")
 plait_add_program_test(Stress.SaysHowToRepeatACrash STATUS 1
   COMMAND plait-stress --scenario drill-crash --seed 7 --threads 3
   PRINTS "Aborted.*round: [^\n]*plait-stress --scenario drill-crash --seed 7 --threads 3")

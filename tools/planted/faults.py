@@ -9,6 +9,7 @@ class Fault(NamedTuple):
     file: str
     sound: str
     faulty: str
+    on_streams: bool = False  # Whether it takes the streams scenario, on the stand-in driver.
 
 
 FAULTS = [
@@ -179,5 +180,14 @@ FAULTS = [
         "engine/src/handles.cpp",
         "kept->next = op.kept.exchange(kept);",
         'kept->next = op.kept.exchange(kept); asm("" : : "r"(new (std::nothrow) char[16]));',
+    ),
+    # Streams.
+    Fault(
+        "no event wait between streams",
+        "release",
+        "engine/src/streams.cpp",
+        "stream_->follow(*other.at(needed[slot]).event);",
+        "(void)other;",
+        on_streams=True,
     ),
 ]

@@ -39,16 +39,23 @@ def restore_copy() -> None:
         copy_if_changed(str(ROOT / file), str(COPY / file))
 
 
-def cmake(*arguments: str) -> None:
-    environment = os.environ | {"CCACHE_BASEDIR": str(COPY), "CCACHE_NOHASHDIR": "1"}
+def cmake(*arguments: str, tree: Path = COPY) -> None:
+    environment = os.environ | {"CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
     done = subprocess.run(
-        ["cmake", *arguments], cwd=COPY, env=environment, capture_output=True, text=True
+        ["cmake", *arguments], cwd=tree, env=environment, capture_output=True, text=True
     )
     if done.returncode != 0:
         sys.exit(done.stdout + done.stderr)
 
 
-def stress(preset: str, seconds: float) -> str | None:
+def stand_in_driver(preset: str) -> str:
+    """Builds it from the sound sources, which needs nvcc. Returns its folder."""
+    cmake("--preset", preset, tree=ROOT)
+    cmake("--build", "--preset", preset, "--target", "stand_in_driver", tree=ROOT)
+    return str(ROOT / "build" / preset / "stand-in")
+
+
+def stress(preset: str, on_streams: bool, seconds: float) -> str | None:
     """Builds the copy and runs the tool. Returns what it found, if anything."""
     options = [f"-DPLAIT_BUILD_{part}=OFF" for part in ["BENCHMARKS", "EXAMPLES", "TESTS"]]
     if preset == "release":  # Which has most of the faults.
@@ -57,8 +64,14 @@ def stress(preset: str, seconds: float) -> str | None:
     cmake("--build", "--preset", preset, "--target", "plait-stress")
     command = [str(COPY / "build" / preset / "tools" / "plait-stress"), "--seed=1", "--threads=6"]
     command += [f"--seconds={seconds}", "--timeout=10"] + ["--yields"] * (preset != "release")
+    environment = dict(os.environ)
+    if on_streams:
+        command.append("--scenario=streams")
+        environment["LD_LIBRARY_PATH"] = stand_in_driver(preset)
     start = time.monotonic()
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, errors="replace"
+    )
     if done.returncode == 0:
         return None
     verdicts = (re.search(pattern, done.stdout, re.MULTILINE) for pattern in VERDICTS)
@@ -83,13 +96,13 @@ def main() -> None:
         return
 
     restore_copy()
-    for preset in sorted({fault.preset for fault in faults}):
-        if finding := stress(preset, 3):
+    for preset, on_streams in sorted({(fault.preset, fault.on_streams) for fault in faults}):
+        if finding := stress(preset, on_streams, 3):
             sys.exit(f"the {preset} build fails with nothing planted: {finding}")
     caught = 0
     for fault, text in texts.items():
         (COPY / fault.file).write_text(text)
-        finding = stress(fault.preset, options.seconds)
+        finding = stress(fault.preset, fault.on_streams, options.seconds)
         restore_copy()
         caught += finding is not None
         print(f"{fault.name} ({fault.preset}): {finding or 'MISSED'}", flush=True)

@@ -27,6 +27,7 @@ struct Scenario {
   const char* name;
   void (*play)(const Round&);
   const char* description = nullptr;  ///< Null if it is not listed, and runs only when named.
+  bool needs_cuda = false;            ///< Without a device it is left out, unless it is named.
 };
 
 [[nodiscard]] std::span<const Scenario> scenarios() noexcept;

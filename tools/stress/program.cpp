@@ -6,7 +6,9 @@
 #include <new>
 #include <string>
 
+#include "driver.h"
 #include "heap.h"
+#include "plait/storage/cuda.h"
 
 namespace plait::stress {
 namespace {
@@ -21,6 +23,19 @@ bool input_failed(const Step& step, const Context& context) {
 /// It is plain bytes, which the engine copies under its lock.
 struct Body {
   void operator()(Context& context) const {
+    context.device().is_cpu() ? run(context) : launch(context);
+    if (step.fate != Fate::succeeds) throw Injected();
+  }
+
+  /// The closure lasts until the stream has done its work, even if the body throws.
+  void launch(const Context& context) const {
+    call_on_stream(context, [this, failed = input_failed(step, context)] {
+      const Presence presence(step);
+      step.perform(&Cell::real, failed);
+    });
+  }
+
+  void run(const Context& context) const {
     const Presence presence(step);
     if (slow) {
       for (const auto end = std::chrono::steady_clock::now() + 20us;
@@ -35,7 +50,6 @@ struct Body {
       require(std::ranges::count(visits, 1) == 100, "a parallel loop missed or repeated a piece");
     }
     step.perform(&Cell::real, input_failed(step, context));
-    if (step.fate != Fate::succeeds) throw Injected();
   }
 
   Step step;
@@ -96,7 +110,7 @@ Mix Mix::random(Random& random) {
 
 std::int64_t Mix::length() const noexcept {
   const int cost =
-      1024 + 64 * (lanes + slow + async + nested + leases + waits + faults) + 8 * loops;
+      1024 + 64 * (lanes + slow + async + nested + leases + waits + faults + streamed) + 8 * loops;
   return (sanitized ? 20'000 : 500'000) * std::int64_t{1024} / cost;
 }
 
@@ -184,6 +198,15 @@ Program::Call Program::make_call(bool may_fail) {
   return call;
 }
 
+Program::Call Program::make_plain_call() {
+  Call call = make_call();
+  if (chance(mix_.streamed)) {
+    call.options.device = Device::cuda(random_.below(cuda_device_count()));
+    call.options.lane = random_.pick({Lane::compute, Lane::copy});
+  }
+  return call;
+}
+
 void Program::predict(const Step& step) noexcept {
   step.predict(operations_++);
   if (step.fate != Fate::succeeds) ++faults_;
@@ -203,7 +226,7 @@ void Program::take_step() {
 }
 
 void Program::push() {
-  const Call call = make_call();
+  const Call call = make_plain_call();
   const Body body{call.step, chance(mix_.slow), chance(mix_.loops)};
   if (!chance(mix_.bulky)) {
     engine_.push(call.accesses(), body, call.options);
@@ -253,7 +276,7 @@ void Program::record_graph() {
   graph_ = Graph(engine_);
   recorded_.clear();
   for (int i = 0; i < size; ++i) {
-    const Call call = make_call();
+    const Call call = make_plain_call();
     graph_->add(call.accesses(), CountedBody<1>{{call.step, false, chance(mix_.loops)}},
                 call.options);
     recorded_.push_back(call.step);

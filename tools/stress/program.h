@@ -27,7 +27,8 @@ struct Mix {
   // Each of these is a share of the steps, out of 1,024.
   int placed = 0;  ///< Have a device and a priority.
   int lanes = 0;
-  int bulky = 0;  ///< Have a closure that is allocated and counted.
+  int streamed = 0;  ///< Are queued on a CUDA device, if they are plain or in a graph.
+  int bulky = 0;     ///< Have a closure that is allocated and counted.
   int slow = 0;
   int loops = 0;
   int async = 0;
@@ -77,6 +78,7 @@ class Program {
   [[nodiscard]] Slot& own_slot() noexcept;
   void choose_uses(Call& call);
   [[nodiscard]] Call make_call(bool may_fail = true);
+  [[nodiscard]] Call make_plain_call();
   void predict(const Step& step) noexcept;
 
   void take_step();

@@ -17,6 +17,7 @@
 #include "heap.h"
 #include "plait/engine/extension.h"
 #include "plait/storage/budget.h"
+#include "plait/storage/cuda.h"
 #include "scenarios/scenarios.h"
 
 // Left to itself, it would report a race and go on, and sleep for a second at each exit.
@@ -34,6 +35,7 @@ constexpr auto table = std::to_array<Scenario>({
     {"failure", play_failure, "throws, cancellations, dropped completions and failed allocations"},
     {"lifecycle", play_lifecycle, "engines made and destroyed under load, fork, exit and one CPU"},
     {"server", play_server, "16 request threads, with 1% failures and 1% cancellations"},
+    {"streams", play_streams, "random programs and arrays on the CPU and CUDA devices", true},
     {"dense", play_dense_programs},
     {"lifecycle-exit", play_exit},
     {"lifecycle-one-cpu", play_one_cpu},
@@ -89,15 +91,23 @@ void note_footprint(double fraction_done) {
 /// Shares the time evenly between the scenarios, a round at a time.
 class Rota {
  public:
-  explicit Rota(const Plan& plan) : plan_(plan) {}
+  explicit Rota(const Plan& plan) : plan_(plan) {
+    for (int i = 0; i < std::ssize(table); ++i) {
+      wanted_[i] = plan.scenario < 0 ? table[i].description != nullptr : i == plan.scenario;
+      if (plan.scenario < 0 && table[i].needs_cuda && cuda_device_count() == 0) {
+        wanted_[i] = false;
+        auto& note = board().tallies[i].note;
+        (void)std::snprintf(note.data(), note.size(), "%s: left out, as there is no CUDA device",
+                            table[i].name);
+      }
+    }
+  }
 
   /// The scenario that has had least time, among those with room for another round, or -1.
   [[nodiscard]] int next() const {
     int best = -1;
     for (int i = 0; i < std::ssize(table); ++i) {
-      const bool wanted =
-          plan_.scenario < 0 ? table[i].description != nullptr : i == plan_.scenario;
-      if (wanted && has_room(i) && (best < 0 || spent_[i] < spent_[best])) best = i;
+      if (wanted_[i] && has_room(i) && (best < 0 || spent_[i] < spent_[best])) best = i;
     }
     return best;
   }
@@ -117,6 +127,7 @@ class Rota {
   }
 
   const Plan& plan_;
+  std::array<bool, table.size()> wanted_ = {};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double elapsed_ = 0;
   std::array<double, table.size()> spent_ = {};

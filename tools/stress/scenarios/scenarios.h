@@ -11,6 +11,7 @@ void play_crashes(const Round& round);
 void play_failure(const Round& round);
 void play_lifecycle(const Round& round);
 void play_server(const Round& round);
+void play_streams(const Round& round);
 
 /// As `play_programs`, without the steps that sleep, so that it checks more operations a second.
 void play_dense_programs(const Round& round);
