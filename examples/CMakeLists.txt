@@ -26,3 +26,21 @@ endif()
 if(TARGET plait::mpi)
   plait_add_example(train plait::mpi)
 endif()
+
+# nvcc makes only the object, as enabling the language CUDA would slow every configuration.
+if(PLAIT_NVCC AND TARGET plait::plait AND NOT PLAIT_SANITIZE)
+  find_package(Threads REQUIRED)
+  find_library(PLAIT_CUDA_RUNTIME cudart_static REQUIRED
+               HINTS ${PLAIT_CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+  add_custom_command(
+    OUTPUT saxpy.o
+    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler -fPIE
+            "-I$<JOIN:$<TARGET_PROPERTY:saxpy,INCLUDE_DIRECTORIES>,;-I>"
+            -MD -MF saxpy.d -c -o ${CMAKE_CURRENT_BINARY_DIR}/saxpy.o ${CMAKE_CURRENT_SOURCE_DIR}/saxpy.cu
+    DEPENDS saxpy.cu
+    DEPFILE saxpy.d
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_executable(saxpy saxpy.o)
+  set_target_properties(saxpy PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(saxpy PRIVATE plait::plait ${PLAIT_CUDA_RUNTIME} Threads::Threads ${CMAKE_DL_LIBS} rt)
+endif()
