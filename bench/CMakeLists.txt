@@ -40,6 +40,22 @@ exec '${PROJECT_SOURCE_DIR}/tools/run_ranks.sh' 2 '$<TARGET_FILE:bench_mpi_rank>
 " FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()
 
+# For a real GPU. It stands alone, and reads its kernel from the build folder.
+if(TARGET plait::plait AND PLAIT_NVCC)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/advance.fatbin)
+  add_custom_command(
+    OUTPUT ${image}
+    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --no-compress -o ${image}
+            ${CMAKE_CURRENT_SOURCE_DIR}/cuda/advance.cu
+    DEPENDS cuda/advance.cu cuda/step.h
+    VERBATIM)
+  add_executable(bench_cuda cuda/launch.cpp ${image})
+  target_compile_definitions(bench_cuda PRIVATE PLAIT_ADVANCE_IMAGE="${image}")
+  target_link_libraries(bench_cuda PRIVATE plait::plait)
+  plait_compile_options(bench_cuda)
+  add_dependencies(benchmarks bench_cuda)
+endif()
+
 find_package(TBB REQUIRED)
 plait_add_benchmark(tbb_flow engine/runtimes/tbb_flow.cpp TBB::tbb)
 
