@@ -24,7 +24,8 @@ elseif(NOT runtime)
 endif()
 
 set(under_test
-    interop/src/dlpack.cpp interop/src/npy.cpp interop/src/npy_header.cpp ops/src/indexing.cpp)
+    interop/src/dlpack_export.cpp interop/src/dlpack_import.cpp
+    interop/src/npy.cpp interop/src/npy_header.cpp ops/src/indexing.cpp)
 list(TRANSFORM under_test PREPEND ${PROJECT_SOURCE_DIR}/)
 add_executable(fuzz ${under_test} ${sources})
 target_include_directories(fuzz PRIVATE ${PROJECT_SOURCE_DIR}/ops)
