@@ -19,7 +19,7 @@ else()
   get_property(array_dependencies GLOBAL PROPERTY PLAIT_DEPENDENCIES)
 endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/plait-config.cmake.in package/plait-config.cmake @ONLY)
-write_basic_package_version_file(package/plait-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/plait-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${destination})
 install(FILES LICENSE TYPE DOC)

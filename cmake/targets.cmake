@@ -43,6 +43,9 @@ function(plait_add_layer name)
   if(BUILD_SHARED_LIBS)
     # oneTBB's workers and foreign deleters may call into the library after a dlclose.
     target_link_options(plait_${name} PRIVATE LINKER:-z,nodelete)
+    set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(plait_${name} PRIVATE LINKER:--version-script=${exports})
+    set_target_properties(plait_${name} PROPERTIES VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${exports})
   endif()
 
   if(PLAIT_INSTALL)
@@ -51,7 +54,9 @@ function(plait_add_layer name)
     else()
       install(TARGETS plait_${name} EXPORT plait-arrays)
     endif()
-    install(DIRECTORY include/ TYPE INCLUDE)
+    # What only Plait's own layers include stays behind.
+    install(DIRECTORY include/ TYPE INCLUDE
+            REGEX "/(detail|(extension|recycler|stream|memory|device_memory|driver)[.]h)$" EXCLUDE)
   endif()
 endfunction()
 

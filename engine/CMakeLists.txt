@@ -15,6 +15,7 @@ plait_add_layer(engine
   src/plain_threads.cpp
   src/process.cpp
   src/push.cpp
+  src/recycler.cpp
   src/run.cpp
   src/run_ahead.cpp
   src/settings.cpp

@@ -30,6 +30,7 @@ plait_add_layer(ops
   src/matmul.cpp
   src/random.cpp
   src/reductions.cpp
+  src/scalar.cpp
   src/sequences.cpp
   src/sorting.cpp
   src/transfer.cpp

@@ -45,9 +45,9 @@ std::string state_of(const Operation& op) {
   if (phase == Phase::open) return "has returned from its body, but its completion is still open";
   const Device device = device_of(op.device);
   const std::string place = op.lane == Lane::compute ? name_of_device(device)
-                            : !device.is_cpu()       ? "the copy stream of " + name_of_device(device)
-                            : op.lane == Lane::copy  ? "the copy lane"
-                                                     : "the blocking lane";
+                            : !device.is_cpu()      ? "the copy stream of " + name_of_device(device)
+                            : op.lane == Lane::copy ? "the copy lane"
+                                                    : "the blocking lane";
   if (phase == Phase::launched) return "has been launched on " + place + ", and has yet to finish";
   return (phase < Phase::running ? "is ready, and queued for " : "is running on ") + place;
 }
@@ -144,13 +144,7 @@ std::string explain(Core& core, std::span<const Ref> targets) {
   const auto started = [&](std::size_t i) {
     return blockers[i].op->phase.load() >= Phase::running;
   };
-  std::vector<std::size_t> queued;
-  std::erase_if(roots, [&](std::size_t i) {
-    if (started(i)) return false;
-    queued.push_back(i);
-    return true;
-  });
-  roots.insert(roots.end(), queued.begin(), queued.end());
+  std::ranges::stable_partition(roots, started);
 
   std::string text = "is waiting for " + std::to_string(blockers.size()) +
                      (blockers.size() == 1 ? " operation:" : " operations:");

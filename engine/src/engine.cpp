@@ -170,9 +170,7 @@ Trace Engine::stop_trace() {
   return Internals::trace(timeline);
 }
 
-int Engine::threads() const noexcept {
-  return core_->settings.schedule == Schedule::parallel ? core_->settings.threads : 1;
-}
+int Engine::threads() const noexcept { return core_->settings.bodies_at_once(); }
 
 Engine& default_engine() {
   // Not a guarded static: a `fork` while another thread held the guard would hang the child.

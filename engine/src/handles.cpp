@@ -8,9 +8,6 @@
 #include "core.h"
 #include "plait/engine/extension.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's name.
-extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);
-
 namespace plait {
 namespace detail {
 namespace {
@@ -76,8 +73,6 @@ void fire(std::shared_ptr<Core> core, Operation& op) noexcept {
 }
 
 }  // namespace
-
-bool address_sanitized() noexcept { return __asan_address_is_poisoned != nullptr; }
 
 void disown(Variable& var) noexcept {
   if (var.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) unwind<Variable*, destroy>(&var);

@@ -106,7 +106,7 @@ void Core::drain(FunctionRef<bool(const Operation&)> wanted) noexcept {
     if (!can_progress(*this, wanted)) return;
     std::vector<Ref> targets;
     if (start >= bark_at) {
-      records.for_each_pending([&](Operation& op) { targets.push_back({&op, op.seq}); });
+      targets = records.all_pending();
       bark_at = never;
     }
     lock.unlock();

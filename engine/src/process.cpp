@@ -184,11 +184,9 @@ std::string explain_engines() {
   std::string text;
   for (const std::shared_ptr<Core>& core : engines()) {
     const std::lock_guard lock(core->order);
-    std::vector<Ref> pending;
-    core->records.for_each_pending([&](Operation& op) { pending.push_back({&op, op.seq}); });
     text += "engine " + std::to_string(core->id) +
             " (waits in progress: " + std::to_string(core->waits.size()) + ") " +
-            explain(*core, pending) + '\n';
+            explain(*core, core->records.all_pending()) + '\n';
   }
   return text;
 }

@@ -64,6 +64,12 @@ class Records {
     }
   }
 
+  [[nodiscard]] std::vector<Ref> all_pending() const {
+    std::vector<Ref> found;
+    for_each_pending([&](Operation& op) { found.push_back({&op, op.seq}); });
+    return found;
+  }
+
   /// Frees what a burst has left. No operation below `next_seq` may be pending or waited for.
   void trim(std::uint64_t next_seq) noexcept {
     for (; slabs_.size() > slabs_kept; slabs_.pop_back()) {

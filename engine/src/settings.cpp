@@ -10,21 +10,13 @@
 #include <thread>
 
 #include "plait/engine/error.h"
+#include "plait/engine/extension.h"
 #include "text.h"
 
 namespace plait::detail {
 namespace {
 
 constexpr int max_threads = 1024;
-
-/// Without the spaces and line ends that scripts leave around a value.
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Plait never sets one.
-  const std::string_view text = value == nullptr ? "" : value;
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
-}
 
 [[noreturn]] void refuse(const char* name, std::string_view wanted) {
   throw Error(name + (" is " + quote(environment(name))) + ", but must be " + std::string(wanted));
@@ -98,6 +90,14 @@ cpu_set_t resolve(const Binding& binding, std::size_t device, const cpu_set_t& a
 }
 
 }  // namespace
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Plait never sets one.
+  const std::string_view text = value == nullptr ? "" : value;
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+}
 
 // With plain strings, since GCC 12's `std::filesystem::path` crashes after an allocation has
 // failed.

@@ -23,6 +23,10 @@ struct Settings {
   /// Whether an idle thread can spin without keeping a busy one from its core.
   [[nodiscard]] bool may_spin() const noexcept { return cores > 1 && threads <= cores; }
 
+  [[nodiscard]] int bodies_at_once() const noexcept {
+    return schedule == Schedule::parallel ? threads : 1;
+  }
+
   cpu_set_t affinity{};       ///< Of the thread that made the engine.
   std::fenv_t float_modes{};  ///< Likewise.
   int cores;                  ///< That the affinity mask and the quota allow.

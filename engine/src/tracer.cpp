@@ -20,7 +20,7 @@ constinit std::atomic<std::size_t (*)() noexcept> memory_gauge = nullptr;
 std::shared_ptr<Timeline> new_timeline(const Settings& settings, const TraceOptions& options,
                                        std::uint64_t first_seq) {
   auto timeline = std::make_shared<Timeline>();
-  timeline->threads = settings.schedule == Schedule::parallel ? settings.threads : 1;
+  timeline->threads = settings.bodies_at_once();
   timeline->first_seq = first_seq;
   timeline->room = options.max_operations;
   return timeline;

@@ -22,7 +22,8 @@ struct Event : Span {
   Timelines timelines;
 };
 
-/// Records operations while a trace runs. The members that are not static need the order lock.
+/// Records operations while a trace runs. Unless it says otherwise, a member that is not static
+/// needs the order lock.
 class Tracer {
  public:
   explicit Tracer(const Settings& settings);

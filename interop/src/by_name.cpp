@@ -6,7 +6,6 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "plait/ops.h"
 #include "plait/ops/detail/message.h"
@@ -68,9 +67,25 @@ class Arguments {
     return checked_dtype(get("dtype", static_cast<int>(usual)), call_.name);
   }
   BoxFormat format(std::string_view name) const {
-    return flag(name) ? BoxFormat::center : BoxFormat::corner;
+    const int code = get<int>(name, PLAIT_BOX_CORNER);
+    if (code != PLAIT_BOX_CORNER && code != PLAIT_BOX_CENTER) {
+      fail<ValueError>(call_.name, name, " must be PLAIT_BOX_CORNER or PLAIT_BOX_CENTER");
+    }
+    return static_cast<BoxFormat>(code);
   }
-  Rng rng() const { return Rng(static_cast<std::uint64_t>(get<int64_t>("seed")), engine()); }
+  Rng rng() const {
+    const auto seed = get<int64_t>("seed");
+    if (seed < 0) fail<ValueError>(call_.name, "the seed must not be negative, but is ", seed);
+    return Rng(static_cast<std::uint64_t>(seed), engine());
+  }
+  // A value for an array of the attribute `dtype`, which an integer one must get exactly.
+  double element(std::string_view name, std::optional<double> usual = {}) const {
+    const double value = usual ? get(name, *usual) : get<double>(name);
+    if (info(dtype(DType::float64)).kind < Kind::real && std::abs(value) > 0x1p53) {
+      fail<ValueError>(call_.name, name, " is ", value, ", but an integer may be up to 2^53");
+    }
+    return value;
+  }
 
  private:
   const Invocation& call_;
@@ -98,8 +113,8 @@ Results run_box_nms(In in) {
                           .id_index = in.get("id_index", usual.id_index),
                           .background_id = in.get("background_id", usual.background_id),
                           .force_suppress = in.flag("force_suppress"),
-                          .in_format = in.format("in_center"),
-                          .out_format = in.format("out_center")})};
+                          .in_format = in.format("in_format"),
+                          .out_format = in.format("out_format")})};
 }
 
 Results run_matching(In in) {
@@ -123,9 +138,9 @@ Results run_assign(In in) {
 // clang-format off
 constexpr Operator operators[] = {
     {"full", 0, 1, "shape value dtype", [](In in) -> Results {
-       return {full(in.shape(), in.get<double>("value"), in.dtype(DType::float64), in.engine())}; }},
+       return {full(in.shape(), in.element("value"), in.dtype(DType::float64), in.engine())}; }},
     {"arange", 0, 1, "start stop step dtype", [](In in) -> Results {
-       return {arange(in.get("start", 0.0), in.get<double>("stop"), in.get("step", 1.0),
+       return {arange(in.element("start", 0), in.element("stop"), in.element("step", 1),
                       in.dtype(DType::float64), in.engine())}; }},
     {"linspace", 0, 1, "start stop num endpoint dtype", [](In in) -> Results {
        return {linspace(in.get<double>("start"), in.get<double>("stop"), in.get<int64_t>("num"),
@@ -154,8 +169,8 @@ constexpr Operator operators[] = {
        return {broadcast_to(in[0], in.shape())}; }},
     {"swapaxes", 1, 1, "axis1 axis2", [](In in) -> Results {
        return {swapaxes(in[0], in.get<int>("axis1"), in.get<int>("axis2"))}; }},
-    {"permute_dims", 1, 1, "axis", [](In in) -> Results {
-       return {permute_dims(in[0], in.list<int>("axis"))}; }},
+    {"permute_dims", 1, 1, "axes", [](In in) -> Results {
+       return {permute_dims(in[0], in.list<int>("axes"))}; }},
     {"transpose", 1, 1, "", [](In in) -> Results { return {transpose(in[0])}; }},
     {"expand_dims", 1, 1, "axis", [](In in) -> Results {
        return {expand_dims(in[0], in.get("axis", 0))}; }},
@@ -176,10 +191,10 @@ constexpr Operator operators[] = {
        return {argsort(in[0], {in.get("axis", -1), in.flag("descending")})}; }},
     {"topk", 1, 2, "k axis largest", run_topk},
     {"bipartite_matching", 1, 2, "threshold ascending topk", run_matching},
-    {"box_iou", 2, 1, "center", [](In in) -> Results {
-       return {box_iou(in[0], in[1], in.format("center"))}; }},
+    {"box_iou", 2, 1, "format", [](In in) -> Results {
+       return {box_iou(in[0], in[1], in.format("format"))}; }},
     {"box_nms", 1, 1, "overlap_thresh valid_thresh topk coord_start score_index id_index "
-                      "background_id force_suppress in_center out_center", run_box_nms},
+                      "background_id force_suppress in_format out_format", run_box_nms},
 };
 // clang-format on
 

@@ -117,6 +117,20 @@ T*& cleared(T** result, const char* name) {
   return required(result, name) = nullptr;
 }
 
+// C's numbers are cast to C++'s enumerators, so those may only be added to.
+template <auto... enumerators>
+constexpr bool count_up = [] {
+  int next = 0;
+  return ((static_cast<int>(enumerators) == next++) && ...);
+}();
+static_assert(
+    count_up<Mode::read, Mode::write, Mode::overwrite, Mode::commute> &&
+    count_up<Lane::compute, Lane::copy, Lane::blocking> &&
+    count_up<DeviceType::cpu, DeviceType::cuda> && count_up<BoxFormat::corner, BoxFormat::center> &&
+    count_up<DType::bool_, DType::int8, DType::int16, DType::int32, DType::int64, DType::uint8,
+             DType::uint16, DType::uint32, DType::uint64, DType::float16, DType::bfloat16,
+             DType::float32, DType::float64, DType::complex64, DType::complex128>);
+
 template <class Enum>
 Enum checked(int code, Enum last, const char* name) {
   if (code < 0 || code > static_cast<int>(last)) fail<ValueError>(name, code, " is out of range");
@@ -163,13 +177,23 @@ Device device_from(plait_device device) {
   return cpu ? Device::cpu(device.index) : Device::cuda(device.index);
 }
 
+template <class Options>
+void require_size(const Options& options) {
+  if (options.size != sizeof options) {
+    fail<ValueError>("options", "size is ", options.size, ", but this version of Plait knows only ",
+                     "the sizeof its own struct, ", sizeof options);
+  }
+}
+
+EngineOptions options_from(const plait_engine_options* options) {
+  if (options == nullptr) return {};
+  require_size(*options);
+  return {.threads = options->threads, .pusher_helps = options->pusher_never_helps == 0};
+}
+
 PushOptions options_from(const plait_push_options* options) {
   if (options == nullptr) return {};
-  if (options->size != sizeof(plait_push_options)) {
-    fail<ValueError>("options", "size is ", options->size,
-                     ", but this version of Plait knows only ",
-                     "sizeof(plait_push_options) = ", sizeof(plait_push_options));
-  }
+  require_size(*options);
   return {.name = options->name,
           .device = device_from(options->device),
           .priority = options->priority,
@@ -178,14 +202,15 @@ PushOptions options_from(const plait_push_options* options) {
 
 // True or false if one of the two flags is set.
 std::optional<bool> choice(int flags, int yes, int no) {
-  if (flags < 0 || flags >= 2 * PLAIT_DEFERRED || (flags & (yes | no)) == (yes | no)) {
+  constexpr int known = 2 * PLAIT_DLPACK_DEFERRED - PLAIT_DLPACK_READ_ONLY;
+  if ((flags & ~known) != 0 || (flags & (yes | no)) == (yes | no)) {
     fail<ValueError>("flags", flags, " has an unknown flag, or two that contradict each other");
   }
   return (flags & (yes | no)) == 0 ? std::nullopt : std::optional((flags & yes) != 0);
 }
 
 Sharing sharing_from(int flags) {
-  return (flags & PLAIT_DEFERRED) != 0 ? Sharing::deferred : Sharing::coherent;
+  return (flags & PLAIT_DLPACK_DEFERRED) != 0 ? Sharing::deferred : Sharing::coherent;
 }
 
 template <class Managed>
@@ -193,10 +218,12 @@ plait_status export_tensor(Managed* (*make)(const Array&, const ExportOptions&),
                            const plait_array* array, int flags, Managed** tensor) {
   return guarded([&] {
     Managed*& result = cleared(tensor, "tensor");
-    if ((flags & PLAIT_WRITABLE) != 0) fail<ValueError>("flags", "PLAIT_WRITABLE is for imports");
-    result = make(required(array, "array").array, {.read_only = (flags & PLAIT_READ_ONLY) != 0,
-                                                   .copy = choice(flags, PLAIT_COPY, PLAIT_NO_COPY),
-                                                   .sharing = sharing_from(flags)});
+    if ((flags & PLAIT_DLPACK_WRITABLE) != 0)
+      fail<ValueError>("flags", "PLAIT_DLPACK_WRITABLE is for imports");
+    result = make(required(array, "array").array,
+                  {.read_only = (flags & PLAIT_DLPACK_READ_ONLY) != 0,
+                   .copy = choice(flags, PLAIT_DLPACK_COPY, PLAIT_DLPACK_NO_COPY),
+                   .sharing = sharing_from(flags)});
   });
 }
 
@@ -204,10 +231,11 @@ template <class Managed>
 plait_status import_tensor(plait_engine* engine, Managed* tensor, int flags, plait_array** array) {
   const plait_status status = guarded([&] {
     plait_array*& result = cleared(array, "array");
-    const ImportOptions options = {.read_only = choice(flags, PLAIT_READ_ONLY, PLAIT_WRITABLE),
-                                   .copy = choice(flags, PLAIT_COPY, PLAIT_NO_COPY),
-                                   .sharing = sharing_from(flags),
-                                   .engine = engine != nullptr ? &engine->engine : nullptr};
+    const ImportOptions options = {
+        .read_only = choice(flags, PLAIT_DLPACK_READ_ONLY, PLAIT_DLPACK_WRITABLE),
+        .copy = choice(flags, PLAIT_DLPACK_COPY, PLAIT_DLPACK_NO_COPY),
+        .sharing = sharing_from(flags),
+        .engine = engine != nullptr ? &engine->engine : nullptr};
     result = new plait_array(from_dlpack(std::exchange(tensor, nullptr), options));
   });
   if (tensor != nullptr && tensor->deleter != nullptr) tensor->deleter(tensor);
@@ -232,10 +260,10 @@ plait_status plait_set_error(plait_status status, const char* message) {
   return status;
 }
 
-plait_status plait_engine_create(int threads, plait_engine** engine) {
+plait_status plait_engine_create(const plait_engine_options* options, plait_engine** engine) {
   return guarded([&] {
     plait_engine*& result = cleared(engine, "engine");
-    result = new plait_engine{Engine({.threads = threads})};
+    result = new plait_engine{Engine(options_from(options))};
   });
 }
 

@@ -25,6 +25,14 @@ Access access_to(const Array& array, Mode mode, const char* caller) {
 
 Engine& Array::engine() const { return detail::engine_of(*this, "engine"); }
 
+void Array::require_one_element() const {
+  detail::require_handle(*this, "item");
+  if (size_ != 1) {
+    detail::fail<ValueError>("item", "an array of shape ", shape_,
+                             " is not one number; reduce it first");
+  }
+}
+
 void Array::require_access(DType element, bool modifies, const char* caller) const {
   if (valid() && element != dtype_) {
     detail::fail<TypeError>(caller, "the array holds ", dtype_, ", not ", element);

@@ -41,7 +41,7 @@ Array converted(const Array& x, DType dtype, const char* caller) {
 void launch_fill(const char* name, const Array& target, Scalar value) {
   struct alignas(8) Element : std::array<std::byte, item_size(DType::complex128)> {
   } element = {};
-  value.store(element.data(), target.dtype(), name);
+  detail::store(value, element.data(), target.dtype(), name);
   if (!target.device().is_cpu()) return detail::cuda::fill(name, target, element);
   detail::launch(name, {detail::output(target)},
                  [element, loop = detail::cast_loop(target.dtype(), target.dtype(), name),

@@ -55,7 +55,7 @@ DType promoted(Inputs inputs) {
 // Comparisons of integers are exact, also with a number that the array's dtype cannot hold.
 DType compared_in(DType common, Inputs inputs) {
   for (const ArrayOrScalar& input : inputs) {
-    if (!input.array() && !input.scalar().fits(common)) {
+    if (!input.array() && !fits(input.scalar(), common)) {
       common = result_type(common, input.scalar().dtype());
     }
   }
@@ -175,16 +175,16 @@ void launch_map(const char* name, const Array& out, Inputs inputs, Kernel kernel
 // side where it can have no effect, becomes the end of that range.
 void store_number(const ElementwiseInfo& op, std::size_t k, Scalar number, DType dtype,
                   std::byte* element) {
-  if (op.id == Elementwise::clip && k > 0 && !number.fits(dtype)) {
+  if (op.id == Elementwise::clip && k > 0 && !fits(number, dtype)) {
     double bound = 0;
-    number.store(&bound, DType::float64, op.name);
+    store(number, &bound, DType::float64, op.name);
     if ((bound < 0) == (k == 1)) {
       return cast_loop(dtype, DType::float64, op.name)(
           std::array{element, reinterpret_cast<std::byte*>(&bound)}.data(),
           std::array<std::int64_t, 2>{}.data(), 1);
     }
   }
-  number.store(element, dtype, op.name);
+  store(number, element, dtype, op.name);
 }
 
 // `out` has the result's dtype and overlaps no input, unless it is that input.

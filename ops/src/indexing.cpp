@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -143,7 +144,7 @@ class Selection {
     // Beside an array, an integer counts as one.
     int groups = 0;
     bool in_group = false;
-    for (const Index& index : indices) {
+    for (const auto& index : indices | std::views::transform(detail::choice_of)) {
       const bool picks =
           std::holds_alternative<Array>(index) || std::holds_alternative<std::int64_t>(index);
       if (picks && !in_group) place_ = groups++ == 0 ? shape_.size() : 0;
@@ -209,7 +210,7 @@ class Selection {
   [[nodiscard]] int untouched_axes(const std::vector<Index>& indices) const {
     std::int64_t taken = 0;
     int ellipses = 0;
-    for (const Index& index : indices) {
+    for (const auto& index : indices | std::views::transform(detail::choice_of)) {
       if (std::holds_alternative<Ellipsis>(index)) {
         if (++ellipses > 1) fail<IndexError>(caller_.name, "there may be only one ellipsis");
       } else if (!std::holds_alternative<NewAxis>(index)) {
@@ -311,6 +312,8 @@ class Selection {
 
 }  // namespace
 
+const detail::IndexChoice& detail::choice_of(const Index& index) noexcept { return index.choice_; }
+
 Array index(const Array& x, const std::vector<Index>& indices, std::source_location site) {
   return Selection(x, indices, {"index", site}).read();
 }
@@ -321,7 +324,7 @@ void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScala
   detail::require_writable(target, "assign");
   Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
   if (!source.array())
-    source.scalar().store(detail::first_element(values), target.dtype(), "assign");
+    detail::store(source.scalar(), detail::first_element(values), target.dtype(), "assign");
   Selection(target, indices, {"assign", site})
       .write(source.array() ? values : values.to(target.device()));
 }

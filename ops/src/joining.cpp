@@ -43,9 +43,13 @@ Array joined(const std::vector<Array>& arrays, int axis, const char* name) {
 
 }  // namespace
 
-Array concat(const std::vector<Array>& arrays, std::optional<int> axis) {
+Array concat(const std::vector<Array>& arrays, int axis) {
   require_some(arrays, "concat");
-  if (axis) return joined(arrays, *axis, "concat");
+  return joined(arrays, axis, "concat");
+}
+
+Array concat(const std::vector<Array>& arrays, std::nullopt_t /*axis*/) {
+  require_some(arrays, "concat");
   std::vector<Array> flat = arrays;
   for (Array& x : flat) x = reshape(x, {x.size()});
   return joined(flat, 0, "concat");

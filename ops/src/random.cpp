@@ -205,8 +205,8 @@ Array Rng::integers(const Shape& shape, std::int64_t low, std::int64_t high, DTy
   if (!detail::is_integer(dtype))
     fail<TypeError>("integers", "the dtype must be an integer one, not ", dtype);
   if (low >= high) fail<ValueError>("integers", "[", low, ", ", high, ") is empty");
-  Scalar(low).require_fit(dtype, "integers");
-  Scalar(high - 1).require_fit(dtype, "integers");
+  detail::require_fit(Scalar(low), dtype, "integers");
+  detail::require_fit(Scalar(high - 1), dtype, "integers");
   const auto first = static_cast<std::uint64_t>(low);
   return draw("integers", shape, dtype, Integers{first, static_cast<std::uint64_t>(high) - first});
 }

@@ -21,8 +21,8 @@ template <class Term>
 Array sequence(const char* name, std::int64_t count, DType dtype, Placement where, Term term) {
   using T = decltype(term(count));
   if (count > 0) {
-    Scalar(term(0)).require_fit(dtype, name);
-    Scalar(term(count - 1)).require_fit(dtype, name);
+    detail::require_fit(Scalar(term(0)), dtype, name);
+    detail::require_fit(Scalar(term(count - 1)), dtype, name);
   }
   Array result = detail::ArrayMaker::fresh({count}, dtype, where.engine(), name);
   const detail::Loop cast = detail::cast_loop(dtype, dtype_of<T>, name);
@@ -43,7 +43,7 @@ Array sequence(const char* name, std::int64_t count, DType dtype, Placement wher
 template <class T>
 T number(Scalar scalar) {
   T value = 0;
-  scalar.store(&value, dtype_of<T>, "arange");
+  detail::store(scalar, &value, dtype_of<T>, "arange");
   return value;
 }
 
@@ -92,13 +92,13 @@ Array arange(Scalar stop, std::optional<DType> dtype, Placement where) {
   return arange(0, stop, 1, dtype, where);
 }
 
-Array linspace(double start, double stop, std::int64_t count, const LinspaceOptions& options,
+Array linspace(double start, double stop, std::int64_t num, const LinspaceOptions& options,
                Placement where) {
-  if (count < 0) fail<ValueError>("linspace", "the count must not be negative, but is ", count);
-  const std::int64_t gaps = std::max<std::int64_t>(options.endpoint ? count - 1 : count, 1);
+  if (num < 0) fail<ValueError>("linspace", "num must not be negative, but is ", num);
+  const std::int64_t gaps = std::max<std::int64_t>(options.endpoint ? num - 1 : num, 1);
   const double step = (stop - start) / static_cast<double>(gaps);
   const bool whole = detail::is_integer(options.dtype);
-  return sequence("linspace", count, options.dtype, where, [=](std::int64_t i) {
+  return sequence("linspace", num, options.dtype, where, [=](std::int64_t i) {
     const double value = i == gaps ? stop : start + static_cast<double>(i) * step;
     return whole ? std::floor(value) : value;
   });

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cctype>
 #include <charconv>
-#include <cstdlib>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -70,12 +69,11 @@ std::size_t parse_size(const std::string& text) {
 }
 
 std::size_t limit_from_environment() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Plait never changes the environment.
-  const char* text = std::getenv("PLAIT_MEMORY_LIMIT");
-  if (text == nullptr || *text == '\0') return 0;
+  const std::string text(detail::environment("PLAIT_MEMORY_LIMIT"));
+  if (text.empty()) return 0;
   if (const std::size_t size = parse_size(text)) return size;
   throw Error(
-      "PLAIT_MEMORY_LIMIT is \"" + std::string(text) +
+      "PLAIT_MEMORY_LIMIT is \"" + text +
       "\"; it must be a positive number of bytes, with K, M, G or T if you like, as in 512M");
 }
 

@@ -73,14 +73,15 @@ TEST(CApi, DestructorsRunOnceWhetherABodyRunsIsSkippedOrIsRefused) {
   plait_var* var = nullptr;
   int released = 0;
   int destroyed = 0;
-  ASSERT_EQ(plait_engine_create(2, &engine), PLAIT_OK);
+  const plait_engine_options two = {sizeof two, 2, 1};
+  ASSERT_EQ(plait_engine_create(&two, &engine), PLAIT_OK);
   ASSERT_EQ(plait_var_create(engine, "v", count, &released, &var), PLAIT_OK);
   const plait_access bad = {var, 9};
   EXPECT_EQ(error_of(plait_push(engine, &bad, 1, succeed, &destroyed, count, nullptr)),
             "3 mode: 9 is out of range");
 
   const plait_access write = {var, PLAIT_WRITES};
-  const plait_push_options options = {sizeof options, "send", 0, 0, PLAIT_LANE_BLOCKING, 0};
+  const plait_push_options options = {sizeof options, "send", {}, 0, PLAIT_LANE_BLOCKING};
   const auto refuse = [](plait_context*, void*) { return plait_set_error(42, "no route"); };
   plait_push(engine, &write, 1, refuse, &destroyed, count, &options);
   plait_push(engine, &write, 1, succeed, &destroyed, count, nullptr);
@@ -211,7 +212,7 @@ TEST(CApi, OperatorsTakeTheirAttributesByName) {
 
 TEST(CApi, AnExportOutlivesItsArrayAndARefusedImportIsDeleted) {
   DLManagedTensorVersioned* tensor = nullptr;
-  ASSERT_EQ(plait_to_dlpack(make({0, 5}, {2}).get(), PLAIT_READ_ONLY, &tensor), PLAIT_OK);
+  ASSERT_EQ(plait_to_dlpack(make({0, 5}, {2}).get(), PLAIT_DLPACK_READ_ONLY, &tensor), PLAIT_OK);
   EXPECT_EQ(tensor->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
   plait_array* array = nullptr;
   ASSERT_EQ(plait_from_dlpack(nullptr, tensor, 0, &array), PLAIT_OK);
@@ -224,7 +225,8 @@ TEST(CApi, AnExportOutlivesItsArrayAndARefusedImportIsDeleted) {
   DLManagedTensor foreign = {{}, &deleted, [](DLManagedTensor* self) { count(self->manager_ctx); }};
   const std::array statuses = {
       plait_from_dlpack_legacy(nullptr, &foreign, 0, &array),
-      plait_from_dlpack_legacy(nullptr, &foreign, PLAIT_COPY | PLAIT_NO_COPY, &array)};
+      plait_from_dlpack_legacy(nullptr, &foreign, PLAIT_DLPACK_COPY | PLAIT_DLPACK_NO_COPY,
+                               &array)};
   EXPECT_THAT(statuses, ElementsAre(PLAIT_BUFFER_ERROR, PLAIT_VALUE_ERROR));
   EXPECT_EQ(deleted, 2);
 }

@@ -393,5 +393,21 @@ TEST(Memory, ALoopOverFreshHostArraysStaysBounded) {
   EXPECT_LE(highest_live, 140 << 20);
 }
 
+// These would compile to something that their writer did not mean.
+static_assert(!std::is_assignable_v<Array, Array> && !std::is_constructible_v<Access, Array, Mode>);
+static_assert(!std::is_convertible_v<double, Axes> && !std::is_convertible_v<bool, Axes>);
+static_assert(!Element<char>);
+
+TEST(Indices, AnUnsignedIntegerOrAPairMeansWhatItSeemsTo) {
+  const Array x = reshape(arange(12), {4, 3});
+  const std::size_t row = 2;
+  EXPECT_EQ(index(x, {row, 0}).item<std::int64_t>(), 6);
+  EXPECT_EQ(index(x, {{1, 3}}).shape(), (Shape{2, 3}));
+  EXPECT_THROW((void)index(x, {SIZE_MAX}), IndexError);
+  EXPECT_THROW((void)x.item<std::int64_t>(), ValueError);
+  EXPECT_EQ(concat({x, x}, {}).shape(), (Shape{8, 3}));
+  EXPECT_TRUE(x.engine() == default_engine());
+}
+
 }  // namespace
 }  // namespace plait

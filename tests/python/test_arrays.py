@@ -234,7 +234,7 @@ def test_npy_files_go_to_and_from_numpy(tmp_path):
 
 def test_random_values_depend_on_the_seed_alone():
     def draws(rng):
-        return [rng.uniform(9, 2, 3), rng.normal(9, 100, 0.5), rng.integers(9, -2, 0)]
+        return [rng.uniform(9, low=2, high=3), rng.normal(9, mean=100, stddev=0.5), rng.integers(9, low=-2, high=0)]
 
     rng = plait.Rng(1)
     first = draws(rng)
@@ -283,3 +283,24 @@ def test_mistakes_raise_what_numpy_raises(tmp_path):
         np.asarray(x[::-1], copy=False)
     with pytest.raises(FileNotFoundError):
         plait.load(tmp_path / "missing.npy")
+
+
+def test_pythons_protocols_and_empty_lists_behave_as_for_numpy():
+    class Other:
+        def __rmatmul__(self, _):
+            return "deferred"
+
+    x = plait.asarray([[1, 2], [3, 4]])
+    assert (3 in x, 5 in x, x @ Other()) == (True, False, "deferred")
+    assert plait.take(x, [], 0).shape == (0, 2)
+    with pytest.raises(TypeError, match="not a bool"):
+        plait.sum(x, True)
+    with pytest.raises(TypeError):
+        plait.Rng(0).normal(0, 1)  # NumPy's order.
+
+
+def test_only_public_names_are_imported_or_pickled():
+    names = {}
+    exec("from plait import *", names)
+    assert "add" in names and not {"sum", "bool", "max"} & names.keys()
+    assert b"plait._core" not in pickle.dumps(plait.ones(2))

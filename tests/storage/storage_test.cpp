@@ -217,7 +217,7 @@ TEST_F(Storage, AFullBudgetDoesNotDeadlockAPusherWhoseOwnActIsAwaited) {
 
 TEST_F(Storage, TheLimitIsReadFromTheEnvironment) {
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
-  for (const char* text : {"1572864", "1536k", "1.5M", "1.5 MiB", "1.5MB"}) {
+  for (const char* text : {"1572864", "1536k", "1.5M", "1.5 MiB", " 1.5MB\n"}) {
     setenv("PLAIT_MEMORY_LIMIT", text, 1);
     configure_memory({});
     EXPECT_THAT([&] { Buffer(2 * mib, engine); },

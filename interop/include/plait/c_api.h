@@ -36,7 +36,9 @@ enum {
   PLAIT_TYPE_ERROR = 4,
   PLAIT_MEMORY_ERROR = 5,
   PLAIT_BUFFER_ERROR = 6,  ///< A DLPack tensor cannot be exchanged as asked.
-  PLAIT_TIMEOUT = 7        ///< Only from `plait_wait_for`; from a body it counts as `PLAIT_ERROR`.
+  PLAIT_TIMEOUT = 7,       ///< Only from `plait_wait_for`; from a body it counts as `PLAIT_ERROR`.
+  /// Those below are Plait's. Treat one of them that you do not know as `PLAIT_ERROR`.
+  PLAIT_FIRST_USER_STATUS = 1000
 };
 
 /// The message of this thread's last failed call, valid until its next call. Never null.
@@ -50,9 +52,16 @@ typedef struct plait_engine plait_engine;
 typedef struct plait_var plait_var;
 typedef void (*plait_destructor)(void* user);
 
-/// 0 threads means `PLAIT_THREADS`, or else the cores available.
-plait_status plait_engine_create(int threads, plait_engine** engine);
-/// Finishes the work that can run, and fails what awaits an open completion.
+/// Zero is every field's default, but for the first.
+typedef struct {
+  size_t size;             ///< `sizeof(plait_engine_options)`, so that the struct can grow.
+  int threads;             ///< 0 means `PLAIT_THREADS`, or else the cores available.
+  int pusher_never_helps;  ///< If set, no push runs a body, so a host may push under its own lock.
+} plait_engine_options;
+
+/// `options` may be null.
+plait_status plait_engine_create(const plait_engine_options* options, plait_engine** engine);
+/// Waits for the work that can run, and fails what awaits an open completion. Null is ignored.
 void plait_engine_destroy(plait_engine* engine);
 
 /// `name` and `release` may be null. `release(user)` runs once, on any thread: after the handle and
@@ -132,20 +141,20 @@ typedef struct plait_array plait_array;
 typedef int plait_dtype;
 enum {
   PLAIT_BOOL = 0,
-  PLAIT_INT8,
-  PLAIT_INT16,
-  PLAIT_INT32,
-  PLAIT_INT64,
-  PLAIT_UINT8,
-  PLAIT_UINT16,
-  PLAIT_UINT32,
-  PLAIT_UINT64,
-  PLAIT_FLOAT16,
-  PLAIT_BFLOAT16,
-  PLAIT_FLOAT32,
-  PLAIT_FLOAT64,
-  PLAIT_COMPLEX64,
-  PLAIT_COMPLEX128
+  PLAIT_INT8 = 1,
+  PLAIT_INT16 = 2,
+  PLAIT_INT32 = 3,
+  PLAIT_INT64 = 4,
+  PLAIT_UINT8 = 5,
+  PLAIT_UINT16 = 6,
+  PLAIT_UINT32 = 7,
+  PLAIT_UINT64 = 8,
+  PLAIT_FLOAT16 = 9,
+  PLAIT_BFLOAT16 = 10,
+  PLAIT_FLOAT32 = 11,
+  PLAIT_FLOAT64 = 12,
+  PLAIT_COMPLEX64 = 13,
+  PLAIT_COMPLEX128 = 14
 };
 
 /// Copies `values`, in row-major order, before it returns. Null means zeros.
@@ -173,6 +182,8 @@ plait_status plait_array_data(const plait_context* context, const plait_array* a
 /// Waits for pending writes and copies the elements, in row-major order. They must fill `bytes`.
 plait_status plait_array_read(const plait_array* array, void* destination, size_t bytes);
 
+enum { PLAIT_BOX_CORNER = 0, PLAIT_BOX_CENTER = 1 };
+
 /// An operator's option. A list, such as a shape, is its name once for each value.
 typedef struct {
   const char* name;
@@ -191,19 +202,23 @@ struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 enum {
-  PLAIT_READ_ONLY = 1,  ///< The receiving side will only read.
-  PLAIT_WRITABLE = 2,   ///< Imports only: refuse a read-only tensor, and trust a legacy one.
-  PLAIT_COPY = 4,
-  PLAIT_NO_COPY = 8,
-  PLAIT_DEFERRED = 16  ///< Operators stay asynchronous; nobody touches the memory until a wait.
+  PLAIT_DLPACK_READ_ONLY = 1 << 8,  ///< The receiving side will only read.
+  PLAIT_DLPACK_WRITABLE = 1 << 9,  ///< Imports only: refuse a read-only tensor, trust a legacy one.
+  PLAIT_DLPACK_COPY = 1 << 10,
+  PLAIT_DLPACK_NO_COPY = 1 << 11,
+  /// Operators stay asynchronous; nobody touches the memory until a wait.
+  PLAIT_DLPACK_DEFERRED = 1 << 12
 };
+
+// On a CUDA device, the other library is taken to work on the default stream.
 
 /// Waits for pending work on the array. The tensor keeps the memory until its deleter is called.
 plait_status plait_to_dlpack(const plait_array* array, int flags,
                              struct DLManagedTensorVersioned** tensor);
 plait_status plait_to_dlpack_legacy(const plait_array* array, int flags,
                                     struct DLManagedTensor** tensor);
-/// Takes ownership of `tensor`, even when it fails. The deleter may be called on any thread.
+/// Takes ownership of `tensor`, even when it fails. The deleter may be called on any thread. With
+/// a null engine, one of Plait's own exports stays on the engine that it came from.
 plait_status plait_from_dlpack(plait_engine* engine, struct DLManagedTensorVersioned* tensor,
                                int flags, plait_array** array);
 plait_status plait_from_dlpack_legacy(plait_engine* engine, struct DLManagedTensor* tensor,

@@ -1,6 +1,8 @@
 """Plait: a dataflow engine, with arrays that other libraries can share safely."""
 
+import builtins as _builtins
 import copyreg as _copyreg
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from . import _core
@@ -37,3 +39,7 @@ float32 = _core.DType("float32")
 float64 = _core.DType("float64")
 complex64 = _core.DType("complex64")
 complex128 = _core.DType("complex128")
+
+# `from plait import *` must not replace `sum`, `max` and the like.
+if not _TYPE_CHECKING:
+    __all__ = [name for name in dir() if name[0] != "_" and not hasattr(_builtins, name)]

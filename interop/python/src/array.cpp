@@ -124,9 +124,16 @@ void bind_signs(nb::class_<Array>& array) {
       .def("__pos__", [](const Array& x) { return copy(x); })
       .def("__abs__", [](const Array& x) { return abs(x); })
       .def("__invert__", [](const Array& x) { return ~x; })
-      .def("__matmul__", [](const Array& a, ArrayLike b) { return matmul(a, b); })
-      .def("__rmatmul__", [](const Array& b, ArrayLike a) { return matmul(a, b); })
+      .def("__matmul__",
+           [](Self a, ArrayLike b) {
+             return is_operand(b.object) ? new_like(a.h, matmul(*a.p, b)) : not_implemented();
+           })
+      .def("__rmatmul__",
+           [](Self b, ArrayLike a) {
+             return is_operand(a.object) ? new_like(b.h, matmul(a, *b.p)) : not_implemented();
+           })
       .def("__imatmul__", [](Self a, ArrayLike b) {
+        if (!is_operand(b.object)) return not_implemented();
         const Array product = matmul(*a.p, b);
         if (product.shape() != a.p->shape() || product.dtype() != a.p->dtype()) {
           fail<ValueError>("matmul", "a product of ", product.dtype(), ' ', product.shape(),
@@ -213,6 +220,10 @@ void bind_values(nb::class_<Array>& array) {
       .def(
           "tolist", [](const Array& x) { return numpy_copy(x).attr("tolist")(); },
           nb::sig("def tolist(self) -> typing.Any"), "Waits, and returns nested lists of numbers.")
+      .def("__contains__",
+           [](const Array& x, ArrayLike value) {
+             return any(equal(x, Operand(value.object))).item<bool>();
+           })
       .def("__bool__", [](const Array& x) { return nb::bool_(item(x)); })
       .def("__int__", [](const Array& x) { return nb::int_(item(x)); })
       .def("__float__", [](const Array& x) { return nb::float_(item(x)); })

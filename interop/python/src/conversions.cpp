@@ -113,6 +113,7 @@ ShapeLike::operator Shape() const {
 
 AxesLike::operator Axes() const {
   if (object.is_none()) return {};
+  if (PyBool_Check(object.ptr())) fail<TypeError>("axis", "expected an integer, not a bool");
   std::vector<int> axes;
   for (const std::int64_t axis : ShapeLike{{object}}.operator Shape()) {
     axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, INT_MIN, INT_MAX)));

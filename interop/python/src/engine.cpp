@@ -40,7 +40,8 @@ struct VarLike : Argument {
 
 Access access_to(nb::handle target, Mode mode) {
   const Array* array = array_in(target);
-  if (array == nullptr || mode == Mode::read) return {VarLike{{target}}, mode};
+  if (array == nullptr || mode == Mode::read)
+    return {static_cast<const Var&>(VarLike{{target}}), mode};
   if (mode == Mode::overwrite) return overwrites(*array);
   return mode == Mode::write ? writes(*array) : commutes(*array);
 }

@@ -43,7 +43,10 @@ void bind_map(nb::module_& module, const detail::ElementwiseInfo& row, const Nam
   const auto apply = [id = row.id](Inputs... inputs, Out out) {
     return map_into(id, {Operand(inputs.object)...}, out);
   };
-  const std::string doc = std::string(row.description) + ", for each element.";
+  const std::string doc = std::string(row.description) + ", for each element." +
+                          (row.arity == 1   ? ""
+                           : row.arity == 2 ? " a is x1, and b is x2."
+                                            : " a, b and c are the arguments, in order.");
   module.def(row.name, apply, names..., nb::kw_only(), "out"_a = nb::none(), doc.c_str());
 }
 
@@ -63,8 +66,9 @@ void bind_tables(nb::module_& module, nb::class_<Array>& array) {
   for (const detail::ElementwiseInfo& row : detail::elementwise_table) {
     if (row.id == Elementwise::clip) continue;
     if (row.arity == 1) bind_map<ArrayLike>(module, row, "x"_a);
-    if (row.arity == 2) bind_map<ArrayLike, ArrayLike>(module, row, "a"_a, "b"_a);
-    if (row.arity == 3) bind_map<ArrayLike, ArrayLike, ArrayLike>(module, row, "a"_a, "b"_a, "c"_a);
+    if (row.arity == 2) bind_map<ArrayLike, ArrayLike>(module, row, "x1"_a, "x2"_a);
+    if (row.arity == 3)
+      bind_map<ArrayLike, ArrayLike, ArrayLike>(module, row, "condition"_a, "x1"_a, "x2"_a);
   }
   module.def("clip", clip_between, "x"_a, "min"_a = nb::none(), "max"_a = nb::none(), nb::kw_only(),
              "out"_a = nb::none(), "x, kept within the bounds that are given.");
@@ -257,10 +261,14 @@ std::vector<Array> arrays_from(const nb::typed<nb::sequence, ArrayLike>& sequenc
   return arrays;
 }
 
-void bind_rearranging(nb::module_& module) {
+void bind_joining(nb::module_& module) {
   using Arrays = const nb::typed<nb::sequence, ArrayLike>&;
   module.def(
-      "concat", [](Arrays arrays, Axis axis) { return concat(arrays_from(arrays), axis); },
+      "concat",
+      [](Arrays arrays, Axis axis) {
+        return axis ? concat(arrays_from(arrays), *axis)
+                    : concat(arrays_from(arrays), std::nullopt);
+      },
       "arrays"_a, "axis"_a.none() = 0, "Joins arrays along an axis, or flattened if it is None.");
   module.def(
       "stack", [](Arrays arrays, int axis) { return stack(arrays_from(arrays), axis); }, "arrays"_a,
@@ -276,8 +284,11 @@ void bind_rearranging(nb::module_& module) {
       },
       "x"_a, "indices"_a, "axis"_a = nb::none(),
       "The elements at integer indices along an axis, or of the flattened array.");
+}
+
+void bind_along_axes(nb::module_& module) {
   module.def(
-      "matmul", [](ArrayLike a, ArrayLike b) { return matmul(a, b); }, "a"_a, "b"_a,
+      "matmul", [](ArrayLike a, ArrayLike b) { return matmul(a, b); }, "x1"_a, "x2"_a,
       "The products of the matrices on the last two axes; the other axes broadcast.");
   module.def(
       "cumulative_sum",
@@ -364,21 +375,22 @@ void bind_random(nb::module_& module) {
              DeviceLike device) {
             return rng.uniform(shape, {low, high, type.value_or(DType::float32), device});
           },
-          "shape"_a, "low"_a = 0.0, "high"_a = 1.0, dtype, "device"_a = nb::none(),
+          "shape"_a, nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0, dtype, "device"_a = nb::none(),
           "Values in [low, high), by default float32.")
       .def(
           "normal",
           [](Rng& rng, ShapeLike shape, double mean, double stddev, DTypeLike type) {
             return rng.normal(shape, {mean, stddev, type.value_or(DType::float32)});
           },
-          "shape"_a, "mean"_a = 0.0, "stddev"_a = 1.0, dtype,
+          "shape"_a, nb::kw_only(), "mean"_a = 0.0, "stddev"_a = 1.0, dtype,
           "Normally distributed values, by default float32.")
       .def(
           "integers",
           [](Rng& rng, ShapeLike shape, int64_t low, int64_t high, DTypeLike type) {
             return rng.integers(shape, low, high, type.value_or(DType::int64));
           },
-          "shape"_a, "low"_a, "high"_a, dtype, "Integers in [low, high), by default int64.");
+          "shape"_a, nb::kw_only(), "low"_a, "high"_a, dtype,
+          "Integers in [low, high), by default int64.");
 }
 
 void bind_files(nb::module_& module) {
@@ -411,7 +423,8 @@ void bind_functions(nb::module_& module, nb::class_<Array>& array) {
   bind_tables(module, array);
   bind_creation(module);
   bind_views(module, array);
-  bind_rearranging(module);
+  bind_joining(module);
+  bind_along_axes(module);
   bind_detection(module);
   bind_random(module);
   bind_files(module);

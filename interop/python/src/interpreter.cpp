@@ -1,5 +1,6 @@
 #include "interpreter.h"
 
+#include <nanobind/nanobind.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -77,12 +78,8 @@ constinit std::atomic<bool> disposal_scheduled = false;
 
 // A deleter may run Python code, which must not see an exception that is on its way.
 void dispose_now(void (*dispose)(void*), void* object) noexcept {
-  PyObject* type = nullptr;
-  PyObject* value = nullptr;
-  PyObject* traceback = nullptr;
-  PyErr_Fetch(&type, &value, &traceback);
+  const nanobind::error_scope kept;
   may_take_gil([&] { dispose(object); });
-  PyErr_Restore(type, value, traceback);
 }
 
 void schedule_disposal() noexcept {

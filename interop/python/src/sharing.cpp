@@ -67,12 +67,15 @@ Managed* with_safe_deleter(Managed* tensor) {
 }
 
 template <class Managed>
-Array consume(nb::handle capsule, Managed* tensor, const ImportOptions& options) {
+Array consume(nb::handle capsule, Managed* tensor, ImportOptions options) {
   bool readable = true;  // Another major version has another layout, and is refused at once.
   if constexpr (versioned<Managed>) readable = tensor->version.major == DLPACK_MAJOR_VERSION;
   if (readable && !detail::is_own_export(*tensor) && tensor->deleter != nullptr) {
     tensor = with_safe_deleter(tensor);
   }
+  // One of Plait's own says for itself whether it is read-only, though its struct cannot.
+  if (!versioned<Managed> && detail::is_own_export(*tensor) && options.read_only == false)
+    options.read_only.reset();
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
   return from_dlpack(tensor, options);
 }
@@ -197,9 +200,9 @@ void bind_sharing(nb::module_& module, nb::class_<Array>& array) {
       [](nb::handle x, DeviceLike device, std::optional<bool> copy, SharingLike sharing,
          std::optional<bool> read_only, std::optional<std::intptr_t> stream) {
         const Array imported = import_from(x, {.read_only = read_only,
-                                            .copy = copy,
-                                            .sharing = sharing,
-                                            .stream = stream_from(stream, "from_dlpack")});
+                                               .copy = copy,
+                                               .sharing = sharing,
+                                               .stream = stream_from(stream, "from_dlpack")});
         return moved(imported, device.value_or(imported.device()), copy, "from_dlpack");
       },
       "x"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),

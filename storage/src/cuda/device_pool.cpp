@@ -1,6 +1,8 @@
 #include "cuda/device_pool.h"
 
 #include <array>
+#include <atomic>
+#include <cstdint>
 #include <iterator>
 #include <mutex>
 #include <sstream>
@@ -18,15 +20,20 @@ struct Shelf {
   std::size_t bytes = 0;
 };
 
+constexpr std::size_t unset = SIZE_MAX;
+constinit std::atomic<std::size_t> pinned_cap = 0, own_cap = unset;
+constinit std::atomic<bool> in_use = false;  // Until then, there is no need to make the shelves.
+
 struct Shelves {
-  Shelves() { lock_across_fork(mutex); }
+  Shelves() {
+    lock_across_fork(mutex);
+    in_use = true;
+  }
 
   Shelf& of(Device device, bool pinned) { return shelves.at(device.index()).at(pinned ? 1 : 0); }
 
   std::mutex mutex;  // Guards the rest.
   std::array<std::array<Shelf, 2>, Device::max_cudas> shelves;
-  std::size_t pinned_cap = 0;
-  std::optional<std::size_t> own_cap;
 };
 
 // Never destroyed, since buffers may outlive every static.
@@ -66,10 +73,8 @@ DeviceBlocks::node_type reuse(Device device, bool pinned, std::size_t capacity) 
 }
 
 std::size_t cap_of(Device device, bool pinned) {
-  std::unique_lock lock(all().mutex);
-  if (pinned || all().own_cap) return pinned ? all().pinned_cap : *all().own_cap;
-  lock.unlock();
-  return cuda::capacity_of(device) / 4;
+  const std::size_t cap = pinned ? pinned_cap : own_cap;
+  return cap != unset ? cap : cuda::capacity_of(device) / 4;
 }
 
 // Returns false if there is no room.
@@ -113,18 +118,19 @@ void give(Device device, bool pinned, DeviceBlocks::node_type block) noexcept {
 }
 
 void set_caps(std::size_t pinned, std::optional<std::size_t> own) noexcept {
-  const std::lock_guard lock(all().mutex);
-  all().pinned_cap = pinned;
-  all().own_cap = own;
+  pinned_cap = pinned;
+  own_cap = own.value_or(unset);
 }
 
 void trim() noexcept {
+  if (!in_use) return;
   for (int index = 0; index < Device::max_cudas; ++index) {
     for (const bool pinned : {false, true}) shrink(Device::cuda(index), pinned, 0);
   }
 }
 
 std::size_t cached() noexcept {
+  if (!in_use) return 0;
   const std::lock_guard lock(all().mutex);
   std::size_t bytes = 0;
   for (const auto& [own, pinned] : all().shelves) bytes += own.bytes + pinned.bytes;

@@ -65,6 +65,9 @@ void begin_fork() noexcept;
 /// Lets pushes go on, unless a `fork` already has.
 void end_fork() noexcept;
 
+/// An environment variable, without the spaces and line ends that scripts leave around a value.
+[[nodiscard]] std::string_view environment(const char* name);
+
 /// Tells traces how to read the bytes in use.
 void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 

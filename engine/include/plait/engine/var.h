@@ -64,6 +64,9 @@ class Access {
  public:
   Access() noexcept = default;
   Access(const Var& var, Mode mode) noexcept : var_(var.state_), mode_(mode) {}
+  /// A buffer or an array has rules of its own, which `writes` and the like apply.
+  template <class Handle>
+  Access(const Handle& handle, Mode mode) = delete;
 
   [[nodiscard]] Mode mode() const noexcept { return mode_; }
 

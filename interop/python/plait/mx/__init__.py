@@ -4,11 +4,11 @@ import plait.mx as mx
 from plait.mx import nd
 """
 
-import sys
+import sys as _sys
 
 from . import nd, random
 from ._ndarray import Context, cpu, gpu
 
-ndarray = sys.modules[f"{__name__}.ndarray"] = nd
+ndarray = _sys.modules[f"{__name__}.ndarray"] = nd
 
 __all__ = ["Context", "cpu", "gpu", "nd", "ndarray", "random"]

@@ -81,9 +81,7 @@ def _divide(a: Any, b: Any) -> plait.Array:
     """Integers divide exactly, towards zero."""
     if any("float" in x.dtype.name for x in (a, b) if isinstance(x, plait.Array)):
         return plait.divide(a, b)
-    rounded_down: plait.Array = (plait.remainder(a, b) != 0) & (
-        plait.less(a, 0) != plait.less(b, 0)
-    )
+    rounded_down: plait.Array = (plait.remainder(a, b) != 0) & ((a < 0) != (b < 0))
     return plait.floor_divide(a, b) + rounded_down
 
 

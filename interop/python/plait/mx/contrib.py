@@ -8,6 +8,8 @@ import plait
 
 from ._ndarray import NDArray, unwrap
 
+__all__ = ["bipartite_matching", "box_iou", "box_nms"]
+
 
 def bipartite_matching(
     data: NDArray, threshold: float, is_ascend: float = False, topk: int = -1

@@ -8,6 +8,8 @@ import plait
 
 from ._ndarray import Context, NDArray, device_of
 
+__all__ = ["seed", "uniform"]
+
 _rng: plait.Rng | None = None  # Made on first use, so that importing starts no engine.
 
 

@@ -48,6 +48,12 @@ class Array {
  public:
   /// An empty handle. Any use of its elements is an error.
   Array() noexcept = default;
+  Array(const Array&) = default;
+  Array(Array&&) noexcept = default;
+  /// These rebind the handle, so `slice(x, {0, 2}) = y` does not compile. `assign` sets elements.
+  Array& operator=(const Array&) & = default;
+  Array& operator=(Array&&) & noexcept = default;
+  ~Array() = default;
 
   /// False for an empty handle.
   [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(buffer_); }
@@ -116,9 +122,17 @@ class Array {
     }
   }
 
+  /// As `to_vector`, for the only element. Throws `ValueError` if there is not exactly one.
+  template <Element T>
+  [[nodiscard]] T item() const {
+    require_one_element();
+    return to_vector<T>()[0];
+  }
+
  private:
   friend struct detail::ArrayMaker;
 
+  void require_one_element() const;
   void require_access(DType element, bool modifies, const char* caller) const;
   [[nodiscard]] std::pair<Lease, void*> acquire(bool modifies, std::source_location site) const;
   void read(DType element, detail::FunctionRef<void*()> destination) const;

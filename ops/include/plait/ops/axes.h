@@ -14,7 +14,8 @@ class Axes {
  public:
   /// Every axis, and so is `{}`. An empty vector chooses none.
   Axes() noexcept = default;
-  Axes(int axis) : list_(Shape{axis}) {}
+  /// Only an integer, so that `max(x, 0.0)` does not compile.
+  Axes(detail::Integer auto axis) : list_(Shape{static_cast<int>(axis)}) {}
   Axes(std::initializer_list<int> axes) : list_(std::in_place) {
     for (const int axis : axes) list_->push_back(axis);
   }

@@ -86,8 +86,8 @@ struct LinspaceOptions {
   DType dtype = DType::float64;
 };
 
-/// `count` evenly spaced values from `start` to `stop`.
-[[nodiscard]] Array linspace(double start, double stop, std::int64_t count,
+/// `num` evenly spaced values from `start` to `stop`.
+[[nodiscard]] Array linspace(double start, double stop, std::int64_t num,
                              const LinspaceOptions& options = {},
                              Placement where = default_engine());
 

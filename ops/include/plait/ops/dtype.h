@@ -81,10 +81,11 @@ using ElementTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, s
 }
 
 /// The position of `T` in `ElementTypes`, or past the end. Integers go by size, as `long` and
-/// `long long` are different types.
+/// `long long` are different types. A plain `char` has no one sign.
 template <class T, std::size_t index = 0>
 consteval std::size_t element_index() {
-  if constexpr (std::integral<T> && !std::same_as<T, bool>) {
+  if constexpr (std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char> &&
+                sizeof(T) <= 8) {
     return static_cast<std::size_t>(std::is_signed_v<T> ? DType::int8 : DType::uint8) +
            std::countr_zero(sizeof(T));
   } else if constexpr (index == dtype_table.size()) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <source_location>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -24,7 +25,35 @@ inline constexpr struct Ellipsis {
 inline constexpr struct NewAxis {
 } newaxis;
 
-using Index = std::variant<std::int64_t, Slice, Ellipsis, NewAxis, Array>;
+class Index;
+namespace detail {
+using IndexChoice = std::variant<std::int64_t, Slice, Ellipsis, NewAxis, Array>;
+[[nodiscard]] const IndexChoice& choice_of(const Index& index) noexcept;
+}  // namespace detail
+
+/// What stands between two commas of `x[...]`.
+class Index {
+ public:
+  /// An unsigned one past the range of int64 is out of range, and does not wrap.
+  template <detail::Integer T>
+  Index(T position) noexcept
+      : choice_(std::cmp_greater(position, INT64_MAX) ? INT64_MAX
+                                                      : static_cast<std::int64_t>(position)) {}
+  Index(Slice range) noexcept : choice_(range) {}
+  /// A slice, as in `{1, 3}`.
+  Index(std::optional<std::int64_t> start, std::optional<std::int64_t> stop,
+        std::int64_t step = 1) noexcept
+      : choice_(Slice{start, stop, step}) {}
+  Index(Ellipsis rest) noexcept : choice_(rest) {}
+  Index(NewAxis axis) noexcept : choice_(axis) {}
+  /// Integers, or a mask.
+  Index(Array array) noexcept : choice_(std::move(array)) {}
+
+ private:
+  friend const detail::IndexChoice& detail::choice_of(const Index& index) noexcept;
+
+  detail::IndexChoice choice_;
+};
 
 /// `x[indices]`: a copy if an index is an array, and otherwise a view. A bool array is a mask; it
 /// decides the shape, so the call waits for it and throws what `Engine::acquire` throws.

@@ -10,8 +10,10 @@
 
 namespace plait {
 
-/// Joins arrays along an axis that they have, or, given `std::nullopt`, flattened.
-[[nodiscard]] Array concat(const std::vector<Array>& arrays, std::optional<int> axis = 0);
+/// Joins arrays along an axis that they have.
+[[nodiscard]] Array concat(const std::vector<Array>& arrays, int axis = 0);
+/// Joins arrays, flattened.
+[[nodiscard]] Array concat(const std::vector<Array>& arrays, std::nullopt_t axis);
 
 /// Joins arrays of one shape along a new axis.
 [[nodiscard]] Array stack(const std::vector<Array>& arrays, int axis = 0);

@@ -2,12 +2,22 @@
 
 #include <concepts>
 #include <cstdint>
-#include <type_traits>
 #include <variant>
 
 #include "plait/ops/dtype.h"
 
 namespace plait {
+
+class Scalar;
+
+namespace detail {
+/// False if `dtype` is an integer type that cannot hold the number's whole part.
+[[nodiscard]] bool fits(Scalar number, DType dtype);
+/// Throws `ValueError`, starting with `caller`, unless it fits.
+void require_fit(Scalar number, DType dtype, const char* caller);
+/// Writes it at `element`, converted to `dtype`. Throws as `require_fit` does.
+void store(Scalar number, void* element, DType dtype, const char* caller);
+}  // namespace detail
 
 /// A C++ number as an operator's argument. Like a Python number in NumPy 2, it is a boolean, an
 /// integer or a real, but has no width of its own.
@@ -24,15 +34,11 @@ class Scalar {
   /// The dtype that it takes on its own: bool, int64 (uint64 if too large for that) or float64.
   [[nodiscard]] DType dtype() const noexcept;
 
-  /// False if `dtype` is an integer type that cannot hold its whole part.
-  [[nodiscard]] bool fits(DType dtype) const;
-  /// Throws `ValueError`, starting with `caller`, unless it fits.
-  void require_fit(DType dtype, const char* caller) const;
-
-  /// Writes it at `element`, converted to `dtype`. Throws as `require_fit` does.
-  void store(void* element, DType dtype, const char* caller) const;
-
  private:
+  friend bool detail::fits(Scalar, DType);
+  friend void detail::require_fit(Scalar, DType, const char*);
+  friend void detail::store(Scalar, void*, DType, const char*);
+
   std::variant<bool, std::int64_t, std::uint64_t, double> value_;
 };
 

@@ -16,6 +16,9 @@ inline constexpr int max_rank = 32;
 
 namespace detail {
 
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool>;
+
 /// A vector of `int64_t` that allocates only past `room` values.
 template <std::size_t room>
 class SmallVector {
