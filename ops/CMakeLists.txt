@@ -54,7 +54,7 @@ if(PLAIT_NVCC)
   # Without fused multiplications, the kernels round as the CPU's loops do.
   add_custom_command(
     OUTPUT ${image}
-    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --no-compress --fmad=false
+    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --fmad=false
             --expt-relaxed-constexpr "-I$<JOIN:$<TARGET_PROPERTY:plait_ops,INCLUDE_DIRECTORIES>,;-I>"
             -MD -MF ${image}.d -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu
     DEPENDS cuda/kernels.cu

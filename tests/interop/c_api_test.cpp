@@ -177,7 +177,7 @@ TEST(CApi, OperatorsTakeTheirAttributesByName) {
       {text("reshape", {x}, {{"shape", -1}}), "6: 5 6 1 2 3 4"},
       {text("broadcast_to", {v}, {{"shape", 2}, {"shape", 3}}), "2x3: 3 1 2 3 1 2"},
       {text("swapaxes", {x}, {{"axis1", 0}, {"axis2", 1}}), "2x3: 5 1 3 6 2 4"},
-      {text("permute_dims", {x}, {{"axis", 1}, {"axis", 0}}), "2x3: 5 1 3 6 2 4"},
+      {text("permute_dims", {x}, {{"axes", 1}, {"axes", 0}}), "2x3: 5 1 3 6 2 4"},
       {text("transpose", {x}), "2x3: 5 1 3 6 2 4"},
       {text("expand_dims", {v}, {{"axis", 1}}), "3x1: 3 1 2"},
       {text("squeeze", {call("expand_dims", {v})}), "3: 3 1 2"},

@@ -1,6 +1,5 @@
 // Modules and launches.
 
-#include <cctype>
 #include <cstring>
 #include <string>
 
@@ -20,7 +19,6 @@ struct FatbinHeader {
 
 struct Module {
   Context* context;
-  std::string_view image;
   std::map<std::string, CUfunction> functions = {};
 };
 
@@ -32,17 +30,6 @@ struct Function {
 using Kernels = std::map<std::string, Kernel>;
 using Modules = Handles<CUmodule, Module>;
 using Functions = Handles<CUfunction, Function>;
-
-bool has_symbol(std::string_view image, std::string_view name) {
-  const auto continues_name = [&](std::size_t at) {
-    return at < image.size() &&
-           (image[at] == '_' || std::isalnum(static_cast<unsigned char>(image[at])) != 0);
-  };
-  for (std::size_t at = 0; (at = image.find(name, at + 1)) != std::string_view::npos;) {
-    if (!continues_name(at - 1) && !continues_name(at + name.size())) return true;
-  }
-  return false;
-}
 
 bool fits(dim3 extent, dim3 limit) {
   return extent.x - 1 < limit.x && extent.y - 1 < limit.y && extent.z - 1 < limit.z;
@@ -78,7 +65,6 @@ int launch(const Kernel& kernel, dim3 blocks, dim3 threads, std::size_t shared_b
   });
 }
 
-/// The image must outlast the module, and must not be compressed.
 extern "C" CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return call(__func__, [&] {
     Context& context = current_context();
@@ -92,8 +78,7 @@ extern "C" CUresult cuModuleLoadData(CUmodule* module, const void* image) {
                 header.header_size == sizeof header && header.body_size != 0 &&
                 header.body_size < 1U << 30U,
             CUDA_ERROR_INVALID_IMAGE);
-    *module = the<Modules>().add(
-        {&context, {static_cast<const char*>(image), sizeof header + header.body_size}});
+    *module = the<Modules>().add({&context});
   });
 }
 
@@ -105,8 +90,7 @@ extern "C" CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, c
     require(function != nullptr && name != nullptr);
     CUfunction& known = found.functions[name];
     if (known == nullptr) {
-      require(has_symbol(found.image, name), CUDA_ERROR_NOT_FOUND);
-      forbid(!the<Kernels>().contains(name), "the kernel has not been given to add_kernel");
+      require(the<Kernels>().contains(name), CUDA_ERROR_NOT_FOUND);
       known = the<Functions>().add({found.context, &the<Kernels>()[name]});
     }
     *function = known;
