@@ -45,7 +45,7 @@ if(TARGET plait::plait AND PLAIT_NVCC)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/advance.fatbin)
   add_custom_command(
     OUTPUT ${image}
-    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --no-compress -o ${image}
+    COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin -o ${image}
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda/advance.cu
     DEPENDS cuda/advance.cu cuda/step.h
     VERBATIM)

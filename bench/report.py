@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from chart import Figures, draw
 from groups import GROUPS, RANKS, Group, Row
 from measure import BenchmarkError, Probe, Samples
 
@@ -89,6 +90,16 @@ def lines_of(name: str, group: Group, samples: Samples) -> list[dict[str, str]]:
     return lines
 
 
+def figures_of(group: Group, samples: Samples) -> Figures:
+    """Each runtime in its best configuration."""
+    figures: Figures = {}
+    for row in group.rows:
+        best = figures[row.name] = {}
+        for probe in [row.ours, *samples.ranked(row.rivals, row.counter)]:
+            best.setdefault(probe.contender.runtime, samples.median(probe, row.counter))
+    return figures
+
+
 def print_table(lines: list[dict[str, str]]) -> None:
     """Prints a Markdown table."""
     first, last = ["measure", "unit", "Plait"], ["ratio", "target", ""]
@@ -124,6 +135,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="how often to repeat each measurement")
     parser.add_argument("--samples", action="store_true", help="also print every run's figure")
     parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help="where to draw the streams, as SVG"
+    )
+    parser.add_argument(
         "--programs",
         type=Path,
         default=Path(__file__).parent.parent / "build/release/bench",
@@ -155,6 +169,10 @@ def main() -> None:
         lines += lines_of(name, group, samples)
         contenders = (rival.contender for row in group.rows for rival in row.rivals)
         missing |= {c.runtime for c in contenders if not samples.available(c)}
+        if name == "streams":
+            chart = arguments.chart or arguments.programs / "streams.svg"
+            chart.write_text(draw(figures_of(group, samples)))
+            print(f"drew {chart}", file=sys.stderr)
         if arguments.samples:
             print_samples(name, group, samples)
 

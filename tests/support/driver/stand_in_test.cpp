@@ -129,7 +129,7 @@ TEST_F(StandIn, AMissingWaitGivesStaleDataOrARace) {
     ok(launch(first, pointer(memory)));
     return last_value(second);
   };
-#ifdef __SANITIZE_THREAD__
+#ifdef PLAIT_SANITIZED_THREAD
   EXPECT_DEATH((read_too_soon(), cuCtxSynchronize(), std::abort()), "data race");
 #else
   EXPECT_EQ(read_too_soon(), 1);
