@@ -13,6 +13,12 @@ if(NOT PLAIT_CBLAS_INCLUDE_DIR OR NOT PLAIT_OPENBLAS_ARCHIVE)
                       "PLAIT_CBLAS_INCLUDE_DIR and PLAIT_OPENBLAS_ARCHIVE.")
 endif()
 
+# GNU's tools, also beside Clang: LLVM's linker cannot make an object from an archive alone.
+foreach(tool ld.bfd objcopy)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=${tool}
+                  OUTPUT_VARIABLE gnu_${tool} OUTPUT_STRIP_TRAILING_WHITESPACE)
+endforeach()
+
 set(wanted "")
 set(renamed --redefine-sym getenv=plait_blas_getenv)
 # It starts before the program's globals, which may multiply, and ends after the engines drain.
@@ -27,8 +33,8 @@ endforeach()
 set(plait_openblas_object ${CMAKE_CURRENT_BINARY_DIR}/openblas.o)
 add_custom_command(
   OUTPUT ${plait_openblas_object}
-  COMMAND ${CMAKE_LINKER} -r -d -z noexecstack ${wanted} ${PLAIT_OPENBLAS_ARCHIVE} -o openblas_whole.o
-  COMMAND ${CMAKE_OBJCOPY} ${renamed} openblas_whole.o ${plait_openblas_object}
+  COMMAND ${gnu_ld.bfd} -r -d -z noexecstack ${wanted} ${PLAIT_OPENBLAS_ARCHIVE} -o openblas_whole.o
+  COMMAND ${gnu_objcopy} ${renamed} openblas_whole.o ${plait_openblas_object}
   COMMAND ${CMAKE_COMMAND} -E rm openblas_whole.o
   DEPENDS ${PLAIT_OPENBLAS_ARCHIVE}
   VERBATIM)
