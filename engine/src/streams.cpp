@@ -116,7 +116,7 @@ StreamLane::Ticket StreamLane::find(std::uint64_t seq, Ticket floor) noexcept {
 void StreamLane::mark_launched(Operation& op) noexcept {
   std::unique_lock lock(mutex_);
   room_.wait(lock, [&] { return launched_ - finished_ < ring_.size(); });
-  const bool idle = launched_ == finished_;
+  const bool idle = !std::exchange(finishing_, true);
   Launch& launch = at(++launched_);
   launch.op = &op;
   launch.seq = op.number();
@@ -146,8 +146,7 @@ void StreamLane::mark_launched(Operation& op) noexcept {
 
 void StreamLane::finish_all() noexcept {
   guard_exit();
-  for (bool more = true; more;) {
-    std::unique_lock lock(mutex_);
+  for (std::unique_lock lock(mutex_); (finishing_ = finished_ != launched_); lock.lock()) {
     const Launch& launch = at(finished_ + 1);
     Operation& op = *launch.op;
     lock.unlock();
@@ -158,7 +157,7 @@ void StreamLane::finish_all() noexcept {
       fault = std::current_exception();
     }
     lock.lock();
-    more = ++finished_ != launched_;
+    ++finished_;
     lock.unlock();
     room_.notify_one();
     finish(op, std::move(fault));
@@ -201,7 +200,8 @@ Streams::~Streams() {
   for (const Atomic<StreamLane*>& lane : lanes_) delete lane.load();
 }
 
-[[gnu::noinline]] void Streams::require(Core& core, const PushOptions& options, bool async, std::string_view caller) {
+[[gnu::noinline]] void Streams::require(Core& core, const PushOptions& options, bool async,
+                                        std::string_view caller) {
   const StreamBackEnd* const back_end = stream_back_end.load();
   if (back_end == nullptr) {
     throw Error("there is no " + name_of_device(options.device) +

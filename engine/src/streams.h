@@ -66,6 +66,7 @@ class StreamLane {
   std::array<Launch, 1024> ring_;
   Ticket launched_ = 0;
   Ticket finished_ = 0;
+  bool finishing_ = false;
   PlainThreads finisher_;
 };
 

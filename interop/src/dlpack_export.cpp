@@ -131,6 +131,9 @@ class Export {
     auto* memory = detail::on_device(detail::memory_of(array.buffer()));
     if (memory != nullptr && stream != no_stream) {
       visit_.emplace(*memory, detail::stream_to_mark(stream), sharing == Sharing::coherent);
+    } else if (memory != nullptr) {  // The caller cannot see what other libraries have queued.
+      memory->foreign_streams().mark();
+      memory->foreign_streams().synchronize();
     }
     if (sharing == Sharing::coherent) {
       share_.emplace(array, mode);

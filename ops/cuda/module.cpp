@@ -41,8 +41,8 @@ class Module {
 
 void require_kernels(const char* caller) {
   if (kernel_image() == nullptr) {
-    fail<Error>(caller, "Plait was built without nvcc, and so has no CUDA kernels; copy the ",
-                "array to the host with .to(cpu)");
+    fail<Error>(caller, "Plait was built without nvcc, and so has no CUDA kernels; only a ",
+                "contiguous array can be copied to the host, with .to(cpu)");
   }
 }
 

@@ -14,11 +14,11 @@ namespace plait::detail {
 inline constexpr std::int64_t block_words = 4;
 inline constexpr int philox_rounds = 10;
 
-/// The words of the stream's block number `block`.
-PLAIT_PORTABLE inline philox4x32_ctr_t philox_block(std::uint64_t seed, std::uint64_t block) {
+/// The words of the stream's block with this number.
+PLAIT_PORTABLE inline philox4x32_ctr_t philox_block(std::uint64_t seed, std::uint64_t number) {
   return philox4x32_R(
       philox_rounds,
-      {{static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(block >> 32), 0, 0}},
+      {{static_cast<std::uint32_t>(number), static_cast<std::uint32_t>(number >> 32), 0, 0}},
       {{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)}});
 }
 

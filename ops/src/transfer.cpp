@@ -16,8 +16,9 @@ namespace {
 // cannot be paged out, and the child of a `fork` does not have it.
 Array staging_for(const Array& x, Device device) {
   const std::size_t size = detail::byte_size(x);
+  // The call has made room for its result. To ask again would be to wait for that.
   Buffer pinned = detail::make_buffer(
-      x.engine(), size, [&] { return std::make_unique<detail::DeviceMemory>(size, device, true); });
+      x.engine(), 0, [&] { return std::make_unique<detail::DeviceMemory>(size, device, true); });
   return detail::ArrayMaker::over(std::move(pinned), x.dtype(), x.shape(),
                                   detail::row_major_strides(x.shape()), 0, false);
 }

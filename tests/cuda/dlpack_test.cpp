@@ -131,6 +131,24 @@ TEST_F(CudaSharing, ASecondConsumerFollowsTheProducer) {
   for (auto* each : {passed_on, target}) each->deleter(each);
 }
 
+TEST_F(CudaSharing, AnImportGoesBackOnlyOnceItsOwnConsumersAreDone) {
+  auto* passed_on = to_dlpack(from_dlpack(&tensor), {.stream = stream});
+  write_late(memory, 5, stream);
+  passed_on->deleter(passed_on);
+  engine.wait_all();
+  EXPECT_EQ(deletions, 0);
+  hold.release();
+  while (deletions == 0) std::this_thread::yield();
+  PLAIT_CALL(cuStreamQuery, stream);
+}
+
+TEST_F(CudaSharing, AnExportToNoStreamWaitsForTheProducer) {
+  const Array x = from_dlpack(&tensor, {.stream = stream});
+  write_late(memory, 5, stream);
+  auto* passed_on = after_the_hold([&] { return to_dlpack(x, {.stream = no_stream}); });
+  passed_on->deleter(passed_on);
+}
+
 TEST_F(CudaSharing, CopiesStayOnTheDeviceAndOurOwnExportGivesBackItsBuffer) {
   const Array x = arange(4, DType::int32, gpu);
   EXPECT_EQ(from_dlpack(to_dlpack(x)).buffer(), x.buffer());

@@ -79,6 +79,7 @@ void queue_fault(CUstream stream) {
 
 TEST_F(CudaDevices, AFaultFailsTheWorkOnThatDeviceWithTheDriversMessageAndNoOther) {
   const Array x = ints(1);
+  engine.wait(x);
   Hold hold;
   engine.push({writes(x)},
               [&](Context& context) {

@@ -90,6 +90,16 @@ TEST_F(CudaMemory, ATransferDoesNotWaitAndTakesTheValuesOfItsTurn) {
   EXPECT_EQ(back.to(Device::cpu(3)).buffer(), back.buffer());
 }
 
+TEST_F(CudaMemory, ATransferThatFitsInTheBudgetWaitsForNothing) {
+  configure_memory({.limit = 5 * mib});
+  const Array x = empty({2 * mib}, DType::uint8);
+  Occupant writer(engine, {writes(x)});  // While a body runs, the limit is never stretched.
+  const Array there = x.to(gpu);
+  EXPECT_FALSE(engine.wait_for(there, 0ms));
+  writer.leave();
+  engine.wait(there);
+}
+
 TEST_F(CudaMemory, ArraysMoveBetweenDevicesButDoNotMix) {
   const auto mixed = ThrowsMessage<Error>(AllOf(HasSubstr("cuda(0)"), HasSubstr(".to(device)")));
   const Array x = ints(1);

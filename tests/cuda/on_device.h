@@ -51,14 +51,15 @@ inline Array ints(Scalar value, Placement where = gpu) {
   return full({4}, value, DType::int32, where);
 }
 
-/// Holds up a stream, from some point on, until the test says.
+/// Holds up a stream, from some point on, until the test says. It gives up in the end, since a real
+/// driver may choose to wait for it in a call that the test makes meanwhile.
 class Hold {
  public:
   /// The stream's context must be current.
   void at(CUstream stream) const {
     using Shared = std::shared_future<void>;
     const auto wait = [](void* data) {
-      std::unique_ptr<Shared>(static_cast<Shared*>(data))->wait();
+      std::unique_ptr<Shared>(static_cast<Shared*>(data))->wait_for(30s);
     };
     PLAIT_CALL(cuLaunchHostFunc, stream, wait, new Shared(released_));
   }

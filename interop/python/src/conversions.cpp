@@ -246,6 +246,8 @@ nb::object numpy_copy(const Array& array) {
   nb::object result = numpy().attr("empty")(tuple_of(array.shape()), numpy_dtype(dtype));
   const Bytes bytes(result);
   const Lease turn = default_engine().acquire({reads(array)}, {});
+  std::optional<Unlocked> unlocked;  // Another library's stream may take long, or need the GIL.
+  if (!array.device().is_cpu()) unlocked.emplace();
   detail::gather(bytes->buf, dtype, array);
   return result;
 }

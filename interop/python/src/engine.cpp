@@ -225,7 +225,13 @@ void bind_memory(nb::module_& module) {
   module.def("memory_stats", memory_stats, "The memory in use now. Never waits.");
   module.def("cuda_device_count", cuda_device_count,
              "How many CUDA devices there are: 0 without a driver.");
-  module.def("trim_memory", trim_memory, "Returns all cached memory to the system.");
+  module.def(
+      "trim_memory",
+      [] {
+        const Unlocked unlocked;
+        trim_memory();
+      },
+      "Returns all cached memory to the system.");
 }
 
 }  // namespace

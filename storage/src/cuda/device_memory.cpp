@@ -1,12 +1,37 @@
 #include "plait/storage/device_memory.h"
 
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "cuda/device_pool.h"
 #include "ledger.h"
 
 namespace plait::detail {
+
+namespace {
+
+// Gives an import back once the consumers that it was exported to are done with it. The last handle
+// may go on a worker, which must not wait for them.
+void give_back(std::unique_ptr<Resource>& owner, ForeignStreams& streams) noexcept {
+  streams.forget_residents();  // The producer sees to its own stream.
+  if (streams.gone()) return;
+  struct Loan {
+    ~Loan() { consumers.synchronize(); }
+    std::unique_ptr<Resource> owner;
+    ForeignStreams consumers;
+  };
+  try {
+    auto loan = std::make_unique<Loan>();
+    loan->owner = std::move(owner);
+    loan->consumers.take_over(streams);
+    std::thread([last = std::move(loan)] {}).detach();
+  } catch (const std::exception&) {
+    streams.synchronize();
+  }
+}
+
+}  // namespace
 
 DeviceMemory::DeviceMemory(std::size_t size, Device device, bool pinned)
     : Memory(size), home_(device), reserved_(size) {
@@ -25,6 +50,7 @@ DeviceMemory::DeviceMemory(std::span<std::byte> bytes, Device device, std::size_
 
 DeviceMemory::~DeviceMemory() {
   remove_reserved(reserved_);
+  if (owner_) give_back(owner_, foreign_streams_);
   if (!block_) return;
   block_.mapped().foreign.take_over(foreign_streams_);
   device_pool::give(home_, device_.is_cpu(), std::move(block_));

@@ -61,15 +61,23 @@ void shrink(Device device, bool pinned, std::size_t target) noexcept {
   }
 }
 
-DeviceBlocks::node_type reuse(Device device, bool pinned, std::size_t capacity) {
+DeviceBlocks::node_type take_cached(Device device, bool pinned, std::size_t capacity) {
   const std::lock_guard lock(all().mutex);
   Shelf& shelf = all().of(device, pinned);
-  for (auto [block, end] = shelf.blocks.equal_range(capacity); block != end; ++block) {
-    if (!block->second.foreign.gone()) continue;
-    shelf.bytes -= capacity;
-    return shelf.blocks.extract(block);
+  DeviceBlocks::node_type block = shelf.blocks.extract(capacity);
+  if (block) shelf.bytes -= capacity;
+  return block;
+}
+
+// Asking after foreign streams calls the driver, and so takes place outside the lock.
+DeviceBlocks::node_type reuse(Device device, bool pinned, std::size_t capacity) {
+  DeviceBlocks busy;
+  DeviceBlocks::node_type block;
+  while ((block = take_cached(device, pinned, capacity)) && !block.mapped().foreign.gone()) {
+    busy.insert(std::move(block));
   }
-  return {};
+  while (!busy.empty()) give(device, pinned, busy.extract(busy.begin()));
+  return block;
 }
 
 std::size_t cap_of(Device device, bool pinned) {

@@ -15,7 +15,7 @@
 namespace plait::detail {
 
 /// Other libraries' streams that have used some device memory. On each, a *mark* stands behind the
-/// work that Plait's own must follow. Any thread may call any member.
+/// work that Plait's own must follow. Any thread may call any member, but for the last two.
 class ForeignStreams {
   struct Entry {
     Entry(Device device, cuda::Handle foreign, bool is_coherent)
@@ -43,8 +43,14 @@ class ForeignStreams {
   void synchronize();
   /// Whether all have left, and the device has passed their marks.
   [[nodiscard]] bool gone() noexcept;
-  /// Neither may be in use.
-  void take_over(ForeignStreams& other) noexcept { entries_.splice(entries_.end(), other.entries_); }
+  /// Forgets those that never left.
+  void forget_residents() noexcept {
+    entries_.remove_if([](const Entry& entry) { return !entry.left; });
+  }
+  /// Moves all those of `other` here.
+  void take_over(ForeignStreams& other) noexcept {
+    entries_.splice(entries_.end(), other.entries_);
+  }
 
  private:
   void forget_passed() noexcept;
