@@ -82,12 +82,15 @@ MXNET_CALLS = [
 ]
 
 # As mpirun starts two ranks by default: each bound to a core, and polling without a break.
+# With malloc's defaults, Open MPI's temporary may cost fresh pages in every call, or none.
 CORE_EACH = (
+    ("MALLOC_MMAP_THRESHOLD_", str(32 << 20)),
+    ("MALLOC_TRIM_THRESHOLD_", str(256 << 20)),
     ("OMPI_MCA_hwloc_base_binding_policy", "hwthread"),
     ("OMPI_MCA_mpi_yield_when_idle", "0"),
 )
 RANKS = Contender("Plait", "bench_mpi", arguments=("plait",), environment=CORE_EACH)
-YIELDING_RANKS = Contender("Plait", "bench_mpi", "yielding", ("plait",), CORE_EACH[:1])
+YIELDING_RANKS = Contender("Plait", "bench_mpi", "yielding", ("plait",), CORE_EACH[:-1])
 PLAIN_RANKS = [
     Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
     Contender("MPI_Iallreduce", "bench_mpi", arguments=("nonblocking",), environment=CORE_EACH),
@@ -146,8 +149,8 @@ def from_python(
     return Row(name, "ns/call", Probe(ours, benchmark), probes(peers, benchmark), target)
 
 
-def across_ranks(name: str, benchmark: str, target: float | None = None) -> Row:
-    return Row(name, "us", Probe(RANKS, benchmark), probes(PLAIN_RANKS, benchmark), target)
+def across_ranks(name: str, benchmark: str) -> Row:
+    return Row(name, "us", Probe(RANKS, benchmark), probes(PLAIN_RANKS, benchmark))
 
 
 GROUPS = {
@@ -210,8 +213,15 @@ GROUPS = {
     ),
     "mpi": Group(
         (
-            across_ranks("allreduce of 4 MB", "4MB", 1 / 1.1),
-            across_ranks("allreduce of 4 MB, in place", "4MB_in_place", 1 / 1.1),
+            across_ranks("allreduce of 4 MB", "4MB"),
+            across_ranks("allreduce of 4 MB, in place", "4MB_in_place"),
+            Row("4 MB, in turns", "x MPI_Allreduce", Probe(RANKS, "paired"), target=1.1),
+            Row(
+                "4 MB in place, in turns",
+                "x MPI_Allreduce",
+                Probe(RANKS, "paired_in_place"),
+                target=1.1,
+            ),
             across_ranks("allreduce of 4 bytes", "small"),
             across_ranks("overlap, even work", "even"),
             across_ranks("overlap, uneven work", "uneven"),

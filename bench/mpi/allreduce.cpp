@@ -147,6 +147,33 @@ void measure(benchmark::State& state, std::string_view contender, int rank, cons
   }
 }
 
+/// Plait's time over `MPI_Allreduce`'s, taking turns in one process, so that the machine's slow
+/// spells cancel.
+void measure_paired(benchmark::State& state, int rank, const Workload& work) {
+  constexpr int exponent = -120;
+  const Floats start(work.elements, std::ldexp(static_cast<float>(rank + 1), exponent));
+  PlaitLayers ours(work, start);
+  PlainLayers plain(work, start, true);
+  const auto time = [](Layers& layers) {
+    return bench::seconds([&] {
+      layers.reduce(0);
+      layers.wait();
+    });
+  };
+  std::vector<double> ratios(work.rounds);
+  for ([[maybe_unused]] const auto iteration : state) {
+    for (double& ratio : ratios) {
+      const double mine = time(ours);
+      ratio = mine / time(plain);
+      state.SetIterationTime(mine);
+    }
+  }
+  state.counters["x MPI_Allreduce"] = bench::quantile(ratios, 0.5);
+  const Floats expected(work.elements,
+                        std::ldexp(3.0F, exponent + (work.in_place ? work.rounds - 1 : 0)));
+  bench::check(ours.sum(0) == expected && plain.sum(0) == expected, "a wrong sum");
+}
+
 /// Rank 0's processor time in a second without a call, or in which rank 1 is late for one.
 void measure_idleness(benchmark::State& state, int rank, bool pending) {
   PlaitLayers layers({.name = "", .elements = 1, .rounds = 1}, {1});
@@ -181,6 +208,12 @@ int main(int argc, char** argv) {
                               {"uneven", 1 << 18, 15, false, 8, 7, 1}}) {
     bench::add(work.name, [=](benchmark::State& state) {
       measure(state, contender, rank, work);
+    })->Iterations(1);
+  }
+  for (const Workload work :
+       {Workload{"paired", 1 << 20, 200}, {"paired_in_place", 1 << 20, 200, true}}) {
+    bench::add(work.name, [=](benchmark::State& state) {
+      measure_paired(state, rank, work);
     })->Iterations(1);
   }
   for (const bool pending : {false, true}) {

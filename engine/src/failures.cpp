@@ -22,6 +22,17 @@ bool is_cancellation(const std::exception_ptr& cause) noexcept {
   }
 }
 
+/// Null unless `thrown` is an `OpError`.
+std::exception_ptr cause_inside(const std::exception_ptr& thrown) noexcept {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const OpError& error) {
+    return error.cause();
+  } catch (...) {
+    return nullptr;
+  }
+}
+
 void sort_by_push(std::vector<FailurePtr>& failures) {
   std::ranges::sort(failures, {}, &Failure::seq);
 }
@@ -59,6 +70,14 @@ FailurePtr Failures::add(std::uint64_t seq, std::string_view name, std::source_l
     ++unlisted_;
     return no_memory_;
   }
+}
+
+FailurePtr Failures::add(const Operation& op, const std::exception_ptr& cause) noexcept {
+  if (const auto inner = (op.traits & Operation::always) != 0 ? cause_inside(cause) : nullptr) {
+    if (const FailurePtr input = of_inputs(op); input && input->cause == inner)
+      return pass_on(op, input);
+  }
+  return add(op.number(), op.name(), op.site, cause);
 }
 
 void Failures::compact(std::vector<FailurePtr>& dropped) {

@@ -47,9 +47,8 @@ class Failures {
 
   [[nodiscard]] FailurePtr add(std::uint64_t seq, std::string_view name, std::source_location site,
                                const std::exception_ptr& cause) noexcept;
-  [[nodiscard]] FailurePtr add(const Operation& op, const std::exception_ptr& cause) noexcept {
-    return add(op.number(), op.name(), op.site, cause);
-  }
+  /// If an `always` operation throws its input's failure, that is passed on, and none is added.
+  [[nodiscard]] FailurePtr add(const Operation& op, const std::exception_ptr& cause) noexcept;
 
   /// The failure of `op`, skipped for that of an input. If it was pushed after that was reported,
   /// and has no output to show for it, it is listed again.

@@ -268,5 +268,18 @@ TEST_P(End, MayComeFromOneOfItsOwnOperations) {
   EXPECT_EQ(later_work.wait_for(1min), std::future_status::ready);
 }
 
+TEST(Always, ThrowingTheInputsFailurePassesItOnAndAddsNone) {
+  Engine engine;
+  const Var var = engine.var();
+  engine.push({writes(var)}, fails("first"), {.name = "origin"});
+  const std::string first = thrown_by([&] { engine.wait(var); });
+  for (int i = 0; i < 3; ++i) {
+    engine.push({writes(var)}, [](Context& context) { std::rethrow_exception(context.failure()); },
+                {.always = true});
+  }
+  EXPECT_EQ(thrown_by([&] { engine.wait_all(); }), "nothing was thrown");
+  EXPECT_EQ(thrown_by([&] { engine.wait(var); }), first);
+}
+
 }  // namespace
 }  // namespace plait::testing

@@ -72,6 +72,28 @@ TEST_F(Failure, AFailedInputFailsEveryRankAndNamesItsOwn) {
   }
 }
 
+TEST_F(Failure, OneThatGoesRoundAndRoundNeitherGrowsNorIsReportedAgain) {
+  const Array x = number(1);
+  if (rank == last) engine.push({writes(x)}, fails("the disk is full"));
+  comm.allreduce(x, x);
+  const std::string first = failure_of(x);
+  for (int i = 0; i < 20; ++i) comm.allreduce(x, x);
+  EXPECT_EQ(failure_of(x), first);
+  EXPECT_EQ(unreported(), "nothing was thrown");
+
+  const auto pass_round = [&] {
+    for (int i = 0; i < size; ++i) {
+      comm.send(x, next);
+      comm.receive(x, previous);
+    }
+    const std::size_t length = failure_of(x).size();
+    (void)unreported();
+    return length;
+  };
+  const std::size_t length = pass_round();
+  EXPECT_EQ(pass_round(), length);
+}
+
 TEST_F(Failure, ACancelledInputFailsTheOtherRanks) {
   const Array x = number(1);
   std::stop_source stop;

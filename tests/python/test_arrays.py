@@ -234,7 +234,11 @@ def test_npy_files_go_to_and_from_numpy(tmp_path):
 
 def test_random_values_depend_on_the_seed_alone():
     def draws(rng):
-        return [rng.uniform(9, low=2, high=3), rng.normal(9, mean=100, stddev=0.5), rng.integers(9, low=-2, high=0)]
+        return [
+            rng.uniform(9, low=2, high=3),
+            rng.normal(9, mean=100, stddev=0.5),
+            rng.integers(9, low=-2, high=0),
+        ]
 
     rng = plait.Rng(1)
     first = draws(rng)

@@ -6,10 +6,9 @@ import pickle
 import foreign
 import mx_scripts
 import numpy as np
-import pytest
-
 import plait
 import plait.mx as mx
+import pytest
 
 driver = ctypes.CDLL("libcuda.so.1")
 

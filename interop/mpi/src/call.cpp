@@ -1,9 +1,23 @@
 #include "call.h"
 
 #include <array>
+#include <optional>
 #include <ostream>
 
 namespace plait::detail::mpi {
+namespace {
+
+std::optional<std::string> words_of_refusal(const std::exception_ptr& cause) {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const Refusal& refusal) {
+    return refusal.what();
+  } catch (...) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
 
 const char* name_of(Verb verb) noexcept {
   constexpr std::array names = {"send", "receive", "broadcast", "allreduce", "allgather"};
@@ -33,6 +47,9 @@ std::string blame(int rank, const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
   } catch (const std::exception& error) {
+    if (const auto* failure = dynamic_cast<const OpError*>(&error)) {
+      if (auto words = words_of_refusal(failure->cause())) return *words;
+    }
     return text + ": " + error.what();
   } catch (...) {
     return text;

@@ -86,7 +86,14 @@ struct Notice {
   std::string failure = {};
 };
 
-/// Tells other ranks that `cause` arose on `rank`.
+/// Why an exchange did not take place, in the words that all its ranks were told.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Tells other ranks that `cause` arose on `rank`. One that came from a `Refusal` keeps its words,
+/// so that it goes on naming the first rank, and does not grow.
 [[nodiscard]] std::string blame(int rank, const std::exception_ptr& cause);
 
 }  // namespace plait::detail::mpi

@@ -21,7 +21,7 @@ std::string mismatch(const Notice::Header& a, const Notice::Header& b) {
 /// A rank that was at fault keeps its own exception.
 void refuse(Call call, const std::string& why) {
   call.copy = {};
-  call.done.fail(call.failure ? call.failure : std::make_exception_ptr(Error(why)));
+  call.done.fail(call.failure ? call.failure : std::make_exception_ptr(Refusal(why)));
 }
 
 std::string never_matched(int rank) {

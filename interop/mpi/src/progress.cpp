@@ -129,6 +129,7 @@ void Progress::serve() noexcept {
     leaving = closed && tickets_ == 0;
     lock.unlock();
 
+    if (!calls.empty()) (void)matcher_.poll();  // Another rank may have broken down meanwhile.
     for (Call& call : calls) matcher_.begin(std::move(call));
     if (closes) matcher_.close(tally_);
     if (matcher_.poll()) moved = Clock::now();

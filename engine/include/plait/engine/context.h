@@ -33,7 +33,8 @@ class Context {
   [[nodiscard]] const std::stop_token& stop_token() const noexcept;
   [[nodiscard]] bool stop_requested() const noexcept { return stop_token().stop_requested(); }
 
-  /// In an `always` operation, the `OpError` of its earliest failed input; otherwise null.
+  /// In an `always` operation, the `OpError` of its earliest failed input; otherwise null. To
+  /// throw it, or give it to a completion, passes that failure on as a skipped operation would.
   [[nodiscard]] std::exception_ptr failure() const;
 
   /// Calls `body(begin, end)` on pieces of [0, count), here and on idle workers, and returns when

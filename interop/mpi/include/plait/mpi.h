@@ -33,7 +33,8 @@ struct AllreduceOptions {
 /// After an error of MPI's own, all pending and later operations of the communicator fail.
 ///
 /// Dropping the last handle does not wait. Its operations go on, and `MPI_Finalize` waits for them.
-/// After either, other ranks' calls that this one never matched fail.
+/// After either, other ranks' calls that this one never matched fail. Call `wait_all` before
+/// an engine ends, or its pending calls fail, on the other ranks too.
 class Communicator {
  public:
   /// Duplicates `host`, an `MPI_Comm`, and so waits for all its ranks to do the same. Throws
@@ -52,7 +53,8 @@ class Communicator {
   [[nodiscard]] int size() const noexcept;
 
   // Besides what each says, these throw `IndexError` for a rank out of range, `ValueError` for a
-  // read-only output, and `Error` for arrays on different engines or after `MPI_Finalize`.
+  // read-only output, and `Error` for arrays on different engines or a CUDA device, or after
+  // `MPI_Finalize`.
 
   /// Sends a copy of `x`, so later writes to `x` do not wait for the receiver. Having no output,
   /// it reports a failure through `Engine::wait_all`, which also waits for the receiver.

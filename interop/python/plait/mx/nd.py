@@ -36,21 +36,27 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
     """A copy of the values. Only an NDArray's dtype is kept by default."""
     if dtype is None and not isinstance(source_array, NDArray):
         dtype = "float32"
-    return NDArray(plait.asarray(unwrap(source_array), dtype, device=device_of(ctx), copy=True), ctx)
+    return NDArray(
+        plait.asarray(unwrap(source_array), dtype, device=device_of(ctx), copy=True), ctx
+    )
 
 
 def zeros(
     shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
     """An array of zeros."""
-    return NDArray(plait.zeros(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx)
+    return NDArray(
+        plait.zeros(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx
+    )
 
 
 def ones(
     shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
     """An array of ones."""
-    return NDArray(plait.ones(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx)
+    return NDArray(
+        plait.ones(shape, "float32" if dtype is None else dtype, device=device_of(ctx)), ctx
+    )
 
 
 def dot(
