@@ -8,6 +8,7 @@ if(NOT CLI11_FOUND)
 endif()
 
 add_executable(plait-stress
+  stress/board.cpp
   stress/checks.cpp
   stress/driver.cpp
   stress/heap.cpp

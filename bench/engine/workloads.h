@@ -72,14 +72,23 @@ struct SerialRuntime {
   }
 };
 
+/// For a runtime that needs nothing but a session.
+template <class Session>
+struct PlainRuntime {
+  static void drive(std::size_t variables, const auto& program) {
+    Session session(variables);
+    program(session);
+  }
+};
+
 void add_streams(auto& runtime, const std::string& group, int passes) {
   for_each_stream([&]<class Stream>() {
     add(group + "/" + Stream::name, [&runtime, passes](benchmark::State& state) {
       const Stream stream{stream_length};
       const Cells initial = make_cells(stream.variables);
       const Cells expected = serial_result(stream, passes);
-      Cells
-          cells;  // Reused: aligned allocations fragment glibc's heap, which would count as memory.
+      // Reused: aligned allocations fragment glibc's heap, which would count as memory.
+      Cells cells;
       report_cost(state, [&] {
         cells = initial;
         const Timing timing = time_stream(runtime, stream, cells, passes);

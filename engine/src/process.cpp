@@ -35,6 +35,7 @@ Process& process() {
 
 constinit std::atomic<bool> forked_child = false;
 constinit std::atomic<std::uint64_t> exiting_thread = 0;
+constinit thread_local int exit_status = 0;
 constinit thread_local bool is_forking = false;
 constinit thread_local bool is_arena_worker = false;
 
@@ -84,12 +85,9 @@ void after_fork(bool child) noexcept {
   end_fork();
 }
 
-/// oneTBB's own destructors crash if `exit` was called on one of its workers, so stop short of
-/// them.
-void end_before_libraries(int status, void*) noexcept {
-  if (!is_arena_worker) return;
-  (void)std::fflush(nullptr);
-  _exit(status);
+void on_exit_call(int status, void*) noexcept {
+  exit_status = status;
+  drain_at_exit();
 }
 
 /// Made before the program's own statics, and so destroyed after them.
@@ -97,7 +95,6 @@ struct Hooks {
   Hooks() noexcept {
     (void)process();
     guard_exit();
-    on_exit(end_before_libraries, nullptr);
     pthread_atfork(
         before_fork, [] { after_fork(false); },
         [] {
@@ -112,6 +109,11 @@ struct Hooks {
     excuse_own_operations(true);
     const Team::Absence absence;
     for (const std::shared_ptr<Core>& core : engines()) core->end();
+    // oneTBB's own destructors crash if `exit` was called on one of its workers. They come later,
+    // however Plait is linked, so stop short of them.
+    if (!is_arena_worker) return;
+    (void)std::fflush(nullptr);
+    _exit(exit_status);
   }
 };
 [[gnu::init_priority(101)]] const Hooks hooks;
@@ -159,7 +161,7 @@ void guard_exit(bool arena_worker) noexcept {
 void remember_engine(Core& core) {
   const std::lock_guard lock(process().mutex);
   // For an exit from another thread, which has no guard.
-  static const bool registered = std::atexit(drain_at_exit) == 0;
+  static const bool registered = on_exit(on_exit_call, nullptr) == 0;
   if (!registered) throw std::bad_alloc();
   // oneTBB studies the machine on first use. Here that comes before any engine's work by a lock
   // that ThreadSanitizer can see, unlike oneTBB's own.

@@ -21,7 +21,6 @@ class Wait {
   // These need the order lock.
   /// Adds what an operation that used `var` in this mode would come after.
   void add(const Variable& var, Mode mode);
-  void add(Ref ref);
   /// Lists the wait with the engine. Throws `Error` if it could never end.
   void begin();
 
@@ -41,6 +40,7 @@ class Wait {
 
  private:
   [[nodiscard]] bool worth_spinning(bool seated, Clock::duration dry) const noexcept;
+  void add(Ref ref);
   void unlist() noexcept;
   [[nodiscard]] bool done() noexcept;
   [[nodiscard]] bool depends_on(const Operation& op) noexcept;

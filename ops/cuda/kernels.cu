@@ -74,7 +74,7 @@ __device__ void copy_to_complex(std::byte* element, const Source& source, int64_
   const std::byte* from = source.at(offset);
   const bool narrow = source.dtype == DType::complex64;
   const bool complex = narrow || source.dtype == DType::complex128;
-  const DType dtype = !complex ? source.dtype : narrow ? DType::float32 : DType::float64;
+  const DType dtype = !complex ? DType{source.dtype} : narrow ? DType::float32 : DType::float64;
   parts[0] = read_converted<Part>(from, dtype);
   parts[1] = complex ? read_converted<Part>(from + (narrow ? 4 : 8), dtype) : 0;
 }

@@ -14,12 +14,28 @@
 
 namespace plait::detail::cuda {
 
+// No task has padding: in stray bytes, the tests' stand-in driver might see an address.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
+
+/// A flag or an enumerator that fills eight bytes.
+template <class T>
+class Word {
+ public:
+  Word() = default;
+  PLAIT_PORTABLE Word(T value) : bits_(static_cast<std::int64_t>(value)) {}
+  PLAIT_PORTABLE operator T() const { return static_cast<T>(bits_); }
+
+ private:
+  std::int64_t bits_;
+};
+
 /// A `Walk`, flat: for each axis from the innermost, its extent and each operand's step in bytes.
 template <std::size_t operands>
 struct Grid {
   [[nodiscard]] PLAIT_PORTABLE std::array<std::int64_t, operands> at(std::int64_t position) const {
     std::array<std::int64_t, operands> offsets = {};
-    for (int axis = 0; axis < rank; ++axis) {
+    for (std::int64_t axis = 0; axis < rank; ++axis) {
       const std::int64_t outer = axis + 1 == rank ? 0 : position / extents[axis];
       const std::int64_t index = position - outer * extents[axis];
       for (std::size_t k = 0; k < operands; ++k) offsets[k] += index * steps[axis][k];
@@ -28,14 +44,14 @@ struct Grid {
     return offsets;
   }
 
-  int rank;
+  std::int64_t rank;
   std::int64_t extents[max_rank];
   std::int64_t steps[max_rank][operands];
 };
 
 struct Target {
   std::byte* data;
-  DType dtype;
+  Word<DType> dtype;
 };
 
 /// An array or, if `data` is null, a number.
@@ -45,8 +61,8 @@ struct Source {
   }
 
   const std::byte* data;
-  DType dtype;
-  alignas(8) std::byte number[16];
+  Word<DType> dtype;
+  std::byte number[16];
 };
 
 /// In pinned memory, where the host reads it. Of several objections, one stays.
@@ -74,7 +90,7 @@ struct OffsetsTask {
 
 struct MapTask {
   std::int64_t count;
-  DType working;
+  Word<DType> working;
   Target target;
   Source sources[3];
   Objection* objection;
@@ -85,9 +101,10 @@ struct MapTask {
 /// the line leaves `p` when divided by `parts`.
 struct FoldTask {
   std::int64_t count;
-  Fold fold;
-  DType working;
-  bool parts_adjoin;  ///< Whether a line's parts are neighbours among the steps and in the target.
+  Word<Fold> fold;
+  Word<DType> working;
+  Word<bool>
+      parts_adjoin;  ///< Whether a line's parts are neighbours among the steps and in the target.
   std::int64_t lines;
   std::int64_t parts;
   std::int64_t length;
@@ -113,7 +130,7 @@ struct IouTask {
   const std::byte* rows;
   const std::byte* cols;
   std::int64_t width;
-  BoxFormat format;
+  Word<BoxFormat> format;
 };
 
 /// One step for each matrix.
@@ -123,13 +140,15 @@ struct MatchingTask {
   std::int64_t* cols;
   std::int64_t* scratch;
   const std::byte* scores;
-  DType dtype;
-  bool ascending;
+  Word<DType> dtype;
+  Word<bool> ascending;
   std::int64_t n;
   std::int64_t m;
   double threshold;
   std::int64_t topk;
 };
+
+#pragma GCC diagnostic pop
 
 }  // namespace plait::detail::cuda
 

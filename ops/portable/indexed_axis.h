@@ -28,7 +28,7 @@ struct IndexedAxis {
   }
 
   const char* caller;
-  int axis;
+  std::int64_t axis;
   std::int64_t length;
   std::int64_t step;
 };

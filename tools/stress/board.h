@@ -34,6 +34,9 @@ struct Board {
   std::array<Footprint, 4> quarters = {};
 };
 
+/// Returns the result of the system call `what`, or throws `std::system_error` if it is negative.
+int checked(int result, const char* what);
+
 /// Makes the board, for this process and its workers. Throws `std::system_error`.
 Board& make_board();
 /// The board that a worker has inherited.

@@ -50,12 +50,7 @@ class Session {
   std::vector<NDArrayHandle> arrays_;
 };
 
-struct Runtime {
-  static void drive(std::size_t variables, const auto& program) {
-    Session session(variables);
-    program(session);
-  }
-};
+using Runtime = bench::PlainRuntime<Session>;
 
 }  // namespace
 

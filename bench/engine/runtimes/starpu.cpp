@@ -66,12 +66,7 @@ class Session {
   std::vector<starpu_data_handle_t> handles_;
 };
 
-struct Runtime {
-  static void drive(std::size_t variables, const auto& program) {
-    Session session(variables);
-    program(session);
-  }
-};
+using Runtime = bench::PlainRuntime<Session>;
 
 }  // namespace
 

@@ -90,13 +90,12 @@ class StandIn : public testing::Test {
   unsigned* host = nullptr;
 };
 
-TEST_F(StandIn, RunsEveryThreadOfAKernelThatIsInTheImage) {
+TEST_F(StandIn, RunsEveryThreadOfAKernelThatItHasBeenGiven) {
   struct {
     std::array<std::uint64_t, 2> header = {0x0010'0001'ba55'ed50, 16};
-    std::array<char, 16> body = {".text.add_index"};
+    std::array<char, 16> body = {};
   } const image;
   stand_in::add_kernel("add_index", add_index);
-  stand_in::add_kernel("add", add_index);
   CUmodule module = nullptr;
   CUfunction function = nullptr;
   EXPECT_EQ(cuModuleLoadData(&module, image.body.data()), CUDA_ERROR_INVALID_IMAGE);

@@ -48,9 +48,6 @@ template <class P>
 P copy_parameter(const void* source, const Translate& translate) {
   static_assert(std::is_trivially_copyable_v<P>);
   P copy = *static_cast<const P*>(source);
-#if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&copy);  // Or what is left in it could pass for an address.
-#endif
   translate(std::as_writable_bytes(std::span(&copy, 1)));
   return copy;
 }
@@ -83,7 +80,8 @@ Kernel wrap(void (*kernel)(P...)) {
   };
 }
 
-/// Gives `cuModuleGetFunction` the code for a name. Returns true, to initialise a constant with.
+/// Gives `cuModuleGetFunction` the code for a name. Its parameters must have no padding, in which
+/// stray bytes could pass for an address. Returns true, to initialise a constant with.
 template <class... P>
 bool add_kernel(const char* name, void (*kernel)(P...)) {
   register_kernel(name, wrap(kernel));
