@@ -85,11 +85,6 @@ void after_fork(bool child) noexcept {
   end_fork();
 }
 
-void on_exit_call(int status, void*) noexcept {
-  exit_status = status;
-  drain_at_exit();
-}
-
 /// Made before the program's own statics, and so destroyed after them.
 struct Hooks {
   Hooks() noexcept {
@@ -153,6 +148,8 @@ void guard_exit(bool arena_worker) noexcept {
   // that it may use is alive. The engines stay open for those statics' destructors.
   static thread_local const struct Guard {
     ~Guard() {
+      const auto note_status = [](int status, void*) { exit_status = status; };
+      if (is_arena_worker && Frame::current != nullptr) on_exit(note_status, nullptr);
       if (gettid() == getpid() || Frame::current != nullptr) drain_at_exit();
     }
   } guard;
@@ -161,7 +158,7 @@ void guard_exit(bool arena_worker) noexcept {
 void remember_engine(Core& core) {
   const std::lock_guard lock(process().mutex);
   // For an exit from another thread, which has no guard.
-  static const bool registered = on_exit(on_exit_call, nullptr) == 0;
+  static const bool registered = std::atexit(drain_at_exit) == 0;
   if (!registered) throw std::bad_alloc();
   // oneTBB studies the machine on first use. Here that comes before any engine's work by a lock
   // that ThreadSanitizer can see, unlike oneTBB's own.

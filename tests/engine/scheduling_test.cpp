@@ -397,6 +397,14 @@ TEST(Settings, ThatAreBadAreNamed) {
               HasSubstr("NUMA node 999"));
 }
 
+TEST(Exit, KeepsTheStatusThatABodyGives) {
+  const auto leave = [] {
+    default_engine().push({}, [] { std::exit(3); });  // NOLINT(concurrency-mt-unsafe)
+    for (;;) pause();
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(3), "");
+}
+
 TEST(Settings, RespectTheTightestQuotaOfEitherKindOfControlGroup) {
   const std::filesystem::path root =
       ::testing::TempDir() + "plait-quota-" + std::to_string(getpid());

@@ -1,31 +1,55 @@
 #include "plait/storage/device_memory.h"
 
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
 #include <sstream>
 #include <thread>
 #include <utility>
 
 #include "cuda/device_pool.h"
 #include "ledger.h"
+#include "plait/storage/cuda.h"
 
 namespace plait::detail {
 
 namespace {
 
-// Gives an import back once the consumers that it was exported to are done with it. The last handle
-// may go on a worker, which must not wait for them.
+// An import that its own consumers still use. It goes back to its producer when this ends.
+class Loan {
+ public:
+  Loan(std::unique_ptr<Resource>& owner, ForeignStreams& consumers) noexcept
+      : owner_(std::move(owner)) {
+    [[maybe_unused]] static const int at_exit = std::atexit(await_all);
+    consumers_.take_over(consumers);
+    ++open;
+  }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() {
+    consumers_.synchronize();
+    owner_ = nullptr;
+    --open;
+  }
+
+ private:
+  // A forked child has no devices, and none of the loans' threads.
+  static void await_all() {
+    while (open != 0 && cuda_device_count() != 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+
+  static inline constinit std::atomic<int> open = 0;
+  std::unique_ptr<Resource> owner_;
+  ForeignStreams consumers_;
+};
+
+// The last handle may go on a worker, which must not wait for a stream.
 void give_back(std::unique_ptr<Resource>& owner, ForeignStreams& streams) noexcept {
   streams.forget_residents();  // The producer sees to its own stream.
   if (streams.gone()) return;
-  struct Loan {
-    ~Loan() { consumers.synchronize(); }
-    std::unique_ptr<Resource> owner;
-    ForeignStreams consumers;
-  };
   try {
-    auto loan = std::make_unique<Loan>();
-    loan->owner = std::move(owner);
-    loan->consumers.take_over(streams);
-    std::thread([last = std::move(loan)] {}).detach();
+    std::thread([loan = std::make_unique<Loan>(owner, streams)] {}).detach();
   } catch (const std::exception&) {
     streams.synchronize();
   }
