@@ -9,7 +9,9 @@
 #include <cmath>
 #include <cstdio>
 #include <ctime>
+#include <deque>
 #include <memory>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -52,12 +54,30 @@ struct Layers {
   virtual Floats sum(int layer) = 0;
 };
 
+/// Memory from Plait's pool, whose huge pages would otherwise give it a head start.
+class Pooled {
+ public:
+  explicit Pooled(const Floats& start)
+      : owner_(plait::array(start, engine_)), lease_(owner_.lease<float>()) {}
+  [[nodiscard]] std::span<float> floats() const {
+    return {lease_.data(), static_cast<std::size_t>(owner_.size())};
+  }
+
+ private:
+  plait::Engine engine_;  // Idle, and so without threads.
+  plait::Array owner_;
+  plait::HostLease<float> lease_;
+};
+
 class PlainLayers final : public Layers {
  public:
   PlainLayers(const Workload& work, const Floats& start, bool blocking)
-      : gradients_(work.in_place ? 0 : work.layers, start),
-        sums_(work.layers, start),
-        requests_(blocking ? 0 : work.layers) {}
+      : requests_(blocking ? 0 : work.layers) {
+    for (int i = 0; i < work.layers; ++i) {
+      if (!work.in_place) gradients_.push_back(memory_.emplace_back(start).floats());
+      sums_.push_back(memory_.emplace_back(start).floats());
+    }
+  }
 
   void produce(int layer, int units, float value) override {
     compute(units, &gradients_[layer].back(), value);
@@ -78,11 +98,12 @@ class PlainLayers final : public Layers {
     if (requests_.empty()) return;
     MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
   }
-  Floats sum(int layer) override { return sums_[layer]; }
+  Floats sum(int layer) override { return {sums_[layer].begin(), sums_[layer].end()}; }
 
  private:
-  std::vector<Floats> gradients_;
-  std::vector<Floats> sums_;
+  std::deque<Pooled> memory_;
+  std::vector<std::span<float>> gradients_;
+  std::vector<std::span<float>> sums_;
   std::vector<MPI_Request> requests_;
 };
 
