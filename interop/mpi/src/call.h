@@ -60,6 +60,8 @@ struct Call {
   Signature signature;
   /// The packed elements. Collectives work on them in place.
   std::byte* data = nullptr;
+  /// An allreduce's packed input, if that is not in `data` already.
+  const std::byte* source = nullptr;
   /// A send's copy. MPI cannot be made to let go of it, so after an error it outlasts `done`.
   Buffer copy;
   /// Why this rank cannot take part, if so.

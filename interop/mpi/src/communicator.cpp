@@ -125,7 +125,9 @@ class Draft {
       try {
         if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
         call.data = first_element(packed);
-        if (share.valid()) {
+        if (share.valid() && share.contiguous() && call.signature.verb == Verb::allreduce) {
+          call.source = first_element(share);
+        } else if (share.valid()) {
           gather(call.data + position * item_size(share.dtype()), share.dtype(), share);
         }
       } catch (...) {

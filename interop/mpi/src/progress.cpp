@@ -1,6 +1,7 @@
 #include "progress.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -113,6 +114,7 @@ void Progress::close() noexcept {
 
 void Progress::serve() noexcept {
   pthread_setname_np(pthread_self(), "plait-mpi");
+  prctl(PR_SET_TIMERSLACK, 1000);  // Or the shortest nap would last 50 microseconds.
   bool closed = false;
   bool leaving = false;
   const auto has_news = [&] { return !submitted_.empty() || closed_ != closed; };

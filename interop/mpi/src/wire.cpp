@@ -48,7 +48,8 @@ void allreduce(const Call& call, MPI_Comm comm) {
   const auto reduce = [&](MPI_Datatype type, MPI_Op op) {
     in_pieces(call, [&](std::byte* start, int bytes) {
       const auto count = static_cast<int>(bytes / size);
-      check(MPI_Allreduce(MPI_IN_PLACE, start, count, type, op, comm), "MPI_Allreduce");
+      const void* from = call.source != nullptr ? call.source + (start - call.data) : MPI_IN_PLACE;
+      check(MPI_Allreduce(from, start, count, type, op, comm), "MPI_Allreduce");
     });
   };
   if (call.signature.reduction == Reduction::sum) {  // The sums that networks are tuned for.
