@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,7 +36,8 @@ Process& process() {
 
 constinit std::atomic<bool> forked_child = false;
 constinit std::atomic<std::uint64_t> exiting_thread = 0;
-constinit thread_local int exit_status = 0;
+constinit std::atomic<bool> has_used_tbb = false;
+constinit thread_local std::optional<int> early_exit_status;
 constinit thread_local bool is_forking = false;
 constinit thread_local bool is_arena_worker = false;
 
@@ -62,6 +64,12 @@ void excuse_own_operations(bool excused) noexcept {
   }
 }
 
+/// Has `exit` stop short of the libraries' destructors. oneTBB's crash on one of its workers, and
+/// in the child of a `fork` may wait for a lock that a vanished thread held.
+void skip_libraries_at_exit() noexcept {
+  on_exit([](int status, void*) { early_exit_status = status; }, nullptr);
+}
+
 void before_fork() noexcept {
   begin_fork();
   Process& all = process();
@@ -85,7 +93,7 @@ void after_fork(bool child) noexcept {
   end_fork();
 }
 
-/// Made before the program's own statics, and so destroyed after them.
+/// Made before the program's own statics, and so destroyed after them, but before oneTBB's.
 struct Hooks {
   Hooks() noexcept {
     (void)process();
@@ -93,6 +101,7 @@ struct Hooks {
     pthread_atfork(
         before_fork, [] { after_fork(false); },
         [] {
+          if (has_used_tbb) skip_libraries_at_exit();
           forked_child = true;
           after_fork(true);
         });
@@ -104,11 +113,9 @@ struct Hooks {
     excuse_own_operations(true);
     const Team::Absence absence;
     for (const std::shared_ptr<Core>& core : engines()) core->end();
-    // oneTBB's own destructors crash if `exit` was called on one of its workers. They come later,
-    // however Plait is linked, so stop short of them.
-    if (!is_arena_worker) return;
+    if (!early_exit_status) return;
     (void)std::fflush(nullptr);
-    _exit(exit_status);
+    _exit(*early_exit_status);
   }
 };
 [[gnu::init_priority(101)]] const Hooks hooks;
@@ -148,8 +155,7 @@ void guard_exit(bool arena_worker) noexcept {
   // that it may use is alive. The engines stay open for those statics' destructors.
   static thread_local const struct Guard {
     ~Guard() {
-      const auto note_status = [](int status, void*) { exit_status = status; };
-      if (is_arena_worker && Frame::current != nullptr) on_exit(note_status, nullptr);
+      if (is_arena_worker && Frame::current != nullptr) skip_libraries_at_exit();
       if (gettid() == getpid() || Frame::current != nullptr) drain_at_exit();
     }
   } guard;
@@ -162,7 +168,10 @@ void remember_engine(Core& core) {
   if (!registered) throw std::bad_alloc();
   // oneTBB studies the machine on first use. Here that comes before any engine's work by a lock
   // that ThreadSanitizer can see, unlike oneTBB's own.
-  if (!is_forked_child()) (void)Arena::limit();
+  if (!is_forked_child()) {
+    has_used_tbb = true;
+    (void)Arena::limit();
+  }
   process().engines.push_back(&core);
 }
 

@@ -95,6 +95,22 @@ void linger_after_the_libraries(int argc, char** argv, char** /*environment*/) {
 }
 [[gnu::used, gnu::section(".preinit_array")]] const auto linger = &linger_after_the_libraries;
 
+// They could wait for a lock that one of the parent's threads held.
+constinit bool in_child = false;
+void fail_after_the_libraries(int /*argc*/, char** /*argv*/, char** /*environment*/) {
+  on_exit([](int, void*) { require(!in_child); }, nullptr);
+}
+[[gnu::used, gnu::section(".preinit_array")]] const auto fail_late = &fail_after_the_libraries;
+
+void a_child_skips_the_libraries() {
+  default_engine().push({}, [] {});
+  const pid_t child = fork();
+  in_child = child == 0;
+  if (in_child) std::exit(3);  // NOLINT(concurrency-mt-unsafe)
+  int status = 0;
+  require(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 3);
+}
+
 void exit_from_a_blocking_body() {
   default_engine().push({}, [] {});
   default_engine().push({}, [] { exit_well(); }, {.lane = Lane::blocking});
@@ -383,6 +399,7 @@ int main(int argc, char** argv) {
       {"ALeaseStillHoldsItsVariableInTheChild", fork_under_a_lease},
       {"ExitIsCleanWhileAnotherThreadPushes", exit_while_another_thread_pushes},
       {"BodiesMayFork", fork_from_bodies},
+      {"AForkedChildStopsShortOfOneTbbsDestructors", a_child_skips_the_libraries},
       {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},
       {"TheWatchdogExplainsALongWait", watchdog},
       {"SteadyPushesAllocateNothing", steady_pushes_allocate_nothing},
