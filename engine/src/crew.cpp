@@ -255,7 +255,8 @@ bool Crew::busy() noexcept {
 
 bool Crew::retry_threads() noexcept {
   const auto& [copy, blocking] = core_.side_lanes;
-  return std::max({monitor_.retry(), stand_ins_.retry(), copy->retry(), blocking->retry(), core_.streams.retry()});
+  return std::max({monitor_.retry(), stand_ins_.retry(), copy->retry(), blocking->retry(),
+                   core_.streams.retry()});
 }
 
 /// Decides whether a seat is kept for the program's thread. Needs the lock.

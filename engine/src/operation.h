@@ -105,8 +105,8 @@ struct alignas(apart) Operation {
   OpKind kind = OpKind::body;
   Lane lane = Lane::compute;
   Lane route = Lane::compute;  ///< The lane whose threads run it, which the schedule may change.
-  std::uint8_t device = 0;  ///< Its `code_of`.
-  std::uint8_t queue = 0;  ///< The device whose queue it joins, likewise.
+  std::uint8_t device = 0;     ///< Its `code_of`.
+  std::uint8_t queue = 0;      ///< The device whose queue it joins, likewise.
   std::uint8_t traits = 0;
   Atomic<Phase> phase = Phase::queued;
   Atomic<std::uint8_t> notes = 0;
@@ -203,7 +203,8 @@ struct alignas(apart) Operation {
   [[nodiscard]] std::array<Operation*, 2> mark_launched() noexcept {
     const std::uint64_t seen = lock_below(reserved);
     phase.store(Phase::launched, std::memory_order_relaxed);
-    const std::array lists = {std::exchange(parked_urgent, nullptr), std::exchange(parked, nullptr)};
+    const std::array lists = {std::exchange(parked_urgent, nullptr),
+                              std::exchange(parked, nullptr)};
     state.store(seen & ~has_parked, std::memory_order_release);
     return lists;
   }

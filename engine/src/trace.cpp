@@ -112,8 +112,8 @@ std::string Trace::json() const {
                          Clock::time_point time) -> std::ostream& {
     return out << ",\n"
                << R"({"ph":")" << phase << R"(","name":)" << quote(name) << R"(,"pid":)"
-               << span.device + 1 << R"(,"tid":)" << span.thread * 100 + span.device
-               << R"(,"ts":)" << micros(time - timeline.start);
+               << span.device + 1 << R"(,"tid":)" << span.thread * 100 + span.device << R"(,"ts":)"
+               << micros(time - timeline.start);
   };
   out << R"({"displayTimeUnit":"ns","otherData":{"operations_left_out":)" << timeline.left_out
       << R"(},"traceEvents":[)" << '\n'

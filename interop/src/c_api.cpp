@@ -11,6 +11,7 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
@@ -119,10 +120,8 @@ T*& cleared(T** result, const char* name) {
 
 // C's numbers are cast to C++'s enumerators, so those may only be added to.
 template <auto... enumerators>
-constexpr bool count_up = [] {
-  int next = 0;
-  return ((static_cast<int>(enumerators) == next++) && ...);
-}();
+constexpr bool count_up = std::ranges::equal(std::array{static_cast<int>(enumerators)...},
+                                             std::views::iota(0, int{sizeof...(enumerators)}));
 static_assert(
     count_up<Mode::read, Mode::write, Mode::overwrite, Mode::commute> &&
     count_up<Lane::compute, Lane::copy, Lane::blocking> &&

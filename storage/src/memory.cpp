@@ -77,7 +77,8 @@ std::unique_ptr<Memory> Memory::make(std::size_t size, Device device) {
 std::unique_ptr<Memory> Memory::borrow(std::span<std::byte> bytes, Device device,
                                        std::size_t charge, bool read_only,
                                        std::unique_ptr<Resource> owner) {
-  if (device.is_cpu()) return std::make_unique<Borrowed>(bytes, charge, read_only, std::move(owner));
+  if (device.is_cpu())
+    return std::make_unique<Borrowed>(bytes, charge, read_only, std::move(owner));
   return std::make_unique<DeviceMemory>(bytes, device, charge, read_only, std::move(owner));
 }
 

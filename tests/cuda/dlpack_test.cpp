@@ -24,9 +24,8 @@ class CudaSharing : public OnDevice {
     tensor.version = {1, 0};
     tensor.manager_ctx = &deletions;
     tensor.deleter = [](auto* self) { ++*static_cast<std::atomic<int>*>(self->manager_ctx); };
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    tensor.dl_tensor = {
-        reinterpret_cast<void*>(memory), {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, &length, nullptr, 0};
+    auto* const data = reinterpret_cast<void*>(memory);  // NOLINT(performance-no-int-to-ptr)
+    tensor.dl_tensor = {data, {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, &length, nullptr, 0};
   }
   void TearDown() override { engine.wait_all(); }
 

@@ -131,7 +131,7 @@ TEST_F(CudaStreams, ACancelledOperationStillStandsBetweenItsNeighbours) {
   stop.request_stop();
   engine.push({reads(x)}, [] { FAIL(); },
               {.device = gpu, .lane = Lane::copy, .stop = stop.get_token()});
-  const std::future<void> launched = push_set(x, 2, Lane::copy);
+  push_set(x, 2, Lane::copy);
   EXPECT_FALSE(engine.wait_for(x, 20ms));
   hold.release();
   EXPECT_THAT(values(x), Each(2));

@@ -16,8 +16,10 @@ __version__ = _core._version
 # Native functions pickle by name, as Python's do. Their type is this module's own.
 _copyreg.pickle(type(_core.asarray), lambda function: function.__qualname__)
 
-# Pickles and tracebacks name the package, not its private module.
-_core.Array.__module__ = _core.DType.__module__ = __name__
+
+# Stored pickles name these two, so their names and arguments must not change.
+def _unpickle_dtype(name: str) -> _core.DType:
+    return _core.DType(name)
 
 
 def _unpickle(values: _Any, dtype: _core.DType, device: str) -> _core.Array:

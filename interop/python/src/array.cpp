@@ -42,7 +42,8 @@ void bind_dtype(nb::module_& module) {
       .def("__hash__", [name](NamedDType self) { return nb::hash(nb::cast(name(self))); })
       .def("__reduce__",
            [name](NamedDType self) -> nb::object {
-             return nb::make_tuple(nb::type<NamedDType>(), nb::make_tuple(name(self)));
+             return nb::make_tuple(nb::module_::import_("plait").attr("_unpickle_dtype"),
+                                   nb::make_tuple(name(self)));
            })
       .def(
           "__eq__",

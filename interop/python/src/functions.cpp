@@ -110,7 +110,7 @@ Array as_array(nb::handle object, DTypeLike dtype, std::optional<bool> copy) {
 Array as_array_on(nb::handle object, DTypeLike dtype, DeviceLike device, std::optional<bool> copy) {
   const Array* given = array_in(object);
   const bool leaves =
-      given && Placement(device.value_or(given->device())).device() != given->device();
+      given != nullptr && Placement(device.value_or(given->device())).device() != given->device();
   const Array array =
       as_array(object, dtype, leaves && copy == true ? std::nullopt : copy);  // One copy will do.
   return moved(array, device.value_or(array.device()), copy, "asarray");

@@ -90,7 +90,7 @@ NB_MODULE(_core, module) {
   using namespace plait::python;
   nb::set_leak_warnings(false);  // What the engine holds at exit is left on purpose.
   error_type = PyErr_NewExceptionWithDoc(
-      "plait.Error", "Misuse of the engine, or a failure with no more natural type.",
+      "plait._core.Error", "Misuse of the engine, or a failure with no more natural type.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(error_type);
   module.attr("_version") = plait_version();

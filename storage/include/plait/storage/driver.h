@@ -18,34 +18,34 @@ namespace plait::detail::cuda {
 using Handle = void*;
 
 // ROW(our name, the driver's symbol, parameters...)
-#define PLAIT_DRIVER_CALLS(ROW)                                                                  \
-  ROW(init, cuInit, unsigned)                                                                    \
-  ROW(error_name, cuGetErrorName, int, const char**)                                             \
-  ROW(error_text, cuGetErrorString, int, const char**)                                           \
-  ROW(count_devices, cuDeviceGetCount, int*)                                                     \
-  ROW(get_device, cuDeviceGet, int*, int)                                                        \
-  ROW(total_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                      \
-  ROW(retain_context, cuDevicePrimaryCtxRetain, Handle*, int)                                    \
-  ROW(push_context, cuCtxPushCurrent_v2, Handle)                                                 \
-  ROW(pop_context, cuCtxPopCurrent_v2, Handle*)                                                  \
-  ROW(create_stream, cuStreamCreate, Handle*, unsigned)                                          \
-  ROW(destroy_stream, cuStreamDestroy_v2, Handle)                                                \
-  ROW(follow_event, cuStreamWaitEvent, Handle, Handle, unsigned)                                 \
-  ROW(synchronize_stream, cuStreamSynchronize, Handle)                                           \
-  ROW(create_event, cuEventCreate, Handle*, unsigned)                                            \
-  ROW(destroy_event, cuEventDestroy_v2, Handle)                                                  \
-  ROW(record_event, cuEventRecord, Handle, Handle)                                               \
-  ROW(query_event, cuEventQuery, Handle)                                                         \
-  ROW(synchronize_event, cuEventSynchronize, Handle)                                             \
-  ROW(allocate, cuMemAlloc_v2, std::byte**, std::size_t)                                         \
-  ROW(free, cuMemFree_v2, std::byte*)                                                            \
-  ROW(allocate_pinned, cuMemHostAlloc, std::byte**, std::size_t, unsigned)                       \
-  ROW(free_pinned, cuMemFreeHost, std::byte*)                                                    \
-  ROW(upload, cuMemcpyHtoDAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)           \
-  ROW(download, cuMemcpyDtoHAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)         \
-  ROW(download_now, cuMemcpyDtoH_v2, std::byte*, const std::byte*, std::size_t)                  \
-  ROW(load_module, cuModuleLoadData, Handle*, const void*)                                       \
-  ROW(find_kernel, cuModuleGetFunction, Handle*, Handle, const char*)                            \
+#define PLAIT_DRIVER_CALLS(ROW)                                                                \
+  ROW(init, cuInit, unsigned)                                                                  \
+  ROW(error_name, cuGetErrorName, int, const char**)                                           \
+  ROW(error_text, cuGetErrorString, int, const char**)                                         \
+  ROW(count_devices, cuDeviceGetCount, int*)                                                   \
+  ROW(get_device, cuDeviceGet, int*, int)                                                      \
+  ROW(total_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                    \
+  ROW(retain_context, cuDevicePrimaryCtxRetain, Handle*, int)                                  \
+  ROW(push_context, cuCtxPushCurrent_v2, Handle)                                               \
+  ROW(pop_context, cuCtxPopCurrent_v2, Handle*)                                                \
+  ROW(create_stream, cuStreamCreate, Handle*, unsigned)                                        \
+  ROW(destroy_stream, cuStreamDestroy_v2, Handle)                                              \
+  ROW(follow_event, cuStreamWaitEvent, Handle, Handle, unsigned)                               \
+  ROW(synchronize_stream, cuStreamSynchronize, Handle)                                         \
+  ROW(create_event, cuEventCreate, Handle*, unsigned)                                          \
+  ROW(destroy_event, cuEventDestroy_v2, Handle)                                                \
+  ROW(record_event, cuEventRecord, Handle, Handle)                                             \
+  ROW(query_event, cuEventQuery, Handle)                                                       \
+  ROW(synchronize_event, cuEventSynchronize, Handle)                                           \
+  ROW(allocate, cuMemAlloc_v2, std::byte**, std::size_t)                                       \
+  ROW(free, cuMemFree_v2, std::byte*)                                                          \
+  ROW(allocate_pinned, cuMemHostAlloc, std::byte**, std::size_t, unsigned)                     \
+  ROW(free_pinned, cuMemFreeHost, std::byte*)                                                  \
+  ROW(upload, cuMemcpyHtoDAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)         \
+  ROW(download, cuMemcpyDtoHAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)       \
+  ROW(download_now, cuMemcpyDtoH_v2, std::byte*, const std::byte*, std::size_t)                \
+  ROW(load_module, cuModuleLoadData, Handle*, const void*)                                     \
+  ROW(find_kernel, cuModuleGetFunction, Handle*, Handle, const char*)                          \
   ROW(launch_kernel, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, Handle, void**, void**)
 
