@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 build=build/coverage
 
 cmake -S . -B $build -G Ninja -DCMAKE_BUILD_TYPE=None -DPLAIT_BUILD_EXAMPLES=OFF \
+  -DCMAKE_EXE_LINKER_FLAGS=-Wl,-u,__gcov_dump \
   -DCMAKE_CXX_FLAGS='--coverage -fprofile-update=atomic -fprofile-abs-path' >/dev/null
 cmake --build $build --target engine_tests process_cases storage_test cuda_test
 find $build -name '*.gcda' -delete

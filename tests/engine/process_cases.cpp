@@ -22,6 +22,9 @@
 
 #include "support/gates.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __gcov_dump();
+
 namespace {
 
 using namespace plait;
@@ -173,6 +176,7 @@ void fork_with_work_pending() {
   compute(engine);
   if (child == 0) {
     require(thrown_by([&] { engine.wait_all(); }).find("forked") != std::string::npos);
+    if (__gcov_dump != nullptr) __gcov_dump();  // A child's exit stops short of gcov's destructor.
     exit_well();
   }
   sleeper.leave();
