@@ -3,6 +3,8 @@
 #include <dlpack/dlpack.h>
 
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "cuda/on_device.h"
@@ -27,7 +29,23 @@ class CudaSharing : public OnDevice {
     auto* const data = reinterpret_cast<void*>(memory);  // NOLINT(performance-no-int-to-ptr)
     tensor.dl_tensor = {data, {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, &length, nullptr, 0};
   }
-  void TearDown() override { engine.wait_all(); }
+  // `wait_all` does not cover a consumer's stream, so the deleter may come later still. Like any
+  // producer, this one must keep its tensor until then.
+  void TearDown() override {
+    hold.release();
+    engine.wait_all();
+    await_deletions();
+  }
+
+  DLManagedTensorVersioned* lend() {
+    ++loans;
+    return &tensor;
+  }
+
+  void await_deletions() const {
+    while (deletions < loans) std::this_thread::yield();
+    EXPECT_EQ(deletions, loans);
+  }
 
   // The other library queues a write, which its stream gets to only once `hold` is released.
   void write_late(CUdeviceptr to, unsigned value, CUstream on) {
@@ -47,6 +65,7 @@ class CudaSharing : public OnDevice {
   CUstream stream = nullptr;
   CUdeviceptr memory = 0;
   std::int64_t length = 4;
+  int loans = 0;
   std::atomic<int> deletions = 0;
   DLManagedTensorVersioned tensor = {};
   Hold hold;
@@ -60,7 +79,7 @@ TEST_F(CudaSharing, AnExportIsReadyForTheConsumersStream) {
   EXPECT_EQ(exported->dl_tensor.device.device_type, kDLCUDA);
   PLAIT_CALL(cuMemcpyDtoDAsync, memory, address(exported->dl_tensor.data), 16, stream);
   exported->deleter(exported);
-  EXPECT_THAT(values(from_dlpack(&tensor, {.stream = stream})), Each(2));
+  EXPECT_THAT(values(from_dlpack(lend(), {.stream = stream})), Each(2));
 }
 
 TEST_F(CudaSharing, AnOperatorOnAnExportFollowsTheConsumersStreamAndFinishesBeforeItReturns) {
@@ -100,7 +119,7 @@ TEST_F(CudaSharing, MemoryThatAConsumerStillUsesIsNotReused) {
 }
 
 TEST_F(CudaSharing, ACoherentImportFollowsTheProducersStreamAtEveryUse) {
-  const Array x = from_dlpack(&tensor, {.stream = stream});
+  const Array x = from_dlpack(lend(), {.stream = stream});
   EXPECT_EQ(x.device(), gpu);
   write_late(memory, 5, stream);
   EXPECT_THAT(after_the_hold([&] { return values(x + 1); }), Each(6));
@@ -111,7 +130,7 @@ TEST_F(CudaSharing, ACoherentImportFollowsTheProducersStreamAtEveryUse) {
 
 TEST_F(CudaSharing, ADeferredImportFollowsTheDefaultStreamOnceAndIsDeletedAfterItsLastUse) {
   write_late(memory, 5, CU_STREAM_LEGACY);
-  const Array y = from_dlpack(&tensor, {.sharing = Sharing::deferred}) + 1;
+  const Array y = from_dlpack(lend(), {.sharing = Sharing::deferred}) + 1;
   EXPECT_FALSE(engine.wait_for(y, 20ms));
   EXPECT_EQ(deletions, 0);
   hold.release();
@@ -122,7 +141,7 @@ TEST_F(CudaSharing, ADeferredImportFollowsTheDefaultStreamOnceAndIsDeletedAfterI
 
 TEST_F(CudaSharing, ASecondConsumerFollowsTheProducer) {
   write_late(memory, 5, stream);
-  auto* passed_on = to_dlpack(from_dlpack(&tensor, {.stream = stream}));
+  auto* passed_on = to_dlpack(from_dlpack(lend(), {.stream = stream}));
   const Array seen = ints(0);
   auto* target = to_dlpack(seen);
   PLAIT_CALL(cuMemcpyDtoDAsync, address(target->dl_tensor.data), memory, 16, CU_STREAM_LEGACY);
@@ -131,18 +150,39 @@ TEST_F(CudaSharing, ASecondConsumerFollowsTheProducer) {
 }
 
 TEST_F(CudaSharing, AnImportGoesBackOnlyOnceItsOwnConsumersAreDone) {
-  auto* passed_on = to_dlpack(from_dlpack(&tensor), {.stream = stream});
+  auto* passed_on = to_dlpack(from_dlpack(lend()), {.stream = stream});
   write_late(memory, 5, stream);
   passed_on->deleter(passed_on);
   engine.wait_all();
   EXPECT_EQ(deletions, 0);
   hold.release();
-  while (deletions == 0) std::this_thread::yield();
+  await_deletions();
   PLAIT_CALL(cuStreamQuery, stream);
 }
 
+TEST_F(CudaSharing, ExitWaitsForAnImportsConsumersEvenIfAStaticHasItsLastHandle) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto consumed_slowly = [&] {
+    const Array x = from_dlpack(lend(), {.stream = no_stream});
+    auto* passed_on = to_dlpack(x, {.stream = stream});
+    PLAIT_CALL(
+        cuLaunchHostFunc, stream, [](void*) { std::this_thread::sleep_for(200ms); }, nullptr);
+    passed_on->deleter(passed_on);
+    return x;
+  };
+  const auto leave = [&](bool in_a_static) {
+    tensor.deleter = [](auto*) { std::fputs("returned;", stderr); };
+    static Array kept;
+    consumed_slowly();
+    if (in_a_static) kept = consumed_slowly();
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  EXPECT_EXIT(leave(false), ::testing::ExitedWithCode(0), "^returned;$");
+  EXPECT_EXIT(leave(true), ::testing::ExitedWithCode(0), "^returned;returned;$");
+}
+
 TEST_F(CudaSharing, AnExportToNoStreamWaitsForTheProducer) {
-  const Array x = from_dlpack(&tensor, {.stream = stream});
+  const Array x = from_dlpack(lend(), {.stream = stream});
   write_late(memory, 5, stream);
   auto* passed_on = after_the_hold([&] { return to_dlpack(x, {.stream = no_stream}); });
   passed_on->deleter(passed_on);
@@ -156,7 +196,7 @@ TEST_F(CudaSharing, CopiesStayOnTheDeviceAndOurOwnExportGivesBackItsBuffer) {
   EXPECT_THAT(values(from_dlpack(reversed) + x), Each(3));
   EXPECT_EQ(from_dlpack(to_dlpack(empty({0, 2}, DType::int32, gpu))).device(), gpu);
 
-  const Array copied = from_dlpack(&tensor, {.copy = true, .stream = stream});
+  const Array copied = from_dlpack(lend(), {.copy = true, .stream = stream});
   PLAIT_CALL(cuMemsetD32Async, memory, 9, 4, stream);
   PLAIT_CALL(cuStreamSynchronize, stream);
   EXPECT_THAT(values(copied + ints(1)), Each(2));
@@ -164,10 +204,10 @@ TEST_F(CudaSharing, CopiesStayOnTheDeviceAndOurOwnExportGivesBackItsBuffer) {
 
 TEST_F(CudaSharing, UnalignedDataAndAMissingDeviceAreRefusedAndDeleted) {
   tensor.dl_tensor.byte_offset = 2;
-  EXPECT_THAT([&] { return from_dlpack(&tensor); },
+  EXPECT_THAT([&] { return from_dlpack(lend()); },
               ThrowsMessage<BufferError>(HasSubstr("aligned")));
   tensor.dl_tensor.device.device_id = 99;
-  EXPECT_THAT([&] { return from_dlpack(&tensor); },
+  EXPECT_THAT([&] { return from_dlpack(lend()); },
               ThrowsMessage<BufferError>(HasSubstr("no cuda(99)")));
   EXPECT_EQ(deletions, 2);
 }
