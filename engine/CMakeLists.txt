@@ -6,6 +6,7 @@ plait_add_layer(engine
   src/blockers.cpp
   src/crew.cpp
   src/engine.cpp
+  src/errands.cpp
   src/failures.cpp
   src/fork.cpp
   src/graph.cpp

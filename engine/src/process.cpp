@@ -13,6 +13,7 @@
 #include "arena.h"
 #include "blockers.h"
 #include "core.h"
+#include "errands.h"
 #include "fork.h"
 #include "plait/engine/extension.h"
 
@@ -103,6 +104,7 @@ struct Hooks {
         [] {
           if (has_used_tbb) skip_libraries_at_exit();
           forked_child = true;
+          forget_errands();
           after_fork(true);
         });
   }
@@ -113,6 +115,7 @@ struct Hooks {
     excuse_own_operations(true);
     const Team::Absence absence;
     for (const std::shared_ptr<Core>& core : engines()) core->end();
+    await_errands();
     if (!early_exit_status) return;
     (void)std::fflush(nullptr);
     _exit(*early_exit_status);
@@ -126,6 +129,7 @@ void drain_at_exit() noexcept {
   excuse_own_operations(true);
   const Team::Absence absence;
   for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
+  await_errands();
 }
 
 void begin_fork() noexcept {
@@ -200,8 +204,9 @@ std::string explain_engines() {
 }
 
 void stop_here_if_exiting() noexcept {
+  if (Frame::current != nullptr || is_on_errand()) return;
   const std::uint64_t exiting = exiting_thread;
-  while (exiting != 0 && exiting != thread_number() && Frame::current == nullptr) pause();
+  while (exiting != 0 && exiting != thread_number()) pause();
 }
 
 bool is_forking_thread() noexcept { return is_forking; }

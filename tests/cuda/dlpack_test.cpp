@@ -1,6 +1,8 @@
 // Sharing device memory with a library that has a stream of its own.
 
 #include <dlpack/dlpack.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
@@ -43,7 +45,8 @@ class CudaSharing : public OnDevice {
   }
 
   void await_deletions() const {
-    while (deletions < loans) std::this_thread::yield();
+    const auto limit = std::chrono::steady_clock::now() + 30s;
+    while (deletions < loans && std::chrono::steady_clock::now() < limit) std::this_thread::yield();
     EXPECT_EQ(deletions, loans);
   }
 
@@ -160,27 +163,6 @@ TEST_F(CudaSharing, AnImportGoesBackOnlyOnceItsOwnConsumersAreDone) {
   PLAIT_CALL(cuStreamQuery, stream);
 }
 
-TEST_F(CudaSharing, ExitWaitsForAnImportsConsumersEvenIfAStaticHasItsLastHandle) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto consumed_slowly = [&] {
-    const Array x = from_dlpack(lend(), {.stream = no_stream});
-    auto* passed_on = to_dlpack(x, {.stream = stream});
-    PLAIT_CALL(
-        cuLaunchHostFunc, stream, [](void*) { std::this_thread::sleep_for(200ms); }, nullptr);
-    passed_on->deleter(passed_on);
-    return x;
-  };
-  const auto leave = [&](bool in_a_static) {
-    tensor.deleter = [](auto*) { std::fputs("returned;", stderr); };
-    static Array kept;
-    consumed_slowly();
-    if (in_a_static) kept = consumed_slowly();
-    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
-  };
-  EXPECT_EXIT(leave(false), ::testing::ExitedWithCode(0), "^returned;$");
-  EXPECT_EXIT(leave(true), ::testing::ExitedWithCode(0), "^returned;returned;$");
-}
-
 TEST_F(CudaSharing, AnExportToNoStreamWaitsForTheProducer) {
   const Array x = from_dlpack(lend(), {.stream = stream});
   write_late(memory, 5, stream);
@@ -211,6 +193,71 @@ TEST_F(CudaSharing, UnalignedDataAndAMissingDeviceAreRefusedAndDeleted) {
               ThrowsMessage<BufferError>(HasSubstr("no cuda(99)")));
   EXPECT_EQ(deletions, 2);
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): exit is what they test.
+class CudaSharingAtExit : public CudaSharing {
+ protected:
+  CudaSharingAtExit() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+
+  /// An import that has been exported to a consumer, whose stream goes on until `hold` is released.
+  Array consumed() {
+    Array x = from_dlpack(lend(), {.stream = no_stream});
+    auto* passed_on = to_dlpack(x, {.stream = stream});
+    hold.at(stream);
+    passed_on->deleter(passed_on);
+    return x;
+  }
+
+  static void say(const char* text) { std::fputs(text, stderr); }
+};
+
+TEST_F(CudaSharingAtExit, AnImportGoesBackBeforeTheProducersStaticsGo) {
+  const auto leave = [&] {
+    tensor.deleter = [](auto*) { say("returned;"); };
+    consumed();
+    static const OnDestroy producer([] { say("producer;"); });
+    static thread_local const OnDestroy first([&] { hold.release(); });
+    std::exit(0);
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(0), "^returned;producer;$");
+}
+
+TEST_F(CudaSharingAtExit, AStaticDropsItsImportWithoutWaitingAndTheNextGoesAfterTheDeleter) {
+  const auto leave = [&] {
+    tensor.deleter = [](auto*) { say("returned;"); };
+    static const OnDestroy producer([] { say("producer;"); });
+    static const OnDestroy holder([this, x = consumed()]() mutable {
+      x = {};
+      say("dropped;");
+      hold.release();
+    });
+    std::exit(0);
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(0), "^dropped;returned;producer;$");
+}
+
+TEST_F(CudaSharingAtExit, ALateDeleterMayCallExit) {
+  const auto leave = [&] {
+    tensor.deleter = [](auto*) { std::exit(7); };
+    consumed();
+    hold.release();
+    while (true) pause();
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(7), "");
+}
+
+#ifndef PLAIT_SANITIZED  // They do not support a fork of a process with threads.
+TEST_F(CudaSharingAtExit, AForkedChildDoesNotWaitForItsParentsImports) {
+  consumed();
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(deletions, 0);
+}
+#endif
+// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace
 }  // namespace plait::testing

@@ -1,69 +1,38 @@
 #include "plait/storage/device_memory.h"
 
-#include <atomic>
-#include <chrono>
-#include <cstdlib>
+#include <new>
 #include <sstream>
-#include <thread>
 #include <utility>
 
 #include "cuda/device_pool.h"
 #include "ledger.h"
-#include "plait/storage/cuda.h"
+#include "plait/engine/extension.h"
 
 namespace plait::detail {
 
 namespace {
 
-// Exit waits until none of these is left.
-class ExitDelay {
- public:
-  ExitDelay() noexcept {
-    [[maybe_unused]] static const int at_exit = std::atexit(await_all);
-    ++open;
-  }
-  ExitDelay(const ExitDelay&) = delete;
-  ExitDelay& operator=(const ExitDelay&) = delete;
-  ~ExitDelay() { --open; }
-
-  // Whether exit may have done its waiting before one that now exists was made.
-  static bool too_late() noexcept { return exiting; }
-
- private:
-  // A forked child has no devices, and none of the loans' threads.
-  static void await_all() {
-    exiting = true;
-    while (open != 0 && cuda_device_count() != 0)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-
-  static inline constinit std::atomic<int> open = 0;
-  static inline constinit std::atomic<bool> exiting = false;
-};
-
 // An import that its own consumers still use. It goes back to its producer when this ends.
-class Loan {
+class Loan final : public Resource {
  public:
   Loan(std::unique_ptr<Resource>& owner, ForeignStreams& consumers) noexcept
       : owner_(std::move(owner)) {
     consumers_.take_over(consumers);
   }
-  ~Loan() { consumers_.synchronize(); }
+  ~Loan() override { consumers_.synchronize(); }
 
  private:
-  ExitDelay delay_;  // Goes last, since the others call the producer and the driver as they go.
   std::unique_ptr<Resource> owner_;
   ForeignStreams consumers_;
 };
 
-// The last handle may go on a worker, which must not wait for a stream unless there is no choice.
+// The last handle may go on a worker, which must not wait for a stream.
 void give_back(std::unique_ptr<Resource>& owner, ForeignStreams& streams) noexcept {
   streams.forget_residents();  // The producer sees to its own stream.
   if (streams.gone()) return;
   try {
-    auto loan = std::make_unique<Loan>(owner, streams);
-    if (!ExitDelay::too_late()) std::thread([loan = std::move(loan)] {}).detach();
-  } catch (const std::exception&) {
+    destroy_in_background(std::make_unique<Loan>(owner, streams));
+  } catch (const std::bad_alloc&) {
     streams.synchronize();
   }
 }

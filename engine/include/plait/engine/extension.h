@@ -40,6 +40,10 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 /// which nothing moved. Returns at once if nothing is pending or this thread's pushes never sleep.
 void hold_back(Engine& engine, FunctionRef<bool(double stretch)> over);
 
+/// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
+/// waits for that thread, but `wait_all` does not.
+void destroy_in_background(std::unique_ptr<Resource> resource) noexcept;
+
 /// Has `mutex`, which must never be destroyed, locked across `fork`, after the engines drain.
 void lock_across_fork(std::mutex& mutex);
 

@@ -71,8 +71,9 @@ struct ImportOptions {
                                                 const ExportOptions& options = {});
 
 /// Takes ownership of `tensor`, even when it refuses it with `BufferError`. The deleter is called
-/// once, on any thread, after the last handle and pending operation. One of Plait's own exports
-/// gives back the buffer that it was made from.
+/// once, on any thread, after the last handle, pending operation and consumer's stream; `wait_all`
+/// does not wait for such a stream. One of Plait's own exports gives back the buffer that it was
+/// made from.
 [[nodiscard]] Array from_dlpack(DLManagedTensorVersioned* tensor,
                                 const ImportOptions& options = {});
 [[nodiscard]] Array from_dlpack(DLManagedTensor* tensor, const ImportOptions& options = {});
