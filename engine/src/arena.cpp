@@ -5,6 +5,7 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <climits>
+#include <mutex>
 
 namespace plait::detail {
 
@@ -20,6 +21,10 @@ Arena::Arena(int workers)
 Arena::~Arena() { delete state_; }
 
 void Arena::enqueue(Task task, std::uint64_t argument) {
+  // Here oneTBB clears memory that it may have had from another engine's arena. ThreadSanitizer
+  // sees the `memset`s, but not the locks of oneTBB's allocator, so it needs one that it can see.
+  static constinit std::mutex recycling;
+  const std::lock_guard lock(recycling);
   state_->arena.enqueue([task, argument] { task(argument); });
 }
 

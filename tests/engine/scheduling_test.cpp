@@ -8,6 +8,7 @@
 #include <fstream>
 #include <functional>
 
+#include "../../engine/src/arena.h"
 #include "../../engine/src/settings.h"
 #include "engine/host.h"
 #include "engine/sweep.h"
@@ -131,6 +132,27 @@ TEST(Threads, HaveTheFloatingPointModesThatTheEngineWasMadeUnder) {
   ASSERT_TRUE(engine.wait_for(var, 1min));
   EXPECT_THAT(modes, ElementsAre(FE_UPWARD, FE_UPWARD));
 }
+
+#ifdef PLAIT_SANITIZED
+// For ThreadSanitizer. oneTBB gives a new arena the memory of one that has ended, and clears it.
+TEST(Arenas, OfThreadsThatNothingOrdersDoNotRace) {
+  constexpr std::uint64_t count = 16;
+  // Relaxed, so that the sanitizer sees no order in them.
+  static std::atomic<std::uint64_t> ran;
+  std::atomic<std::uint64_t> turn = 0;
+  std::vector<std::jthread> threads(count);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    threads[i] = std::jthread([&, i] {
+      while (turn.load(std::memory_order_relaxed) != i) std::this_thread::yield();
+      detail::Arena(1).enqueue([](auto n) { ran.store(n, std::memory_order_relaxed); }, i + 1);
+      while (ran.load(std::memory_order_relaxed) != i + 1) std::this_thread::yield();
+      turn.store(i + 1, std::memory_order_relaxed);
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(ran, count);
+}
+#endif
 
 TEST(Binding, KeepsADevicesBodiesOnItsCores) {
   const std::vector<int> cores = allowed_cores();
