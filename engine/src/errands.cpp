@@ -1,11 +1,13 @@
 #include "errands.h"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "interpreter.h"
 #include "plait/engine/extension.h"
@@ -13,37 +15,64 @@
 namespace plait::detail {
 namespace {
 
-constinit std::atomic<int> open_errands = 0;
-constinit thread_local int own_errands = 0;
-constinit std::atomic<bool> exit_will_wait = true;
+// New errands are counted in one of these, while a wait empties the other.
+constinit std::array<std::atomic<int>, 2> errand_counts = {};
+constinit std::atomic<unsigned> errand_waits = 0;
+
+constinit thread_local std::atomic<int>* own_errand_count = nullptr;
+constinit thread_local bool has_awaited_errands = false;
+
+struct Errand {
+  explicit Errand(std::atomic<int>& count) noexcept { own_errand_count = &count; }
+  Errand(const Errand&) = delete;
+  Errand& operator=(const Errand&) = delete;
+  ~Errand() { leave_errand(); }
+};
+
+/// The engines' own hook comes too late for statics that were made after it, if the exit is not the
+/// main thread's; and too early for an errand that a static's destructor begins. A hook that is
+/// added during exit runs next, though only after the remaining globals of a shared library.
+void have_exit_wait() noexcept {
+  static constinit std::atomic<bool> hooked = false;
+  if (!hooked.exchange(true) || has_awaited_errands) (void)std::atexit([] { await_errands(); });
+  has_awaited_errands = false;
+}
 
 }  // namespace
 
 void destroy_in_background(std::unique_ptr<Resource> resource) noexcept {
-  ++open_errands;
-  // Exit has waited once, and is now destroying statics. It calls this before it takes the next.
-  if (!exit_will_wait.exchange(true)) (void)std::atexit(await_errands);
-  const auto destroy = [doomed = resource.release()] {
-    ++own_errands;
-    delete doomed;
-    --own_errands;
-    --open_errands;
-  };
+  have_exit_wait();
+  std::atomic<int>& count =
+      own_errand_count != nullptr ? *own_errand_count : errand_counts[errand_waits % 2];
+  ++count;
   try {
-    std::thread(destroy).detach();
+    std::thread([&count, doomed = std::move(resource)]() mutable {
+      // It outlasts the thread-locals that the destructor makes.
+      static thread_local const Errand errand(count);
+      doomed = nullptr;
+    }).detach();
   } catch (const std::exception&) {
-    destroy();
+    --count;
   }
 }
 
-void await_errands() noexcept {
-  exit_will_wait = false;
+bool await_errands() noexcept {
+  leave_errand();
+  has_awaited_errands = true;
+  const std::atomic<int>& count = errand_counts[errand_waits++ % 2];
+  if (count == 0) return false;
   const Pause pause;
-  while (open_errands > own_errands) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  while (count != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return true;
 }
 
-void forget_errands() noexcept { open_errands = own_errands; }
+void leave_errand() noexcept {
+  if (own_errand_count != nullptr) --*std::exchange(own_errand_count, nullptr);
+}
 
-bool is_on_errand() noexcept { return own_errands != 0; }
+void forget_errands() noexcept {
+  own_errand_count = nullptr;
+  for (std::atomic<int>& count : errand_counts) count = 0;
+}
 
 }  // namespace plait::detail

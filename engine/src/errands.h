@@ -1,15 +1,17 @@
 #pragma once
 
-// An errand is a call of `destroy_in_background` whose thread has not finished.
+// An errand is the thread of a call of `destroy_in_background`.
 
 namespace plait::detail {
 
-/// Waits for all but the caller's own, since a destructor may call `exit`.
-void await_errands() noexcept;
+/// For exit. Waits for the errands begun so far and those that they begin, so another thread cannot
+/// keep it waiting. Returns whether any was unfinished.
+bool await_errands() noexcept;
+
+/// Nobody waits for the calling thread's errand any more, if it has one.
+void leave_errand() noexcept;
 
 /// For the child of a `fork`, which has none of the other threads.
 void forget_errands() noexcept;
-
-[[nodiscard]] bool is_on_errand() noexcept;
 
 }  // namespace plait::detail

@@ -128,8 +128,11 @@ struct Hooks {
 void drain_at_exit() noexcept {
   excuse_own_operations(true);
   const Team::Absence absence;
-  for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
-  await_errands();
+  const auto drain = [] {
+    for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
+  };
+  drain();
+  if (await_errands()) drain();  // They may have pushed.
 }
 
 void begin_fork() noexcept {
@@ -204,9 +207,10 @@ std::string explain_engines() {
 }
 
 void stop_here_if_exiting() noexcept {
-  if (Frame::current != nullptr || is_on_errand()) return;
   const std::uint64_t exiting = exiting_thread;
-  while (exiting != 0 && exiting != thread_number()) pause();
+  if (exiting == 0 || exiting == thread_number() || Frame::current != nullptr) return;
+  leave_errand();
+  while (true) pause();
 }
 
 bool is_forking_thread() noexcept { return is_forking; }

@@ -19,9 +19,8 @@ void guard_exit(bool arena_worker = false) noexcept;
 /// Null if the engine with this id is gone.
 [[nodiscard]] std::shared_ptr<Core> find_engine(std::uint64_t id) noexcept;
 
-/// Never returns if another thread's `exit` has ended the engines, unless that waits for this
-/// one: it is inside an operation or an errand. An exception would abort a process that is about to
-/// end well.
+/// Never returns if another thread's `exit` has ended the engines, unless this one is inside an
+/// operation. An exception would abort a process that is about to end well.
 void stop_here_if_exiting() noexcept;
 
 [[nodiscard]] bool is_forking_thread() noexcept;

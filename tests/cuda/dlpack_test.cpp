@@ -18,7 +18,6 @@ class CudaSharing : public OnDevice {
  protected:
   void SetUp() override {
     OnDevice::SetUp();
-    CUcontext context = nullptr;
     PLAIT_CALL(cuDevicePrimaryCtxRetain, &context, 0);
     PLAIT_CALL(cuCtxPushCurrent, context);
     PLAIT_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -65,6 +64,7 @@ class CudaSharing : public OnDevice {
     return result.get();
   }
 
+  CUcontext context = nullptr;
   CUstream stream = nullptr;
   CUdeviceptr memory = 0;
   std::int64_t length = 4;
@@ -200,12 +200,17 @@ class CudaSharingAtExit : public CudaSharing {
   CudaSharingAtExit() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
 
   /// An import that has been exported to a consumer, whose stream goes on until `hold` is released.
-  Array consumed() {
+  Array consumed(std::chrono::milliseconds at_most = 30s) {
     Array x = from_dlpack(lend(), {.stream = no_stream});
     auto* passed_on = to_dlpack(x, {.stream = stream});
-    hold.at(stream);
+    hold.at(stream, at_most);
     passed_on->deleter(passed_on);
     return x;
+  }
+
+  [[noreturn]] void release_and_exit() {
+    static thread_local const OnDestroy first([&] { hold.release(); });
+    std::exit(0);
   }
 
   static void say(const char* text) { std::fputs(text, stderr); }
@@ -213,13 +218,40 @@ class CudaSharingAtExit : public CudaSharing {
 
 TEST_F(CudaSharingAtExit, AnImportGoesBackBeforeTheProducersStaticsGo) {
   const auto leave = [&] {
-    tensor.deleter = [](auto*) { say("returned;"); };
+    tensor.deleter = [](auto*) { default_engine().push({}, [] { say("returned;"); }); };
     consumed();
     static const OnDestroy producer([] { say("producer;"); });
-    static thread_local const OnDestroy first([&] { hold.release(); });
-    std::exit(0);
+    release_and_exit();
   };
   EXPECT_EXIT(leave(), ::testing::ExitedWithCode(0), "^returned;producer;$");
+}
+
+TEST_F(CudaSharingAtExit, AnotherThreadsExitWaitsBeforeTheStaticsThatAreOlderThanTheImport) {
+  const auto leave = [&] {
+    tensor.deleter = [](auto*) { say("returned;"); };
+    static const OnDestroy producer([] { say("producer;"); });
+    consumed();
+    std::thread([&] { release_and_exit(); }).join();
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(0), "^returned;producer;$");
+}
+
+TEST_F(CudaSharingAtExit, AThreadThatKeepsDroppingImportsDoesNotHoldItUp) {
+  const auto leave = [&] {
+    const auto relay = [&] {
+      PLAIT_CALL(cuCtxPushCurrent, context);
+      while (true) {  // Each import is held until the next one has been dropped.
+        const Hold previous = std::exchange(hold, {});
+        consumed(200ms);  // Exit stops this thread in the end, and the last must then go by itself.
+        ++deletions;
+      }
+    };
+    tensor.deleter = nullptr;
+    std::thread(relay).detach();
+    while (deletions == 0) std::this_thread::yield();
+    std::exit(0);
+  };
+  EXPECT_EXIT(leave(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(CudaSharingAtExit, AStaticDropsItsImportWithoutWaitingAndTheNextGoesAfterTheDeleter) {

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <future>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "controls.h"
@@ -56,12 +57,13 @@ inline Array ints(Scalar value, Placement where = gpu) {
 class Hold {
  public:
   /// The stream's context must be current.
-  void at(CUstream stream) const {
-    using Shared = std::shared_future<void>;
+  void at(CUstream stream, std::chrono::milliseconds at_most = 30s) const {
+    using Terms = std::pair<std::shared_future<void>, std::chrono::milliseconds>;
     const auto wait = [](void* data) {
-      std::unique_ptr<Shared>(static_cast<Shared*>(data))->wait_for(30s);
+      const std::unique_ptr<Terms> terms(static_cast<Terms*>(data));
+      terms->first.wait_for(terms->second);
     };
-    PLAIT_CALL(cuLaunchHostFunc, stream, wait, new Shared(released_));
+    PLAIT_CALL(cuLaunchHostFunc, stream, wait, new Terms(released_, at_most));
   }
 
   /// Pushes an operation that is held on the device, and returns once its body has run.
