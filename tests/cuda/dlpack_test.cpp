@@ -256,6 +256,9 @@ TEST_F(CudaSharingAtExit, AThreadThatKeepsDroppingImportsDoesNotHoldItUp) {
 
 TEST_F(CudaSharingAtExit, AStaticDropsItsImportWithoutWaitingAndTheNextGoesAfterTheDeleter) {
   const auto leave = [&] {
+    consumed();  // The first has a hook of its own.
+    hold = {};
+    await_deletions();
     tensor.deleter = [](auto*) { say("returned;"); };
     static const OnDestroy producer([] { say("producer;"); });
     static const OnDestroy holder([this, x = consumed()]() mutable {
