@@ -34,7 +34,7 @@ struct Errand {
 /// added during exit runs next, though only after the remaining globals of a shared library.
 void have_exit_wait() noexcept {
   static constinit std::atomic<bool> hooked = false;
-  if (!hooked.exchange(true) || has_awaited_errands) (void)std::atexit([] { await_errands(); });
+  if (!hooked.exchange(true) || has_awaited_errands) (void)std::atexit(await_errands);
   has_awaited_errands = false;
 }
 
@@ -56,14 +56,12 @@ void destroy_in_background(std::unique_ptr<Resource> resource) noexcept {
   }
 }
 
-bool await_errands() noexcept {
+void await_errands() noexcept {
   leave_errand();
   has_awaited_errands = true;
   const std::atomic<int>& count = errand_counts[errand_waits++ % 2];
-  if (count == 0) return false;
   const Pause pause;
   while (count != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  return true;
 }
 
 void leave_errand() noexcept {

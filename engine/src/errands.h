@@ -5,8 +5,8 @@
 namespace plait::detail {
 
 /// For exit. Waits for the errands begun so far and those that they begin, so another thread cannot
-/// keep it waiting. Returns whether any was unfinished.
-bool await_errands() noexcept;
+/// keep it waiting.
+void await_errands() noexcept;
 
 /// Nobody waits for the calling thread's errand any more, if it has one.
 void leave_errand() noexcept;

@@ -132,7 +132,8 @@ void drain_at_exit() noexcept {
     for (const std::shared_ptr<Core>& core : engines()) core->drain_earlier();
   };
   drain();
-  if (await_errands()) drain();  // They may have pushed.
+  await_errands();
+  drain();  // They may have pushed.
 }
 
 void begin_fork() noexcept {

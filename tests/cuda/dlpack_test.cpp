@@ -237,6 +237,7 @@ TEST_F(CudaSharingAtExit, AnotherThreadsExitWaitsBeforeTheStaticsThatAreOlderTha
 }
 
 TEST_F(CudaSharingAtExit, AThreadThatKeepsDroppingImportsDoesNotHoldItUp) {
+  PLAIT_NEEDS_STAND_IN();  // A real driver shuts down under that thread, and refuses its calls.
   const auto leave = [&] {
     const auto relay = [&] {
       PLAIT_CALL(cuCtxPushCurrent, context);
