@@ -185,15 +185,20 @@ TEST(Unwinding, ALongChainOfCompletionsIsALoop) {
 }
 
 TEST(Unwinding, AMillionOperationsBehindAHeldOneRunOrAreSkipped) {
+#ifdef PLAIT_SANITIZED
+  constexpr int length = 100'000;  // ThreadSanitizer needs half a minute for the million.
+#else
+  constexpr int length = 1'000'000;
+#endif
   Engine engine({.max_pending = 2'000'000});
   const Var var = engine.var();
   int count = 0;
   for (const bool succeeds : {true, false}) {
     Gate gate(engine, {writes(var)});
-    for (int i = 0; i < 1'000'000; ++i) engine.push({writes(var)}, [&] { ++count; });
+    for (int i = 0; i < length; ++i) engine.push({writes(var)}, [&] { ++count; });
     succeeds ? gate.open() : gate.fail("first");
     EXPECT_THAT(thrown_by([&] { engine.wait(var); }), HasSubstr(succeeds ? "nothing" : "first"));
-    EXPECT_EQ(count, 1'000'000);
+    EXPECT_EQ(count, length);
   }
 }
 
