@@ -57,8 +57,7 @@ function(plait_add_layer name)
       install(TARGETS plait_${name} EXPORT plait-arrays)
     endif()
     # What only Plait's own layers include stays behind.
-    install(DIRECTORY include/ TYPE INCLUDE
-            REGEX "/(detail|(extension|recycler|stream|memory|device_memory|driver)[.]h)$" EXCLUDE)
+    install(DIRECTORY include/ TYPE INCLUDE PATTERN detail EXCLUDE)
   endif()
 endfunction()
 

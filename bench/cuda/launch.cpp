@@ -3,7 +3,7 @@
 // With --brief it does just enough to check the results.
 
 #include <plait/plait.h>
-#include <plait/storage/driver.h>
+#include <plait/storage/detail/driver.h>
 
 #include <algorithm>
 #include <array>

@@ -7,7 +7,7 @@
 
 #include "blockers.h"
 #include "core.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "process.h"
 #include "text.h"
 #include "wait.h"

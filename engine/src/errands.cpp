@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "interpreter.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::detail {
 namespace {

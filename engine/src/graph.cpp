@@ -5,7 +5,7 @@
 #include <new>
 
 #include "core.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "recording.h"
 
 namespace plait {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "spin.h"
 
 namespace plait::detail {

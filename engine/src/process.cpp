@@ -15,7 +15,7 @@
 #include "core.h"
 #include "errands.h"
 #include "fork.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "plait/engine/recycler.h"
+#include "plait/engine/detail/recycler.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's name.
 extern "C" [[gnu::weak]] int __asan_address_is_poisoned(const volatile void* address);

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <thread>
 
+#include "plait/engine/detail/extension.h"
 #include "plait/engine/error.h"
-#include "plait/engine/extension.h"
 #include "text.h"
 
 namespace plait::detail {

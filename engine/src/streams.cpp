@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "process.h"
 #include "text.h"
 

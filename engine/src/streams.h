@@ -14,7 +14,7 @@
 #include <mutex>
 
 #include "plain_threads.h"
-#include "plait/engine/stream.h"
+#include "plait/engine/detail/stream.h"
 #include "side_lane.h"
 
 namespace plait::detail {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::detail {
 namespace {

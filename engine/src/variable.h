@@ -8,7 +8,7 @@
 
 #include "heap.h"
 #include "operation.h"
-#include "plait/engine/recycler.h"
+#include "plait/engine/detail/recycler.h"
 #include "short_list.h"
 
 namespace plait::detail {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "scramble.h"
 
 namespace plait::detail {

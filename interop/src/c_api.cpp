@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "by_name.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"

@@ -8,7 +8,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 namespace plait {
 namespace {

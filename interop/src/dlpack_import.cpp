@@ -13,7 +13,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/detail/walk.h"
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 namespace plait {
 namespace {

@@ -12,7 +12,7 @@
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 #include "replacement.h"
 
 namespace plait {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "plait/ops/detail/message.h"
-#include "plait/storage/driver.h"
+#include "plait/storage/detail/driver.h"
 #include "portable/dtypes.h"
 
 namespace plait::detail::cuda {

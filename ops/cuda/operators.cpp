@@ -9,7 +9,7 @@
 #include "cuda/module.h"
 #include "cuda/tasks.h"
 #include "plait/ops/detail/launch.h"
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
 #include "portable/matching.h"

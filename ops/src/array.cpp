@@ -1,11 +1,11 @@
 #include "plait/ops/array.h"
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 namespace plait {
 namespace {

@@ -4,9 +4,9 @@
 #include <ostream>
 #include <utility>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait::detail {
 namespace {

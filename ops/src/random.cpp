@@ -10,7 +10,7 @@
 
 #include "cpu/philox.h"
 #include "cuda/operators.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"

@@ -10,7 +10,7 @@
 
 #include "cuda/device_pool.h"
 #include "ledger.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "pool.h"
 
 namespace plait {

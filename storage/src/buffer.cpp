@@ -4,9 +4,9 @@
 #include <string>
 
 #include "ledger.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/storage/budget.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 #include "plait/storage/scratch.h"
 
 namespace plait {

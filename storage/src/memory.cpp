@@ -1,12 +1,12 @@
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 
 #include <array>
 #include <cstdint>
 #include <utility>
 
 #include "ledger.h"
-#include "plait/engine/recycler.h"
-#include "plait/storage/device_memory.h"
+#include "plait/engine/detail/recycler.h"
+#include "plait/storage/detail/device_memory.h"
 #include "pool.h"
 
 namespace plait::detail {

@@ -10,10 +10,10 @@
 #include <string>
 #include <utility>
 
-#include "plait/engine/extension.h"
-#include "plait/engine/recycler.h"
+#include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/recycler.h"
 #include "plait/storage/budget.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 #include "size_class.h"
 
 namespace plait::detail {

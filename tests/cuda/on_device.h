@@ -15,7 +15,7 @@
 
 #include "controls.h"
 #include "plait/plait.h"
-#include "plait/storage/driver.h"
+#include "plait/storage/detail/driver.h"
 #include "support/gates.h"
 
 namespace plait::testing {

@@ -13,7 +13,7 @@
 #include <string>
 
 #include "board.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::stress {
 namespace {

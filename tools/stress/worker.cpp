@@ -15,7 +15,7 @@
 #include "board.h"
 #include "checks.h"
 #include "heap.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/cuda.h"
 #include "scenarios/scenarios.h"

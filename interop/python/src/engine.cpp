@@ -17,10 +17,10 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait::python {
 namespace {

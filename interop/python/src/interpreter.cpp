@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::python {
 namespace {

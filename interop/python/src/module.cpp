@@ -9,7 +9,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "plait/c_api.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 #include <new>
 #include <sstream>
@@ -6,7 +6,7 @@
 
 #include "cuda/device_pool.h"
 #include "ledger.h"
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 
 namespace plait::detail {
 

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <utility>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/storage/budget.h"
 #include "size_class.h"
 

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 namespace plait::detail::device_pool {
 

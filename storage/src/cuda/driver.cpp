@@ -1,4 +1,4 @@
-#include "plait/storage/driver.h"
+#include "plait/storage/detail/driver.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -11,7 +11,7 @@
 #include <sstream>
 #include <string>
 
-#include "plait/engine/extension.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/cuda.h"
 

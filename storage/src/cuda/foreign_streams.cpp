@@ -3,7 +3,7 @@
 #include <exception>
 #include <thread>
 
-#include "plait/storage/device_memory.h"
+#include "plait/storage/detail/device_memory.h"
 
 namespace plait::detail {
 

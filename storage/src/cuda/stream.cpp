@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "plait/storage/cuda.h"
-#include "plait/storage/driver.h"
+#include "plait/storage/detail/driver.h"
 
 namespace plait::detail {
 namespace cuda {

@@ -10,7 +10,7 @@
 
 #include "plait/interop/dlpack.h"
 #include "plait/ops/detail/layout.h"
-#include "plait/storage/driver.h"
+#include "plait/storage/detail/driver.h"
 
 static_assert(DLPACK_MAJOR_VERSION == 1);
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "plait/ops/array.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait::detail {
 

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <span>
 
-#include "plait/storage/driver.h"
-#include "plait/storage/memory.h"
+#include "plait/storage/detail/driver.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait::detail {
 

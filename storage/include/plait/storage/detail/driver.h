@@ -8,9 +8,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "plait/engine/detail/stream.h"
 #include "plait/engine/device.h"
 #include "plait/engine/function_ref.h"
-#include "plait/engine/stream.h"
 
 namespace plait::detail::cuda {
 
