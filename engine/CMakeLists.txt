@@ -1,38 +1,30 @@
 find_package(TBB 2021.8 REQUIRED)
 find_package(Threads REQUIRED)
 
-plait_add_layer(engine
-  src/arena.cpp
-  src/blockers.cpp
-  src/crew.cpp
-  src/engine.cpp
-  src/errands.cpp
-  src/failures.cpp
-  src/fork.cpp
-  src/graph.cpp
-  src/handles.cpp
-  src/life.cpp
-  src/loops.cpp
-  src/plain_threads.cpp
-  src/process.cpp
-  src/push.cpp
-  src/recycler.cpp
-  src/run.cpp
-  src/run_ahead.cpp
-  src/settings.cpp
-  src/side_lane.cpp
-  src/streams.cpp
-  src/text.cpp
-  src/trace.cpp
-  src/tracer.cpp
-  src/wait.cpp
-  src/worker.cpp
-  src/yields.cpp)
+# Each folder includes only those before it.
+set(sources
+  base/perturbation base/text
+  platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
+  sched/arena sched/blocking_executor sched/device_queue sched/loops sched/parallel_executor
+  sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
+  deps/commute_locks deps/compiled_graph deps/failure_log deps/tracker deps/wait_graph
+  trace/recorder trace/trace_file trace/writers
+  runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push runtime/replay
+  runtime/routes runtime/streams runtime/throttle runtime/wait
+  process/background process/process
+  api/engine api/extension api/graph api/handles api/trace)
+list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
+plait_add_layer(engine ${sources})
+target_include_directories(plait_engine PRIVATE src)
 target_link_libraries(plait_engine PRIVATE TBB::tbb Threads::Threads)
 # Nobody replaces these functions at load time, so they can be inlined in position-independent code.
 target_compile_options(plait_engine PRIVATE -fno-semantic-interposition)
-set_source_files_properties(src/arena.cpp src/yields.cpp PROPERTIES
+set_source_files_properties(src/sched/arena.cpp src/base/perturbation.cpp PROPERTIES
                             COMPILE_OPTIONS -fno-sanitize=thread)
 if(PLAIT_YIELDS)
   target_compile_definitions(plait_engine PRIVATE PLAIT_YIELDS)
+endif()
+if(NOT BUILD_SHARED_LIBS)
+  # The engine's threads and oneTBB's may run its code after a dlclose of a plug-in that holds it.
+  target_link_options(plait_engine INTERFACE LINKER:-z,nodelete)
 endif()

@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "npy_header.h"
+#include "plait/engine/detail/replacement.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/memory.h"
-#include "replacement.h"
 
 namespace plait {
 namespace {
@@ -89,11 +89,15 @@ void save(const std::filesystem::path& path, const Array& array) {
     packed = detail::Memory::make(size);
     detail::gather(packed->data(), array.dtype(), array);
   }
-  detail::Replacement file(path, caller);
-  file.write(std::as_bytes(std::span(header)));
-  file.write({packed ? packed->data() : detail::first_element(array), size});
-  turn.release();  // Writers need not wait for the disk.
-  file.commit();
+  try {
+    detail::Replacement file(path);
+    file.write(std::as_bytes(std::span(header)));
+    file.write({packed ? packed->data() : detail::first_element(array), size});
+    turn.release();  // Writers need not wait for the disk.
+    file.commit();
+  } catch (const detail::Replacement::Failed& error) {
+    fail<FileError>(caller, error.what());
+  }
 }
 
 }  // namespace plait

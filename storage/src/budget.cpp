@@ -129,7 +129,7 @@ void make_room(Engine& engine, std::size_t size) {
     const auto over = [&](double stretch) {
       return static_cast<double>(counts.charged() + size) > static_cast<double>(limit) * stretch;
     };
-    if (over(1)) hold_back(engine, over);
+    if (over(1)) throttle(engine, over);
     return;
   }
   if (size <= small_size) return;  // The bound on pending operations bounds these.
@@ -144,7 +144,7 @@ void make_room(Engine& engine, std::size_t size) {
   // Only a drain shows what the program holds. A thread that is never held back, an idle engine or
   // a stretched limit says nothing of that, and would raise the limit without end.
   bool drained_in_vain = false;
-  hold_back(engine, [&](double stretch) { return drained_in_vain = over(stretch); });
+  throttle(engine, [&](double stretch) { return drained_in_vain = over(stretch); });
   if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);
 }
 

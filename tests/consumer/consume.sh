@@ -59,7 +59,7 @@ case $way in
       -DPLAIT_INSTALL=ON -DBUILD_SHARED_LIBS=ON
     install_and_move "$work/out"
     readelf -d 'moved prefix'/lib*/libplait_engine.so | grep NODELETE
-    if nm -DC --defined-only 'moved prefix'/lib*/libplait_engine.so | grep -E 'Core|Crew|std::thread'; then
+    if nm -DC --defined-only 'moved prefix'/lib*/libplait_engine.so | grep -E 'Runtime|Executor|std::thread'; then
       echo 'the shared engine exports its insides' && exit 1
     fi
     consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix"

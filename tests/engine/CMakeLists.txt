@@ -2,6 +2,7 @@ find_package(TBB REQUIRED)
 plait_add_tests(engine_tests
   SOURCES failure_test.cpp graph_test.cpp host.cpp order_test.cpp scheduling_test.cpp
   LIBRARIES plait::engine TBB::tbb)
+target_include_directories(engine_tests PRIVATE ${PROJECT_SOURCE_DIR}/engine/src)
 set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 
 add_executable(process_cases process_cases.cpp)
@@ -27,6 +28,7 @@ add_process_case(SteadyPushesAllocateNothing 1)
 add_process_case(APushThatCannotAllocateHasNoEffect 1)
 add_process_case(ACancellationOrAFailedReleaseNeedsNoMemory 1)
 add_process_case(WaitsAskAgainForThreadsThatWereRefused 1)
+add_process_case(TheEndRunsQueuedWorkIfNoThreadCanStart 1)
 # The sanitizers do not support starting threads in the child of a process that had some.
 if(NOT PLAIT_SANITIZE)
   add_process_case(ForkDrainsWhatCanRunAndFailsTheRestInTheChild 30)

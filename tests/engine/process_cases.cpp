@@ -2,6 +2,7 @@
 // allocations. `process_cases NAME [TIMES]` runs one, each time in a new process, and exits with 0
 // if all do.
 
+#include <dlfcn.h>
 #include <plait/engine.h>
 #include <sched.h>
 #include <spawn.h>
@@ -10,6 +11,7 @@
 
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -322,7 +324,7 @@ void pushes_survive_failed_allocations() {
     engine.wait_all();
     require(pushed >= 599 && ran == pushed);
   }
-  require(refused > 20);  // Now and then it is a thread that cannot be started instead.
+  require(refused > 20);
 }
 
 void failures_need_no_memory() {
@@ -340,21 +342,42 @@ void failures_need_no_memory() {
   require(thrown_by([&] { engine.wait_all(); }).find("1 more failed") != std::string::npos);
 }
 
+std::atomic<int> thread_refusals_left = 0;
+
 void waits_ask_again_for_threads() {
   for (const int way : {0, 1, 2}) {
     int ran = 0;
     std::optional<Engine> engine(std::in_place, EngineOptions{.max_pending = 1});
     const Var var = engine->var();
-    engine->acquire({writes(var)}).release();  // Makes the records, but no thread.
-    refusals_left = 1;
+    thread_refusals_left = 2;  // The first retry fails too.
     engine->push({writes(var)}, [&] { ++ran; }, {.lane = Lane::copy});
-    require(refusals_left <= 0);
-    allocations_left = way == 0 ? 2 : 0;  // The first retry fails too. A wait lists itself before.
     if (way == 0) engine->wait(var);
     if (way == 1) engine->push({}, [] {});
     engine.reset();
-    require(ran == 1 && allocations_left < 0);
+    require(ran == 1 && thread_refusals_left <= 0);
   }
+}
+
+void the_end_needs_no_thread() {
+  thread_refusals_left = INT_MAX;
+  for (const Schedule schedule : {Schedule::parallel, Schedule::serial, Schedule::shuffle}) {
+    int ran = 0;
+    {
+      Engine engine({.threads = 4, .schedule = schedule});
+      const Var var = engine.var();
+      for (int i = 0; i < 300; ++i) {
+        engine.push({writes(var)}, [&] { ++ran; }, {.lane = static_cast<Lane>(i % 3)});
+        engine.push({}, [] {});
+      }
+    }
+    require(ran == 300);
+  }
+  // Nor does an end that one of its own operations brings about: that is left to the exit.
+  auto engine = std::make_shared<Engine>(EngineOptions{.schedule = Schedule::serial});
+  Engine& same = *engine;
+  bool ran = false;
+  same.push({}, [&ran, last = std::move(engine)] { ran = true; });
+  require(ran);
 }
 
 void* allocate(std::size_t size, std::size_t alignment) {
@@ -380,6 +403,12 @@ void* operator new(std::size_t size, std::align_val_t alignment) {
 }
 [[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
   std::free(memory);
+}
+extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                              void* (*main)(void*), void* argument) {
+  if (thread_refusals_left > 0 && thread_refusals_left-- > 0) return EAGAIN;
+  const auto real = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+  return real(thread, attributes, main, argument);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -409,6 +438,7 @@ int main(int argc, char** argv) {
       {"SteadyPushesAllocateNothing", steady_pushes_allocate_nothing},
       {"ACancellationOrAFailedReleaseNeedsNoMemory", failures_need_no_memory},
       {"WaitsAskAgainForThreadsThatWereRefused", waits_ask_again_for_threads},
+      {"TheEndRunsQueuedWorkIfNoThreadCanStart", the_end_needs_no_thread},
       {"APushThatCannotAllocateHasNoEffect", pushes_survive_failed_allocations}};
   require(argc == 2);
   cases.at(argv[1])();

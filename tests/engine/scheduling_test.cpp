@@ -8,10 +8,10 @@
 #include <fstream>
 #include <functional>
 
-#include "../../engine/src/arena.h"
-#include "../../engine/src/settings.h"
 #include "engine/host.h"
 #include "engine/sweep.h"
+#include "platform/machine.h"
+#include "sched/arena.h"
 
 namespace plait::testing {
 namespace {
@@ -144,7 +144,7 @@ TEST(Arenas, OfThreadsThatNothingOrdersDoNotRace) {
   for (std::uint64_t i = 0; i < count; ++i) {
     threads[i] = std::jthread([&, i] {
       while (turn.load(std::memory_order_relaxed) != i) std::this_thread::yield();
-      detail::Arena(1).enqueue([](auto n) { ran.store(n, std::memory_order_relaxed); }, i + 1);
+      detail::Arena(1, 0).enqueue([](auto n) { ran.store(n, std::memory_order_relaxed); }, i + 1);
       while (ran.load(std::memory_order_relaxed) != i + 1) std::this_thread::yield();
       turn.store(i + 1, std::memory_order_relaxed);
     });

@@ -124,7 +124,7 @@ void print_failure(int status, int log) {
 }  // namespace
 
 int supervise(const Plan& plan) {
-  if (plan.yields && !detail::set_yields(0)) {
+  if (plan.yields && !detail::set_perturbation(0)) {
     throw Error("--yields needs a build with -DPLAIT_YIELDS=ON, such as the asan and tsan presets");
   }
   (void)std::signal(SIGCHLD, SIG_DFL);  // If it was ignored, the worker's status would be lost.

@@ -135,7 +135,7 @@ class Rota {
 
 void play(const Scenario& scenario) {
   const Round round{board().seed, board().plan.threads};
-  if (board().plan.yields) detail::set_yields(Random(round.seed)());
+  if (board().plan.yields) detail::set_perturbation(Random(round.seed)());
   scenario.play(round);
 }
 

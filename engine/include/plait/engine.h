@@ -15,6 +15,7 @@
 #include "plait/engine/graph.h"
 #include "plait/engine/lease.h"
 #include "plait/engine/options.h"
+#include "plait/engine/stats.h"
 #include "plait/engine/trace.h"
 #include "plait/engine/var.h"
 
@@ -36,7 +37,7 @@ class Engine {
   ~Engine();
 
   /// Compare engines so, and not by address: `Array::engine` gives a view of its engine.
-  bool operator==(const Engine& other) const noexcept { return core_ == other.core_; }
+  bool operator==(const Engine& other) const noexcept { return runtime_ == other.runtime_; }
 
   /// Makes a variable.
   [[nodiscard]] Var var(std::string_view name = {}) { return make_var(name, nullptr); }
@@ -100,21 +101,24 @@ class Engine {
   /// Ends the trace, without waiting. Throws `Error` if none is running.
   [[nodiscard]] Trace stop_trace();
 
+  /// What its scheduler has done so far. Never waits.
+  [[nodiscard]] EngineStats stats() const noexcept;
+
   /// How many compute bodies it runs at once, unless the host limits oneTBB to fewer. See
   /// `EngineOptions`.
   [[nodiscard]] int threads() const noexcept;
 
  private:
   friend struct detail::Internals;
-  Engine(std::nullptr_t, detail::Core* core) noexcept : core_(core) {}
+  Engine(std::nullptr_t, detail::Runtime* runtime) noexcept : runtime_(runtime) {}
 
   Var make_var(std::string_view name, std::unique_ptr<detail::Resource> resource);
   void submit(AccessList accesses, detail::Body body, const PushOptions& options,
               std::source_location site);
   bool wait_seconds(const Var& var, double seconds);
 
-  std::shared_ptr<detail::Core> owned_;  // Null in the view that `detail::engine_of` returns.
-  detail::Core* core_;
+  std::shared_ptr<detail::Runtime> owned_;  // Null in the view that `detail::engine_of` returns.
+  detail::Runtime* runtime_;
 };
 
 /// The process's shared engine, made on first use. It ends at exit.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Erases the type of a body, so that the compiled core can store and run it.
+// Erases the type of a body, so that the compiled engine can store and run it.
 
 #include <concepts>
 #include <cstddef>

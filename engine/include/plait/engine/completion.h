@@ -19,7 +19,7 @@ class Completion {
   Completion() noexcept = default;
   Completion(Completion&&) noexcept = default;
   Completion& operator=(Completion other) noexcept {
-    core_.swap(other.core_);
+    runtime_.swap(other.runtime_);
     std::swap(op_, other.op_);
     return *this;
   }
@@ -30,7 +30,7 @@ class Completion {
   /// Reports failure.
   void fail(std::exception_ptr cause) noexcept;
   /// Whether it has yet to fire.
-  explicit operator bool() const noexcept { return core_ != nullptr; }
+  explicit operator bool() const noexcept { return runtime_ != nullptr; }
 
   /// A copyable form, for interfaces that take a `std::function`.
   [[nodiscard]] SharedCompletion share() &&;
@@ -38,7 +38,7 @@ class Completion {
  private:
   friend struct detail::Internals;
 
-  std::shared_ptr<detail::Core> core_;
+  std::shared_ptr<detail::Runtime> runtime_;
   detail::Operation* op_ = nullptr;
 };
 

@@ -12,7 +12,7 @@
 namespace plait {
 
 namespace detail {
-struct Core;
+class Runtime;
 struct Operation;
 }  // namespace detail
 
@@ -46,9 +46,10 @@ class Context {
 
  private:
   friend struct detail::Internals;
-  Context(detail::Core& core, detail::Operation& op) noexcept : core_(&core), op_(&op) {}
+  Context(detail::Runtime& runtime, detail::Operation& op) noexcept
+      : runtime_(&runtime), op_(&op) {}
 
-  detail::Core* core_;
+  detail::Runtime* runtime_;
   detail::Operation* op_;
 };
 

@@ -13,7 +13,7 @@ namespace plait {
 class Engine;
 
 namespace detail {
-class Recording;
+class Replay;
 }
 
 /// Operations that are recorded once and run many times, with their dependencies resolved once.
@@ -43,7 +43,7 @@ class Graph {
  private:
   void record(AccessList accesses, detail::Body body, const PushOptions& options,
               std::source_location site);
-  [[nodiscard]] detail::Recording& recording() const;
+  [[nodiscard]] detail::Replay& replay() const;
 
   Var var_;  // Owns the recording, and orders the runs.
 };

@@ -15,7 +15,7 @@ class [[nodiscard]] Lease {
   Lease() noexcept = default;
   Lease(Lease&&) noexcept = default;
   Lease& operator=(Lease other) noexcept {
-    core_.swap(other.core_);
+    runtime_.swap(other.runtime_);
     std::swap(op_, other.op_);
     return *this;
   }
@@ -27,7 +27,7 @@ class [[nodiscard]] Lease {
  private:
   friend struct detail::Internals;
 
-  std::shared_ptr<detail::Core> core_;
+  std::shared_ptr<detail::Runtime> runtime_;
   detail::Operation* op_ = nullptr;
 };
 

@@ -38,7 +38,7 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 /// Runs or sleeps through pending work while `over(stretch)`, as a push does at `max_pending`.
 /// `stretch` is the factor by which the caller is to raise its limit: 1, doubled for each second in
 /// which nothing moved. Returns at once if nothing is pending or this thread's pushes never sleep.
-void hold_back(Engine& engine, FunctionRef<bool(double stretch)> over);
+void throttle(Engine& engine, FunctionRef<bool(double stretch)> over);
 
 /// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
 /// waits for that thread, but `wait_all` does not.
@@ -80,6 +80,6 @@ void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 
 /// Has threads sleep at random around the engine's atomic steps, unless `seed` is 0. Returns false
 /// if the build lacks `PLAIT_YIELDS`.
-bool set_yields(std::uint64_t seed) noexcept;
+bool set_perturbation(std::uint64_t seed) noexcept;
 
 }  // namespace plait::detail

@@ -1,0 +1,64 @@
+// What Plait's upper layers use.
+
+#include "plait/engine/detail/extension.h"
+
+#include "process/process.h"
+#include "runtime/wait.h"
+
+namespace plait::detail {
+
+Var make_var(Engine& engine, std::unique_ptr<Resource> resource) {
+  if (const Runtime& runtime = Internals::runtime(engine); runtime.ended()) {
+    runtime.host().stop_if_exiting();
+    throw Error("the engine has ended");
+  }
+  return Internals::make_var(engine, std::move(resource));
+}
+
+Resource* resource_of(const Var& var) noexcept { return Internals::variable(var)->resource.get(); }
+
+Engine& engine_of(const Var& var) noexcept { return Internals::variable(var)->runtime->view(); }
+
+std::optional<Mode> declared(const Context& context, const Resource* resource) noexcept {
+  for (const Use use : Internals::operation(context).uses) {
+    if (use.var().resource.get() == resource) return use.mode();
+  }
+  return std::nullopt;
+}
+
+void keep_until_end(Context& context, std::unique_ptr<Resource> resource) {
+  Operation& op = Internals::operation(context);
+  auto* const kept = new Kept{std::move(resource), nullptr};
+  kept->next = op.kept.exchange(kept);
+  op.notes.fetch_or(Operation::keeps, std::memory_order_relaxed);
+}
+
+void judge_at_finish(Context& context, std::unique_ptr<Resource> verdict) {
+  keep_until_end(context, std::move(verdict));
+  Internals::operation(context).notes.fetch_or(Operation::judged, std::memory_order_relaxed);
+}
+
+void require_wait(Engine& engine, AccessList accesses, std::string_view caller) {
+  Runtime& runtime = Internals::runtime(engine);
+  runtime.check(accesses, caller);
+  Wait wait(runtime, caller);
+  const OrderLock lock(runtime.tracker().lock());
+  wait.begin(lock, accesses);
+}
+
+void throttle(Engine& engine, FunctionRef<bool(double)> over) {
+  Internals::runtime(engine).throttle().sleep_while(over, 1);
+}
+
+std::string explain_engines() {
+  std::string text;
+  for (int number = 0; const std::shared_ptr<Runtime>& runtime : all_runtimes()) {
+    const OrderLock lock(runtime->tracker().lock());
+    text += "engine " + std::to_string(++number) +
+            " (waits in progress: " + std::to_string(runtime->waits().size(lock)) + ") " +
+            runtime->waits().explain(lock, runtime->tracker().all_pending(lock)) + '\n';
+  }
+  return text;
+}
+
+}  // namespace plait::detail

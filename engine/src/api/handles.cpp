@@ -1,0 +1,98 @@
+// What users hold: variables, contexts, completions and leases.
+
+#include <atomic>
+#include <string>
+
+#include "runtime/runtime.h"
+#include "runtime/scope.h"
+
+namespace plait {
+
+Completion detail::completion_of(Context& context) noexcept {
+  return Internals::token<Completion>(Internals::runtime(context).shared_from_this(),
+                                      Internals::operation(context));
+}
+
+Var::Var(const Var& other) noexcept : state_(other.state_) {
+  if (state_ != nullptr) state_->handles.fetch_add(1, std::memory_order_relaxed);
+}
+
+void Var::drop() noexcept {
+  // The last one acquires what was done through the others.
+  if (state_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1)
+    state_->runtime->retire(*state_);
+}
+
+std::string_view Var::name() const noexcept {
+  return state_ == nullptr ? std::string_view() : state_->name;
+}
+
+std::uint64_t Var::version() const noexcept {
+  return state_ == nullptr ? 0 : state_->version.load(std::memory_order_relaxed);
+}
+
+std::string_view Context::name() const noexcept { return op_->name(); }
+
+Device Context::device() const noexcept { return detail::device_of(op_->device); }
+
+void* Context::stream() const {
+  if (device().is_cpu()) throw Error("stream: a CPU device has none; push to Device::cuda(n)");
+  return runtime_->streams().handle(*op_);
+}
+
+const std::stop_token& Context::stop_token() const noexcept { return op_->stop; }
+
+std::exception_ptr Context::failure() const {
+  if (!op_->has(detail::Operation::always)) return nullptr;
+  const detail::FailurePtr failure = detail::FailureLog::of_inputs(*op_);
+  return failure ? std::make_exception_ptr(failure->error()) : nullptr;
+}
+
+void Context::parallel_for(std::int64_t count, std::int64_t grain,
+                           detail::FunctionRef<void(std::int64_t, std::int64_t)> body) const {
+  if (count < 0 || grain < 1) {
+    throw Error("parallel_for: count is " + std::to_string(count) + " and grain is " +
+                std::to_string(grain) + ", but they must be at least 0 and 1");
+  }
+  const auto piece = [&](std::int64_t begin, std::int64_t end) {
+    const detail::ExecutionScope scope(runtime_, op_);
+    body(begin, end);
+  };
+  runtime_->dispatcher().compute().parallel_for(*op_, count, grain, piece);
+}
+
+Completion::~Completion() {
+  if (runtime_) fail(detail::make_error("its completion was dropped without firing"));
+}
+
+void Completion::operator()() noexcept {
+  if (runtime_) detail::fire(std::move(runtime_), *op_);
+}
+
+void Completion::fail(std::exception_ptr cause) noexcept {
+  if (!runtime_) return;
+  op_->cause =
+      cause ? std::move(cause) : detail::make_error("its completion failed, giving no cause");
+  (*this)();
+}
+
+struct SharedCompletion::State {
+  Completion completion;
+  detail::Atomic<bool> taken = false;
+};
+
+SharedCompletion Completion::share() && {
+  auto state = std::make_shared<SharedCompletion::State>();
+  state->completion = std::move(*this);
+  return SharedCompletion(std::move(state));
+}
+
+Completion SharedCompletion::take() const noexcept {
+  return state_ && !state_->taken.exchange(true) ? std::move(state_->completion) : Completion();
+}
+
+void Lease::release() noexcept {
+  if (runtime_) detail::fire(std::move(runtime_), *op_);
+}
+
+}  // namespace plait

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/event_count.h"
+#include "deps/failure_log.h"
+#include "deps/tracker.h"
+#include "platform/settings.h"
+#include "runtime/gil.h"
+#include "runtime/host.h"
+#include "runtime/stage.h"
+#include "sched/executor.h"
+
+namespace plait::detail {
+
+/// A compute stream and a copy stream for each CUDA device.
+inline constexpr unsigned max_streams = 2 * Device::max_cudas;
+[[nodiscard]] inline unsigned stream_of(const Operation& op) noexcept {
+  return 2U * static_cast<unsigned>(op.device - Device::max_cpus) + (op.lane == Lane::copy ? 1 : 0);
+}
+
+/// Runs operations that are more than a call of their body: graphs' runs, and work on streams.
+class Driver {
+ public:
+  /// It is the turn of `op`. Returns as `Runner::run` does.
+  virtual TaskList drive(Operation& op, RunContext& context) noexcept = 0;
+
+ protected:
+  ~Driver() = default;
+};
+
+/// Joins the tracker to the executors: it gives each operation an executor, runs it when that says
+/// so, and passes on what its end has made ready.
+class Dispatcher final : public Runner {
+ public:
+  /// A route is the index of an executor. The lanes' come first. Then each stream has one that
+  /// launches its operations and one that finishes them, since a driver call may block.
+  static constexpr unsigned launch_routes = 3, finish_routes = launch_routes + max_streams,
+                            routes = finish_routes + max_streams;
+
+  Dispatcher(Runtime& runtime, const Settings& settings, const Host& host,
+             const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures,
+             std::function<void()> when_idle);
+  ~Dispatcher() override;
+
+  [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
+
+  /// Chooses the executor of a described operation, and makes what that needs.
+  void route(const OrderLock& lock, Operation& op) PLAIT_ORDERED;
+  [[nodiscard]] Executor& executor(unsigned route) const noexcept {
+    return *executors_[route].load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] Executor& executor_of(const Operation& op) const noexcept {
+    return executor(op.route);
+  }
+  [[nodiscard]] Executor& compute() const noexcept { return executor(0); }
+  void for_each_executor(FunctionRef<void(Executor&)> visit) const;
+  /// In the child of a `fork`, replaces the executors, whose threads are gone.
+  void restart(const OrderLock& lock) PLAIT_ORDERED;
+
+  Task* link(Task& task) noexcept override { return tracker_.link(operation_of(task)); }
+  TaskList run(Task& task, RunContext& context) noexcept override;
+  void prefetch(const Task& task) const noexcept override { operation_of(task).prefetch(); }
+  void with_pusher(FunctionRef<void()> work) noexcept override {
+    const ScopedGilRelease gil;
+    work();
+  }
+  void on_enter(bool is_tbb_worker) noexcept override { host_.guard_exit(is_tbb_worker); }
+  void on_idle() noexcept override { when_idle_(); }
+  void on_thread_refused() noexcept override;
+
+  // The steps of `run`. Those that return tasks do so as it does. For a thread that no executor has
+  // called, the context is `outside()`, and they return none.
+  [[nodiscard]] static RunContext outside() noexcept { return {nullptr}; }
+  /// Why the body of `op`, whose turn it is, must not run, or null.
+  [[nodiscard]] FailurePtr reason_to_skip(const Operation& op) noexcept;
+  void call_body(Operation& op);
+  /// Ends an operation whose body has run or been skipped.
+  TaskList complete(Operation& op, FailurePtr failure, const RunContext& context) noexcept;
+  TaskList complete_async(Operation& op, const RunContext& context) noexcept;
+  /// Ends it without a look at its closure or its variables. See `DependencyTracker` for `kept`.
+  TaskList release_successors(Operation& op, const RunContext& context, bool kept = false) noexcept;
+  /// Gives ready operations to their executors.
+  TaskList distribute(TaskList ready, const RunContext& context = outside()) const noexcept;
+
+  /// Has a pending operation run as early as one of this priority would. Returns whether that is
+  /// earlier than before. The compute executor must be flushed.
+  bool expedite(const OrderLock& lock, Operation& op, int priority) noexcept PLAIT_ORDERED;
+
+  /// Sleeps until `target` has ended, or for `at_most`, or less.
+  void await(Handle target, Clock::duration at_most) noexcept;
+  /// Likewise until about `count` more operations have ended, if `still_needed()`, which it
+  /// returns.
+  bool await_progress(std::uint64_t count, Clock::duration at_most,
+                      FunctionRef<bool()> still_needed);
+  /// As `Executor::retry_threads`, for all. All who sleep until work ends must call it now and
+  /// then.
+  bool retry_threads(bool stand_in) noexcept;
+
+ private:
+  static constexpr std::uint64_t nobody_waits = UINT64_MAX;
+
+  [[nodiscard]] std::unique_ptr<Executor> make_executor(unsigned route);
+  void call_with_care(Operation& op, RunContext& context);
+
+  Runtime& runtime_;
+  const Settings& settings_;
+  const Host& host_;
+  const Atomic<Stage>& stage_;
+  DependencyTracker& tracker_;
+  FailureLog& failures_;
+  std::function<void()> when_idle_;
+  std::array<std::atomic<Executor*>, routes> executors_{};  ///< Owned.
+  std::uint64_t queues_used_ PLAIT_GUARDED_BY(order_lock) = 0;
+  Atomic<bool> threads_refused_ = false;
+
+  /// `progress_` is notified when a stripe's count of ends has none of these bits.
+  Atomic<std::uint64_t> progress_mask_ = nobody_waits;
+  alignas(apart) EventCount progress_;
+  std::array<EventCount, 64> ends_;  ///< By sequence number.
+};
+
+/// For what cannot be destroyed in the child of a `fork`. Keeping it in reach tells a leak checker
+/// so.
+void keep_for_good(const void* object);
+
+/// Destroys the closure of `op` and what it kept.
+void destroy_belongings(Operation& op) noexcept;
+
+}  // namespace plait::detail

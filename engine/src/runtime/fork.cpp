@@ -1,0 +1,73 @@
+// What one engine does around a `fork`.
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "runtime/runtime.h"
+#include "runtime/scope.h"
+
+namespace plait::detail {
+namespace {
+
+/// Whether the forking thread is inside `op`, or holds it as a lease.
+bool is_own(const Operation& op) noexcept {
+  bool inside = false;
+  ExecutionScope::for_each_operation([&](const Operation& own) { inside = inside || &own == &op; });
+  return inside || (op.kind == OpKind::lease && op.holder == thread_number());
+}
+
+}  // namespace
+
+void Runtime::hold_pushes(bool hold) noexcept {
+  const OrderLock lock(tracker_.lock());
+  forking_thread_ = hold ? thread_number() : 0;
+}
+
+void Runtime::drain_for_fork() noexcept {
+  const std::uint64_t barrier = tracker_.next_seq();
+  // Bodies may go on pushing for ever, so what they push from now on is given a second.
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+  drain([&](const Operation& op) {
+    return op.lane == Lane::compute && (op.status.number() < barrier || Clock::now() < deadline);
+  });
+}
+
+void Runtime::lock_for_fork() noexcept {
+  tracker_.lock().lock();
+  failures_.lock_for_fork();
+}
+
+void Runtime::unlock_after_fork(bool in_child, std::vector<FailurePtr>& displaced) noexcept {
+  failures_.unlock_after_fork();
+  tracker_.lock().unlock();
+  if (!in_child) return;
+  ending_ = false;
+  if (!ended()) restart_in_child(OrderLock(tracker_.lock()), displaced);
+}
+
+void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& displaced) {
+  waits_.clear(lock);
+  recorder_.forget();
+  tracker_.remember_readers(lock, 0);
+  forking_thread_ = 0;
+  dispatcher_.restart(lock);
+  streams_.restart();
+
+  failures_.share_listed(displaced);
+  const std::exception_ptr cause = make_error("it was pending when the process forked");
+  tracker_.restart(lock, [&](Operation& op) {
+    if (is_own(op)) return true;
+    // Its closure is left as it is: another thread may have been in the middle of it.
+    for (const Use use : op.uses) displaced.push_back(use.var().failure);
+    const FailurePtr& failure = displaced.emplace_back(failures_.add(op, cause));
+    if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
+    failures_.propagate(op, failure);
+    op.notes = 0;
+    op.kept = nullptr;
+    if (op.has(Operation::follows_launch)) std::construct_at(&op.thrown);
+    return false;
+  });
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,165 @@
+// An engine's start and end.
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/text.h"
+#include "runtime/runtime.h"
+#include "runtime/wait.h"
+
+namespace plait::detail {
+namespace {
+
+void print_unreported(FailureLog& failures, std::uint64_t next_seq) {
+  constexpr std::size_t shown = 8;
+  const auto [earliest, count] = failures.take_unreported(next_seq);
+  const std::size_t listed = std::min(shown, earliest.size());
+  for (std::size_t i = 0; i != listed; ++i) {
+    const OpError error = earliest[i]->error(i + 1 == listed ? count - listed : 0);
+    warn(std::string("no wait reported that ") + error.what());
+  }
+}
+
+}  // namespace
+
+Runtime::Runtime(const EngineOptions& options, const Host& host)
+    : settings_(options),
+      host_(host),
+      tracker_(static_cast<std::size_t>(settings_.bodies_at_once())),
+      dispatcher_(*this, settings_, host, stage_, tracker_, failures_, [this] { trim(); }),
+      streams_(settings_, stage_, tracker_, failures_, dispatcher_),
+      throttle_(settings_, stage_, tracker_, dispatcher_) {
+  if (settings_.trace_file.empty()) return;
+  trace_file_.emplace(settings_.trace_file);
+  const OrderLock lock(tracker_.lock());
+  recorder_.start(Recorder::whole_life, {}, 0);
+  tracker_.remember_readers(lock, Recorder::most_predecessors);
+}
+
+void Runtime::start_trace(const TraceOptions& options) {
+  const OrderLock lock(tracker_.lock());
+  recorder_.start(Recorder::asked_for, options, tracker_.next_seq());
+  tracker_.remember_readers(lock, Recorder::most_predecessors);
+}
+
+Timeline Runtime::stop_trace() { return stop_trace(Recorder::asked_for); }
+
+Timeline Runtime::stop_trace(Recorder::Kind kind) {
+  OrderLock lock(tracker_.lock());
+  const Recorder::Session session = recorder_.stop(kind);
+  if (!recorder_.on()) tracker_.remember_readers(lock, 0);
+  recorder_.trim();
+  lock.unlock();
+  return session.timeline(settings_.bodies_at_once());
+}
+
+/// Frees what a burst has left, if the engine is idle.
+void Runtime::trim() noexcept {
+  const OrderLock lock(tracker_.lock());
+  // A thread that has just linked an operation may yet leave a hint in its record.
+  if (tracker_.pending() != 0 || waits_.size(lock) != 0 || dispatcher_.compute().busy()) return;
+  tracker_.trim(lock);
+  recorder_.trim();
+}
+
+/// Waits until no operation that is `wanted` can make progress without an outside act.
+void Runtime::drain(FunctionRef<bool(const Operation&)> wanted) noexcept {
+  if (tracker_.pending() == 0) return;
+  const ScopedGilRelease gil;
+  const Executor::Sleep sleep(dispatcher_.compute());
+  constexpr Clock::time_point never = Clock::time_point::max();
+  Clock::time_point report_at = settings_.watchdog ? Clock::now() + *settings_.watchdog : never;
+  for (Backoff backoff; tracker_.pending() != 0; backoff()) {
+    dispatcher_.retry_threads(true);
+    OrderLock lock(tracker_.lock());
+    const Clock::time_point start = Clock::now();
+    if (!waits_.can_progress(lock, wanted)) return;
+    std::vector<Handle> targets;
+    if (start >= report_at) {
+      targets = tracker_.all_pending(lock);
+      report_at = never;
+    }
+    lock.unlock();
+    std::this_thread::sleep_for((Clock::now() - start) * 8);  // Leaves the lock mostly free.
+    if (!targets.empty()) report_stall(*this, "the engine's end or a fork", targets);
+  }
+}
+
+void Runtime::drain_earlier() noexcept {
+  drain([limit = tracker_.next_seq()](const Operation& op) { return op.origin < limit; });
+}
+
+/// Lets the successors of open completions and leases go on, to fail. Their closures and variables
+/// last until they fire, since their holders may be using that memory. Returns false if there was
+/// none.
+bool Runtime::abandon_open_operations() noexcept {
+  TaskList open;
+  {
+    const OrderLock lock(tracker_.lock());
+    tracker_.for_each_pending(lock, [&](Operation& op) {
+      Phase phase = Phase::open;
+      if (op.phase.compare_exchange_strong(phase, Phase::abandoning)) open.push_back(op);
+    });
+    if (open.empty()) return false;
+    stage_ = Stage::abandoning;
+  }
+  while (Task* const task = open.pop_front()) {
+    Operation& op = operation_of(*task);
+    for (const Use use : op.uses) use.var().owners.fetch_add(1, std::memory_order_relaxed);
+    if (op.kind != OpKind::lease) {
+      const auto cause =
+          op.thrown ? op.thrown : make_error("the engine ended before its completion fired");
+      failures_.propagate(op, failures_.add(op, cause));
+    }
+    (void)dispatcher_.release_successors(op, Dispatcher::outside(), true);
+    if (op.phase.exchange(Phase::abandoned) == Phase::fired) clear_away(*this, op);
+  }
+  return true;
+}
+
+void Runtime::end() noexcept {
+  const ScopedGilRelease gil;
+  for (Backoff backoff; ending_.exchange(true);) backoff();
+  if (!ended()) shut_down();
+  ending_ = false;
+}
+
+void Runtime::shut_down() noexcept {
+  drain_earlier();
+  OrderLock lock(tracker_.lock());
+  stage_ = Stage::closing;
+  const auto any = [](const Operation&) { return true; };
+  // What can still be pending afterwards waits for an operation that is calling `exit`.
+  for (bool abandoned = true; abandoned || waits_.can_progress(lock, any);) {
+    const Unlocked unlocked(lock);
+    drain(any);
+    abandoned = tracker_.pending() != 0 && abandon_open_operations();
+  }
+  stage_ = Stage::ended;
+  bool stuck = false;
+  tracker_.for_each_pending(lock,
+                            [&](Operation& op) { stuck = stuck || op.kind != OpKind::lease; });
+  Variable* orphan = std::exchange(orphans_, nullptr);
+  const bool traced = recorder_.running(Recorder::whole_life);
+  lock.unlock();
+
+  if (stuck) {
+    references_.retain();          // For good, since threads are left running.
+    dispatcher_.compute().stop();  // The exit will destroy oneTBB's statics.
+  } else {
+    dispatcher_.for_each_executor([](Executor& executor) { executor.stop(); });
+    streams_.close();
+    while (orphan != nullptr) release_owner(*std::exchange(orphan, orphan->next_orphan));
+  }
+  try {
+    print_unreported(failures_, tracker_.next_seq());
+    if (traced) trace_file_->save(stop_trace(Recorder::whole_life));
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,85 @@
+// The end of a variable, a completion or a lease, each of which may lead to the end of others.
+
+#include <new>
+#include <string>
+#include <vector>
+
+#include "runtime/runtime.h"
+#include "runtime/scope.h"
+
+namespace plait::detail {
+namespace {
+
+/// Calls `act(item)`, which may come back here through a user's destructors. Past some depth the
+/// item is left for the outermost call, so that a chain of any length unwinds in a loop.
+template <class Item, void (*act)(Item&) noexcept>
+void unwind(Item item) noexcept {
+  static constinit thread_local int depth = 0;
+  static constinit thread_local std::vector<Item>* later = nullptr;
+  if (depth >= 16) {
+    try {
+      later->push_back(item);
+      return;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): then recursion must do.
+    }
+  }
+  std::vector<Item> left;
+  if (depth++ == 0) later = &left;
+  for (act(item); !left.empty(); act(item)) {
+    item = std::move(left.back());
+    left.pop_back();
+  }
+  if (--depth == 0) later = nullptr;
+}
+
+std::string release_name(const Variable& var) noexcept {
+  try {
+    return "release of " + var.name;
+  } catch (const std::bad_alloc&) {
+    return "release";  // Too short to be allocated.
+  }
+}
+
+void destroy(Variable*& var) noexcept {
+  Runtime& runtime = *var->runtime;
+  const ExecutionScope scope(&runtime, nullptr);
+  try {
+    if (var->resource) var->resource->release();
+  } catch (...) {
+    (void)runtime.failures().add(runtime.tracker().next_seq(), release_name(*var), {},
+                                 std::current_exception());
+  }
+  runtime.failures().set(*var, nullptr);
+  delete var;
+  runtime.references().release();
+}
+
+struct Fired {
+  std::shared_ptr<Runtime> runtime;
+  Operation* op;
+};
+
+void complete(Fired& fired) noexcept {
+  const ExecutionScope scope(fired.runtime.get(), fired.op);
+  (void)fired.runtime->dispatcher().complete_async(*fired.op, Dispatcher::outside());
+}
+
+}  // namespace
+
+void release_owner(Variable& var) noexcept {
+  if (var.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) unwind<Variable*, destroy>(&var);
+}
+
+void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
+  const Phase phase = op.phase.exchange(Phase::fired);
+  if (phase == Phase::abandoned) clear_away(*runtime, op);
+  if (phase == Phase::open) unwind<Fired, complete>({std::move(runtime), &op});
+}
+
+void clear_away(const Runtime& runtime, Operation& op) noexcept {
+  const ExecutionScope scope(&runtime, nullptr);
+  destroy_belongings(op);
+  for (const Use use : op.uses) release_owner(use.var());
+}
+
+}  // namespace plait::detail

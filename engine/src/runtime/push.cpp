@@ -1,0 +1,196 @@
+// How an operation is pushed.
+
+#include <climits>
+#include <new>
+#include <string>
+#include <thread>
+
+#include "base/text.h"
+#include "base/tuning.h"
+#include "runtime/gil.h"
+#include "runtime/runtime.h"
+#include "runtime/scope.h"
+
+namespace plait::detail {
+namespace {
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller,
+                                                   const PushOptions& options) {
+  throw Error(std::string(caller) +
+              (options.lane > Lane::blocking
+                   ? ": the lane must be compute, copy or blocking"
+                   : ": there is no device " + name_of_device(options.device) +
+                         "; the indices run from 0 to 63"));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller, std::size_t index,
+                                                   const Access& access) {
+  const Variable* const var = Internals::variable(access);
+  std::string text = std::string(caller) + ": ";
+  if (var == nullptr) {
+    text += "the variable is empty (never made, or moved from)";
+  } else if (access.mode() > Mode::commute) {
+    text += "the mode is " + std::to_string(static_cast<int>(access.mode())) +
+            ", but must be read, write, overwrite or commute";
+  } else {
+    text += (var->name.empty() ? "the variable" : "variable " + quote(var->name)) +
+            " belongs to another engine";
+  }
+  throw Error(index == 0 ? text
+                         : text + ", at index " + std::to_string(index) + " of the access list");
+}
+
+}  // namespace
+
+// Flattened, since this is the path that every operation takes.
+[[gnu::flatten]] void Runtime::push(const Request& request) {
+  check(request, "push");
+  const BodyType& type = *request.body.type;
+  const int priority = request.options.priority;
+
+  OrderLock lock(tracker_.lock());
+  throttle_.admit(lock, priority);
+  pass_gate(lock);
+  DependencyTracker::Draft draft = tracker_.draft(lock);
+  describe(lock, *draft, request);
+  if (type.plain) {
+    type.construct(draft->closure.data(), request.body.source);
+  } else {
+    const Unlocked unlocked(lock);  // Moving a closure may run user code.
+    type.construct(draft->closure.data(), request.body.source);
+  }
+  try {
+    if (!type.plain) pass_gate(lock);
+    order(lock, *draft);
+  } catch (...) {
+    const Unlocked unlocked(lock);
+    if (type.destroy != nullptr) type.destroy(draft->closure.data());
+    throw;
+  }
+  Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
+  Recorder::on_commit(op);
+
+  const bool urgent = priority > 0 && request.kind == OpKind::body;
+  if (std::size_t budget = tuning::most_expedited; urgent) [[unlikely]]
+    expedite_predecessors(lock, op, priority, budget);
+  Executor& executor = dispatcher_.executor_of(op);
+  const bool flush = executor.append(op);
+  lock.unlock();
+  if (flush) executor.flush(!ExecutionScope::active());
+  if (urgent) dispatcher_.compute().flush(false);
+}
+
+void Runtime::check(AccessList accesses, std::string_view caller) const {
+  for (std::size_t i = 0; i < accesses.size(); ++i) {
+    const Variable* var = Internals::variable(accesses[i]);
+    if (var == nullptr || var->runtime != this || accesses[i].mode() > Mode::commute) [[unlikely]]
+      refuse(caller, i, accesses[i]);
+  }
+}
+
+void Runtime::check(const Request& request, std::string_view caller) const {
+  check(request.accesses, caller);
+  const PushOptions& options = request.options;
+  if (!options.device.is_cpu()) [[unlikely]]
+    return Streams::check(options, request.body.type->async, caller);
+  const int device = options.device.index();
+  if (device < 0 || device >= Device::max_cpus || options.lane > Lane::blocking)
+    refuse(caller, options);
+}
+
+/// Refuses a push once the engine is ending, and holds one from outside back during a `fork`.
+void Runtime::pass_gate(OrderLock& lock) {
+  while (stage_.load(std::memory_order_relaxed) != Stage::open || forking_thread_ != 0)
+      [[unlikely]] {
+    if (ended() || (stage_ != Stage::open && ExecutionScope::operation_in(this) == nullptr)) {
+      const Unlocked unlocked(lock);
+      host_.stop_if_exiting();
+      throw Error("push: the engine has ended");
+    }
+    if (ExecutionScope::active() || forking_thread_ == thread_number()) return;
+    const Unlocked unlocked(lock);
+    const ScopedGilRelease gil;
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+}
+
+void Runtime::describe(const OrderLock& lock, Operation& op, const Request& request,
+                       BlockPool* pool) {
+  tracker_.describe(lock, op, request, pool);
+  dispatcher_.route(lock, op);
+  if (!request.options.device.is_cpu()) [[unlikely]]
+    streams_.adopt(op);
+}
+
+/// Lists the predecessors of `op`, which must then be committed before the lock is let go.
+void Runtime::order(OrderLock& lock, Operation& op) {
+  // Where readers follow commuters or the reverse, one operation stands between the two groups.
+  // Each of the later ones would otherwise list all the earlier ones.
+  for (const Use use : op.uses) {
+    if (use.var().history.needs_join(use.mode())) [[unlikely]] {
+      push_upkeep(lock, use.var(),
+                  {{}, no_body(), {.name = "(join)", .priority = INT_MAX}, {}, OpKind::upkeep});
+    }
+  }
+  tracker_.list_predecessors(lock, op);
+  recorder_.on_push(op);
+}
+
+[[gnu::noinline]] void Runtime::expedite_predecessors(const OrderLock& lock, const Operation& op,
+                                                      int priority, std::size_t& budget) noexcept {
+  for (Operation* earlier : op.predecessors) {
+    if (budget == 0) return;
+    if (earlier->status.number() < op.seq && dispatcher_.expedite(lock, *earlier, priority))
+      expedite_predecessors(lock, *earlier, priority, --budget);
+  }
+}
+
+/// Pushes a join or a release after every pending use of `var`.
+[[gnu::noinline]] void Runtime::push_upkeep(const OrderLock& lock, Variable& var,
+                                            const Request& request) {
+  DependencyTracker::Draft draft = tracker_.draft(lock);
+  describe(lock, *draft, request);
+  request.body.type->construct(draft->closure.data(), request.body.source);
+  tracker_.list_uses_of(lock, *draft, var);
+  if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &var);
+  Operation& op = tracker_.commit_as_writer(lock, draft, var);
+  Recorder::on_commit(op);
+  if (dispatcher_.compute().append(op)) dispatcher_.compute().flush(false);
+}
+
+Operation& Runtime::push_lease(OrderLock& lock, const Request& request) {
+  DependencyTracker::Draft draft = tracker_.draft(lock);
+  describe(lock, *draft, request);
+  draft->holder = thread_number();
+  order(lock, *draft);
+  Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
+  Recorder::on_commit(op);
+  return op;
+}
+
+void Runtime::withdraw(Operation& lease) noexcept {
+  const OrderLock lock(tracker_.lock());
+  lease.kind = OpKind::upkeep;
+  lease.uses.resize(0);
+  if (dispatcher_.compute().append(lease)) dispatcher_.compute().flush(false);
+}
+
+void Runtime::retire(Variable& var) noexcept {
+  {
+    const OrderLock lock(tracker_.lock());
+    if (tracker_.must_wait(lock, var, Mode::write)) {
+      var.owners.fetch_add(1, std::memory_order_relaxed);
+      const auto release = [target = &var] { release_owner(*target); };
+      const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
+      try {
+        push_upkeep(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep});
+      } catch (const std::bad_alloc&) {
+        var.next_orphan = std::exchange(orphans_, &var);
+      }
+    }
+    tracker_.forget(lock, var);
+  }
+  release_owner(var);  // Last, since it may be all that keeps this runtime alive.
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,111 @@
+// Which executor runs an operation.
+
+#include <vector>
+
+#include "platform/thread.h"
+#include "runtime/dispatcher.h"
+#include "sched/blocking_executor.h"
+#include "sched/parallel_executor.h"
+#include "sched/serial_executor.h"
+
+namespace plait::detail {
+
+Dispatcher::Dispatcher(Runtime& runtime, const Settings& settings, const Host& host,
+                       const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures,
+                       std::function<void()> when_idle)
+    : runtime_(runtime),
+      settings_(settings),
+      host_(host),
+      stage_(stage),
+      tracker_(tracker),
+      failures_(failures),
+      when_idle_(std::move(when_idle)) {
+  std::array<std::unique_ptr<Executor>, launch_routes> lanes;
+  for (unsigned route = 0; route != lanes.size(); ++route) lanes[route] = make_executor(route);
+  for (unsigned route = 0; route != lanes.size(); ++route)
+    executors_[route] = lanes[route].release();
+}
+
+Dispatcher::~Dispatcher() {
+  for (const std::atomic<Executor*>& executor : executors_) delete executor.load();
+}
+
+std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
+  const auto plain = [&](const char* name, int limit) {
+    return std::make_unique<BlockingExecutor>(settings_, *this, name, limit);
+  };
+  if (route >= finish_routes) return plain("plait-finish", 1);
+  if (route >= launch_routes) return plain("plait-launch", 1);
+  if (static_cast<Lane>(route) == Lane::copy) return plain("plait-copy", 2);
+  if (static_cast<Lane>(route) == Lane::blocking)
+    return plain("plait-blocking", settings_.blocking_threads);
+  if (settings_.schedule != Schedule::parallel)
+    return std::make_unique<SerialExecutor>(settings_, *this, host_.has_tbb());
+  return std::make_unique<ParallelExecutor>(settings_, *this, tracker_.lock(), host_.has_tbb());
+}
+
+void Dispatcher::route(const OrderLock&, Operation& op) {
+  const bool on_cpu = op.device < Device::max_cpus;
+  op.queue = on_cpu ? op.device : 0;
+  op.route = static_cast<std::uint8_t>(op.lane);
+  if (op.device == 0 && op.lane == Lane::compute) [[likely]]
+    return;
+  if (op.lane == Lane::blocking) op.signals = signal_mask();
+  if (!on_cpu) {
+    op.route = static_cast<std::uint8_t>(launch_routes + stream_of(op));
+    for (const unsigned route : {launch_routes + stream_of(op), finish_routes + stream_of(op)}) {
+      if (executors_[route] == nullptr) executors_[route] = make_executor(route).release();
+    }
+  }
+  if (settings_.schedule == Schedule::serial) op.route = 0;
+  compute().require_queue(op.queue);
+  queues_used_ |= std::uint64_t{1} << op.queue;
+}
+
+void Dispatcher::for_each_executor(FunctionRef<void(Executor&)> visit) const {
+  for (const std::atomic<Executor*>& entry : executors_) {
+    if (Executor* const executor = entry.load()) visit(*executor);
+  }
+}
+
+void Dispatcher::restart(const OrderLock&) {
+  for (unsigned route = 0; route != routes; ++route) {
+    if (executors_[route] == nullptr) continue;
+    executors_[route].load()->disown();
+    keep_for_good(executors_[route].exchange(make_executor(route).release()));
+  }
+  for (unsigned queue = 0; queue != Device::max_cpus; ++queue) {
+    if ((queues_used_ >> queue & 1U) != 0) compute().require_queue(queue);  // For graphs.
+  }
+}
+
+void keep_for_good(const void* object) {
+  static auto* const kept = new std::vector<const void*>;
+  kept->push_back(object);
+}
+
+bool Dispatcher::expedite(const OrderLock&, Operation& op, int priority) noexcept {
+  // With one thread a program can see the order, so that stays as the priorities say.
+  if (settings_.bodies_at_once() == 1 || op.kind == OpKind::run || op.kind == OpKind::node ||
+      op.inherited.load(std::memory_order_relaxed) >= priority) {
+    return false;
+  }
+  op.inherited.store(priority, std::memory_order_relaxed);
+  executor_of(op).expedite(op);
+  return true;
+}
+
+void Dispatcher::on_thread_refused() noexcept {
+  threads_refused_ = true;
+  for (EventCount& ends : ends_) ends.notify();
+}
+
+bool Dispatcher::retry_threads(bool stand_in) noexcept {
+  if (!threads_refused_.load()) return false;
+  bool lacking = false;
+  for_each_executor(
+      [&](Executor& executor) { lacking = executor.retry_threads(stand_in) || lacking; });
+  return lacking;
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/internals.h"
+#include "base/ref_count.h"
+#include "deps/wait_graph.h"
+#include "runtime/dispatcher.h"
+#include "runtime/streams.h"
+#include "runtime/throttle.h"
+#include "trace/recorder.h"
+#include "trace/trace_file.h"
+
+namespace plait::detail {
+
+/// An engine's parts, and its life. Variables, completions and leases share it, so it may outlive
+/// the `Engine`.
+class Runtime : public std::enable_shared_from_this<Runtime> {
+ public:
+  Runtime(const EngineOptions& options, const Host& host);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime() { host_.forget(*this); }
+
+  [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+  [[nodiscard]] const Host& host() const noexcept { return host_; }
+  [[nodiscard]] bool ended() const noexcept { return stage_.load() == Stage::ended; }
+  [[nodiscard]] Engine& view() noexcept { return view_; }
+  [[nodiscard]] RefCount& references() noexcept { return references_; }
+  [[nodiscard]] DependencyTracker& tracker() noexcept { return tracker_; }
+  [[nodiscard]] WaitGraph& waits() noexcept { return waits_; }
+  [[nodiscard]] FailureLog& failures() noexcept { return failures_; }
+  [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
+  [[nodiscard]] Throttle& throttle() noexcept { return throttle_; }
+  [[nodiscard]] Streams& streams() noexcept { return streams_; }
+  [[nodiscard]] Recorder& recorder() noexcept { return recorder_; }
+
+  // push.cpp
+
+  /// Throws `Error`, starting with `caller`, for an empty or foreign variable or a bad mode.
+  void check(AccessList accesses, std::string_view caller) const;
+  /// Also for bad options.
+  void check(const Request& request, std::string_view caller) const;
+  void push(const Request& request);
+  /// Fills in a record, but for its closure. Its lists spill into `pool`, if not null.
+  void describe(const OrderLock& lock, Operation& op, const Request& request,
+                BlockPool* pool = nullptr) PLAIT_ORDERED;
+  /// Puts a lease of the calling thread in the order, without waiting for its turn.
+  [[nodiscard]] Operation& push_lease(OrderLock& lock, const Request& request) PLAIT_ORDERED;
+  /// Turns a lease that has not been granted into an operation that does nothing.
+  void withdraw(Operation& lease) noexcept;
+  /// Call when the last handle has gone.
+  void retire(Variable& var) noexcept;
+
+  // life.cpp
+
+  /// As those of `Engine`.
+  void start_trace(const TraceOptions& options);
+  [[nodiscard]] Timeline stop_trace();
+  /// Waits until what has been pushed so far, and what that pushes, cannot get on without an
+  /// outside act.
+  void drain_earlier() noexcept;
+  void end() noexcept;
+
+  // fork.cpp, in the order of their calls.
+
+  /// Holds back other threads' pushes from outside, or lets them go on.
+  void hold_pushes(bool hold) noexcept;
+  /// Waits for the compute work that can run.
+  void drain_for_fork() noexcept;
+  void lock_for_fork() noexcept PLAIT_UNCHECKED;
+  /// In the child, it fails what was pending on other threads, and starts afresh. Failures that
+  /// this displaces go to `displaced`, to be destroyed when no lock is held.
+  void unlock_after_fork(bool in_child,
+                         std::vector<FailurePtr>& displaced) noexcept PLAIT_UNCHECKED;
+
+ private:
+  void pass_gate(OrderLock& lock) PLAIT_ORDERED;
+  void order(OrderLock& lock, Operation& op) PLAIT_ORDERED;
+  void push_upkeep(const OrderLock& lock, Variable& var, const Request& request) PLAIT_ORDERED;
+  void expedite_predecessors(const OrderLock& lock, const Operation& op, int priority,
+                             std::size_t& budget) noexcept PLAIT_ORDERED;
+
+  void drain(FunctionRef<bool(const Operation&)> wanted) noexcept;
+  [[nodiscard]] bool abandon_open_operations() noexcept;
+  void shut_down() noexcept;
+  [[nodiscard]] Timeline stop_trace(Recorder::Kind kind);
+  void trim() noexcept;
+  void restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& displaced) PLAIT_ORDERED;
+
+  const Settings settings_;
+  const Host& host_;
+  Engine view_ = Internals::view(this);
+  Atomic<Stage> stage_ = Stage::open;  ///< Written under the order lock.
+  Atomic<bool> ending_ = false;        ///< A thread is in `end`.
+  std::optional<TraceFile> trace_file_;
+
+  DependencyTracker tracker_;
+  FailureLog failures_;
+  Dispatcher dispatcher_;
+  Streams streams_;
+  RefCount references_;
+
+  alignas(apart) Throttle throttle_;
+  Recorder recorder_;
+  WaitGraph waits_{tracker_};
+  std::uint64_t forking_thread_ PLAIT_GUARDED_BY(order_lock) = 0;
+  /// Variables whose release could not be pushed for lack of memory.
+  Variable* orphans_ PLAIT_GUARDED_BY(order_lock) = nullptr;
+};
+
+// lifetime.cpp
+
+/// Gives up one of the `owners` of `var`. The last one releases and frees it.
+void release_owner(Variable& var) noexcept;
+/// Spends the completion or the lease of `op`.
+void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept;
+/// Frees what an abandoned operation still holds, once it has fired.
+void clear_away(const Runtime& runtime, Operation& op) noexcept;
+
+}  // namespace plait::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <utility>
+
+#include "base/lock.h"
+#include "deps/operation.h"
+
+namespace plait::detail {
+
+/// Marks user code that an engine has called: a body, a destructor or a release callback.
+class ExecutionScope {
+ public:
+  ExecutionScope(const Runtime* runtime, Operation* op) noexcept
+      : runtime_(runtime), op_(op), outer_(std::exchange(innermost, this)) {
+    PLAIT_ASSERT(SpinLock::none_held());
+  }
+  ExecutionScope(const ExecutionScope&) = delete;
+  ExecutionScope& operator=(const ExecutionScope&) = delete;
+  ~ExecutionScope() { innermost = outer_; }
+
+  /// Whether the calling thread is inside one.
+  [[nodiscard]] static bool active() noexcept { return innermost != nullptr; }
+  [[nodiscard]] static bool may_wait() noexcept { return !active() || innermost->may_wait_; }
+  void allow_waits() noexcept { may_wait_ = true; }
+
+  /// The innermost operation of `runtime` that the calling thread is inside, or null.
+  [[nodiscard]] static Operation* operation_in(const Runtime* runtime) noexcept {
+    for (const ExecutionScope* scope = innermost; scope != nullptr; scope = scope->outer_) {
+      if (scope->runtime_ == runtime && scope->op_ != nullptr) return scope->op_;
+    }
+    return nullptr;
+  }
+  /// Calls `visit` on every operation that the calling thread is inside.
+  static void for_each_operation(const auto& visit) {
+    for (const ExecutionScope* scope = innermost; scope != nullptr; scope = scope->outer_) {
+      if (scope->op_ != nullptr) visit(*scope->op_);
+    }
+  }
+
+ private:
+  static inline constinit thread_local ExecutionScope* innermost = nullptr;
+  const Runtime* runtime_;
+  Operation* op_;
+  bool may_wait_ = false;
+  ExecutionScope* outer_;
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,195 @@
+#include "runtime/wait.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <sstream>
+#include <string>
+
+#include "base/text.h"
+#include "base/tuning.h"
+#include "deps/compiled_graph.h"
+#include "runtime/scope.h"
+
+namespace plait::detail {
+
+Wait::Wait(Runtime& runtime, std::string_view caller, Kind of_kind)
+    : Goal(of_kind),
+      runtime_(runtime),
+      caller_(caller),
+      waiter_{thread_number(), ExecutionScope::operation_in(&runtime), false, {}} {
+  if (!ExecutionScope::may_wait()) {
+    throw Error(std::string(caller) +
+                ": cannot wait inside a compute or copy body, or a destructor or callback that the "
+                "engine runs; name the variable in the access list, or push to Lane::blocking");
+  }
+  if (const auto& watchdog = runtime.settings().watchdog) report_at_ = Clock::now() + *watchdog;
+}
+
+Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_point> deadline,
+           const Variable* subject)
+    : Wait(runtime, caller, Kind::some) {
+  subject_ = subject;
+  deadline_ = deadline;
+  waiter_.timed = deadline.has_value();
+}
+
+Wait::~Wait() { unlist(); }
+
+void Wait::begin(const OrderLock& lock, AccessList accesses) {
+  DependencyTracker& tracker = runtime_.tracker();
+  const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
+  for (const Access& access : accesses) {
+    Variable& var = *Internals::variable(access);
+    const Mode mode = access.mode() == Mode::read ? Mode::read : Mode::write;
+    if (polls) {
+      expired_ = expired_ || tracker.must_wait(lock, var, mode);
+    } else {
+      tracker.find_awaited(lock, var, mode, waiter_.targets);
+    }
+  }
+  list(lock);
+  if (waiter_.targets.size() != 1) return;
+  // Mostly it waits for one operation that waits for nothing.
+  const auto [op, seq] = waiter_.targets.front();
+  prepared_ = op->lane == Lane::compute && op->kind == OpKind::body &&
+              std::ranges::none_of(op->uses, [](Use use) { return use.mode() == Mode::commute; }) &&
+              std::ranges::none_of(op->predecessors, [limit = seq](const Operation* earlier) {
+                return earlier->status.number() < limit;
+              });
+}
+
+void Wait::list(const OrderLock& lock) {
+  left_ = waiter_.targets.size();
+  if (left_ == 0) return;
+  runtime_.waits().add(lock, waiter_, caller_);
+  listed_ = true;
+}
+
+void Wait::unlist() noexcept {
+  if (!std::exchange(listed_, false)) return;
+  const OrderLock lock(runtime_.tracker().lock());
+  runtime_.waits().remove(lock, waiter_);
+}
+
+bool Wait::done() noexcept {
+  // The newest mostly ends last, so this sleeps about once.
+  for (; left_ != 0; --left_) {
+    const Handle target = waiter_.targets[left_ - 1];
+    if (target.op->status.number() == target.seq) break;
+  }
+  return left_ == 0;
+}
+
+bool Wait::finish() {
+  if (expired_) {
+    const ScopedGilRelease gil;  // A loop of polls must let the work have the interpreter's lock.
+    return false;
+  }
+  if (!done()) help();
+  return done() || sleep();
+}
+
+void Wait::for_all(Runtime& runtime) {
+  DependencyTracker& tracker = runtime.tracker();
+  Wait wait(runtime, "wait_all", Kind::any);
+  wait.barrier_ = tracker.next_seq();
+  // Looking through all the records costs more than waiting a moment for the last few to end.
+  if (tracker.pending() != 0) wait.help();
+  for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0; wait.sleep()) {
+    wait.unlist();
+    targets.clear();
+    const OrderLock lock(tracker.lock());
+    tracker.for_each_pending(lock, [&](Operation& op) {
+      if (op.origin < wait.barrier_) targets.push_back({&op, op.seq});
+    });
+    if (targets.empty()) return;
+    std::swap(targets.back(), *std::ranges::max_element(targets, {}, &Handle::seq));
+    wait.list(lock);
+  }
+}
+
+void Wait::help() noexcept {
+  gil_.emplace();
+  // The watchdog must be able to speak while a body is stuck.
+  if (!deadline_ && !ExecutionScope::active() && !report_at_ && !gil_->interpreted())
+    runtime_.dispatcher().compute().help(*this);
+}
+
+void Wait::prepare() noexcept try {
+  if (barrier_ != 0 || std::exchange(prepared_, true)) return;
+  const OrderLock lock(runtime_.tracker().lock());
+  for (const WaitGraph::Node& node : runtime_.waits().walk(lock, waiter_.targets))
+    needed_.push_back(node.seq);
+  std::ranges::sort(needed_);
+} catch (const std::bad_alloc&) {
+  needed_.clear();
+}
+
+bool Wait::wants(const Task& task) noexcept {
+  const Operation& op = operation_of(task);
+  if (barrier_ != 0) return op.origin < barrier_;
+  const std::uint64_t seq = op.kind == OpKind::node ? op.graph->run_seq() : op.seq;
+  return seq == waiter_.targets.back().seq || std::ranges::binary_search(needed_, seq);
+}
+
+bool Wait::reached(bool idle) noexcept {
+  return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
+}
+
+/// Moves what it needs ahead of other work, unless that is most of the work anyway.
+void Wait::expedite() noexcept try {
+  const std::size_t most = std::min(tuning::most_expedited, runtime_.tracker().pending() / 2);
+  if (barrier_ != 0 || left_ > most) return;
+  const OrderLock lock(runtime_.tracker().lock());
+  const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
+  if (nodes.size() > most) return;
+  for (const WaitGraph::Node& node : nodes) runtime_.dispatcher().expedite(lock, *node.op, 0);
+  runtime_.dispatcher().compute().flush(false);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they run in their own time.
+}
+
+bool Wait::sleep() {
+  using namespace std::chrono_literals;
+  if (deadline_ && Clock::now() >= *deadline_) return false;
+  if (!gil_) gil_.emplace();
+  expedite();
+  const Executor::Sleep sleep(runtime_.dispatcher().compute());
+  while (!done()) {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point until = deadline_.value_or(now + 1h);
+    if (now >= until) return false;
+    if (report_at_ && now >= *report_at_) {
+      report_at_ = Clock::time_point::max();
+      report_stall(runtime_, caller_, waiter_.targets, subject_);
+    }
+    until = std::min(until, report_at_.value_or(until));
+    gil_->poll(now);
+    if (gil_->interpreted()) until = std::min(until, now + ScopedGilRelease::poll_interval);
+    runtime_.dispatcher().await(waiter_.targets[left_ - 1], until - now);
+  }
+  return true;
+}
+
+void report(Runtime& runtime, const FailurePtr& failure) {
+  if (!failure) return;
+  runtime.host().stop_if_exiting();
+  failure->report(runtime.tracker().next_seq());
+  throw failure->error();
+}
+
+void report_stall(Runtime& runtime, std::string_view caller, std::span<const Handle> targets,
+                  const Variable* subject) noexcept try {
+  const Clock::duration waited = runtime.settings().watchdog.value_or(Clock::duration());
+  std::ostringstream text;
+  text << "after " << std::chrono::duration<double>(waited).count() << " s, " << caller;
+  if (subject != nullptr && !subject->name.empty()) text << " on variable " << quote(subject->name);
+  OrderLock lock(runtime.tracker().lock());
+  text << ' ' << runtime.waits().explain(lock, targets);
+  lock.unlock();
+  warn(text.str());
+} catch (const std::bad_alloc&) {
+  warn("a wait has lasted long, and there is no memory to explain it");
+}
+
+}  // namespace plait::detail

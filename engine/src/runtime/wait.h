@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "runtime/gil.h"
+#include "runtime/runtime.h"
+
+namespace plait::detail {
+
+/// One thread waiting for some operations. It needs no record of its own: it watches theirs, and
+/// meanwhile runs what they depend on.
+class Wait final : private Goal {
+ public:
+  /// These throw `Error`, starting with `caller`, where waits are forbidden.
+  /// A wait for the turn of some accesses. The watchdog names `subject`.
+  Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_point> deadline = {},
+       const Variable* subject = nullptr);
+  ~Wait() override;
+
+  /// Throws `Error` if the wait could never end.
+  void begin(const OrderLock& lock, AccessList accesses) PLAIT_ORDERED;
+  /// Returns false at the deadline.
+  bool finish();
+
+  /// As `Engine::wait_all`, but for failures.
+  static void for_all(Runtime& runtime);
+
+ private:
+  Wait(Runtime& runtime, std::string_view caller, Kind of_kind);
+
+  void prepare() noexcept override;
+  bool wants(const Task& task) noexcept override;
+  bool reached(bool idle) noexcept override;
+
+  void list(const OrderLock& lock) PLAIT_ORDERED;
+  void unlist() noexcept;
+  [[nodiscard]] bool done() noexcept;
+  void help() noexcept;
+  void expedite() noexcept;
+  bool sleep();
+
+  Runtime& runtime_;
+  std::string_view caller_;
+  const Variable* subject_ = nullptr;
+  Waiter waiter_;
+  std::optional<Clock::time_point> deadline_;
+  std::optional<Clock::time_point> report_at_;  ///< For the watchdog.
+  std::optional<ScopedGilRelease> gil_;
+  bool listed_ = false;
+  bool expired_ = false;       ///< It was over before it began.
+  std::size_t left_ = 0;       ///< The targets from here on have ended.
+  std::uint64_t barrier_ = 0;  ///< If not 0, it waits for all whose origin is below this.
+  bool prepared_ = false;
+  std::vector<std::uint64_t> needed_;  ///< Sorted numbers of all that the targets depend on.
+};
+
+/// Throws the `OpError` of `failure`, if not null, which then counts as reported.
+void report(Runtime& runtime, const FailurePtr& failure);
+
+/// Prints what `targets` are waiting for, for `PLAIT_WATCHDOG`.
+void report_stall(Runtime& runtime, std::string_view caller, std::span<const Handle> targets,
+                  const Variable* subject = nullptr) noexcept;
+
+}  // namespace plait::detail

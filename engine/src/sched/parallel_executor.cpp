@@ -1,0 +1,85 @@
+#include "sched/parallel_executor.h"
+
+#include <utility>
+
+#include "base/tuning.h"
+#include "sched/worker.h"
+
+namespace plait::detail {
+
+bool ParallelExecutor::append(Task& task) noexcept {
+  if (current != nullptr) {
+    Worker::has_pushed = true;
+  } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]] {
+    const Clock::time_point now = Clock::now();
+    if (now - std::exchange(counted_at_, now) < tuning::busy_time) place_.pool.note_program_busy();
+  }
+  return place_.queues[task.queue].append(task);
+}
+
+void ParallelExecutor::submit(TaskList ready) noexcept {
+  while (!ready.empty()) {
+    const unsigned queue = ready.front().queue;
+    TaskList together;
+    while (!ready.empty() && ready.front().queue == queue) together.push_back(*ready.pop_front());
+    place_.queues[queue].add_shared(together);
+  }
+  place_.pool.notify();
+}
+
+void ParallelExecutor::parallel_for(const Task& owner, std::int64_t count, std::int64_t grain,
+                                    LoopPiece piece) {
+  if (count <= grain) return Executor::parallel_for(owner, count, grain, piece);
+  place_.loops.run(owner, count, grain, piece, [this] { place_.pool.notify(); });
+}
+
+void ParallelExecutor::serve(WorkerPool::Role role, Goal* goal) noexcept {
+  Executor* const outer = std::exchange(current, this);
+  Worker(place_, role, goal).serve();
+  current = outer;
+}
+
+void ParallelExecutor::count_sleepers(int change) noexcept {
+  if (change > 0) {
+    place_.queues.any(
+        [](DeviceQueue& queue, unsigned) { return queue.leave_oldest(false), false; });
+  }
+  place_.pool.count_sleepers(change);
+}
+
+bool ParallelExecutor::has_work() noexcept {
+  const auto any = [](const DeviceQueue& queue, unsigned) {
+    return !queue.full() && (queue.has_ready() || !queue.ring().empty());
+  };
+  if (place_.loops.any() || place_.queues.any(any)) return true;
+  producers_.pass();
+  place_.queues.any([](const DeviceQueue& queue, unsigned) { return queue.pass(), false; });
+  return place_.queues.any(any);
+}
+
+bool ParallelExecutor::backlogged() noexcept {
+  bool found = place_.loops.any();
+  place_.queues.any([&](const DeviceQueue& queue, unsigned device) {
+    const std::uint64_t head = queue.ring().head();
+    const std::uint64_t taken = head - heads_seen_[device].exchange(head);
+    const bool stuck = !queue.ring().empty() && (taken < tuning::batch_pace || !queue.batching());
+    found = found || (!queue.full() && (stuck || queue.has_ready()));
+    return false;
+  });
+  return found;
+}
+
+bool ParallelExecutor::looks_ahead() const noexcept {
+  return place_.queues.any([](const DeviceQueue& queue, unsigned) { return !queue.batching(); });
+}
+
+void ParallelExecutor::add_stats(EngineStats& stats) noexcept {
+  for (const SlotState& slot : place_.slots) {
+    stats.run += slot.run.value();
+    stats.bypassed += slot.bypassed.value();
+    stats.batched += slot.batched.value();
+  }
+  stats.wake_ups += place_.pool.wake_ups();
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,190 @@
+#include "trace/recorder.h"
+
+#include <algorithm>
+#include <new>
+#include <ranges>
+
+#include "plait/engine/detail/extension.h"
+
+namespace plait::detail {
+namespace {
+
+constinit std::atomic<std::size_t (*)() noexcept> memory_gauge = nullptr;
+
+std::span<const TraceEntry> entries_of(const Recorder::Chunk& chunk) {
+  return std::span(chunk.entries).first(chunk.size);
+}
+
+std::span<const std::uint64_t> predecessors_of(const Recorder::Chunk& chunk, std::size_t index) {
+  const std::size_t begin = index == 0 ? 0 : chunk.entries[index - 1].predecessors_end;
+  return std::span(chunk.predecessors).first(chunk.entries[index].predecessors_end).subspan(begin);
+}
+
+void sort_and_unique(auto& numbers) {
+  std::ranges::sort(numbers);
+  numbers.resize(numbers.size() - std::ranges::unique(numbers).size());
+}
+
+}  // namespace
+
+void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept { memory_gauge = gauge; }
+
+[[gnu::noinline]] void record_end(Operation& op, bool failed) noexcept {
+  TraceEntry& entry = *op.trace_entry;
+  op.traits &= static_cast<std::uint8_t>(~Operation::traced);
+  entry.failed = failed;
+  if (const auto gauge = memory_gauge.load()) entry.memory = gauge();
+  entry.ended.store(cycle_count(), std::memory_order_release);
+}
+
+void Recorder::start(Kind kind, const TraceOptions& options, std::uint64_t next_seq) {
+  if (running(kind)) throw Error("start_trace: a trace is already running; call stop_trace first");
+  trim();
+  sessions_[kind].emplace(Session{.limit = options.max_operations, .first_seq = next_seq});
+  filling_ = nullptr;
+  on_ = true;
+}
+
+Recorder::Session Recorder::stop(Kind kind) {
+  if (!running(kind)) throw Error("stop_trace: no trace is running; call start_trace first");
+  Session session = std::move(*sessions_[kind]);
+  sessions_[kind].reset();
+  session.stop_cycles = cycle_count();
+  session.stop = Clock::now();
+  filling_ = nullptr;
+  on_ = running(asked_for) || running(whole_life);
+  return session;
+}
+
+void Recorder::trim() noexcept {
+  std::erase_if(chunks_, [filling = filling_](const std::shared_ptr<Chunk>& chunk) {
+    const auto over = [](const TraceEntry& entry) { return entry.ended != 0; };
+    return chunk.get() != filling && std::ranges::all_of(entries_of(*chunk), over);
+  });
+}
+
+void Recorder::forget() noexcept {
+  sessions_ = {};
+  on_ = false;
+}
+
+[[gnu::noinline]] void Recorder::record_push(Operation& op, const Variable* replaced) {
+  earlier_.clear();
+  const auto add = [&earlier = earlier_](std::span<const Handle> handles) {
+    for (const Handle handle : handles) earlier.push_back(handle.seq);
+  };
+  if (replaced != nullptr) add(replaced->history.predecessors(Mode::write));
+  for (const Use use : op.uses) add(use.var().history.predecessors(use.mode()));
+  record(op);
+}
+
+void Recorder::on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept try {
+  if (!run.has(Operation::traced)) return;
+  // The run's own entry has what it came after. Its nodes now stand between.
+  const auto holds_run = [&](const std::shared_ptr<Chunk>& chunk) {
+    return run.trace_entry >= chunk->entries.data() &&
+           run.trace_entry < chunk->entries.data() + chunk->size;
+  };
+  const Chunk& chunk = **std::ranges::find_if(chunks_ | std::views::reverse, holds_run);
+  const auto listed =
+      predecessors_of(chunk, static_cast<std::size_t>(run.trace_entry - chunk.entries.data()));
+  const std::vector before_run(listed.begin(), listed.end());
+  for (Operation* node : nodes) {
+    earlier_.clear();
+    if (node->predecessors.empty()) earlier_ = before_run;
+    for (const Operation* earlier : node->predecessors) earlier_.push_back(earlier->seq);
+    record(*node);
+    on_commit(*node);
+  }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the trace lacks some nodes.
+}
+
+void Recorder::record(Operation& op) {
+  const auto has_room = [](const auto& session) {
+    return session && session->size < session->limit;
+  };
+  if (std::ranges::any_of(sessions_, has_room)) {
+    if (filling_ == nullptr || filling_->size == filling_->entries.size()) {
+      chunks_.push_back(std::make_shared<Chunk>());
+      for (std::optional<Session>& session : sessions_ | std::views::filter(has_room))
+        session->chunks.push_back(chunks_.back());
+      filling_ = chunks_.back().get();
+    }
+    if (earlier_.size() > most_predecessors) sort_and_unique(earlier_);
+    Chunk& chunk = *filling_;
+    const std::string_view name = op.name().substr(0, longest_name);
+    if (chunk.names.capacity() < chunk.names.size() + name.size())
+      chunk.names.reserve(2 * chunk.names.size() + name.size());
+    const auto kept = std::span(earlier_).last(std::min(earlier_.size(), most_predecessors));
+    chunk.predecessors.insert(chunk.predecessors.end(), kept.begin(), kept.end());
+    if (!name.empty()) chunk.names += name;  // Nothing from here on throws.
+
+    TraceEntry& entry = chunk.entries[chunk.size++];
+    entry.name_end = static_cast<std::uint32_t>(chunk.names.size());
+    entry.predecessors_end = static_cast<std::uint32_t>(chunk.predecessors.size());
+    entry.device = op.device;
+    entry.lane = op.lane;
+    entry.kind = op.kind;
+    entry.pushed = cycle_count();
+    op.trace_entry = &entry;
+    op.traits |= Operation::traced;
+  }
+  for (std::optional<Session>& session : sessions_) {
+    if (session) ++(has_room(session) ? session->size : session->left_out);
+  }
+}
+
+Timeline Recorder::Session::timeline(int threads) const {
+  const double rate = static_cast<double>((stop - start).count()) /
+                      static_cast<double>(std::max<std::uint64_t>(stop_cycles - start_cycles, 1));
+  const auto time = [&](std::uint64_t cycles) {
+    const auto since = static_cast<double>(static_cast<std::int64_t>(cycles - start_cycles));
+    return start + Clock::duration(static_cast<Clock::rep>(std::max(since, 0.0) * rate));
+  };
+  struct Place {
+    std::uint64_t seq;
+    const Chunk* chunk;
+    std::size_t index;
+  };
+  std::vector<Place> places;
+  std::size_t left = size;
+  for (const std::shared_ptr<Chunk>& chunk : chunks) {
+    for (std::size_t i = 0; i != chunk->size && left != 0; ++i, --left) {
+      const TraceEntry& entry = chunk->entries[i];
+      const std::uint64_t ended = entry.ended.load(std::memory_order_acquire);
+      if (ended != 0 && ended <= stop_cycles && entry.seq >= first_seq)
+        places.push_back({entry.seq, chunk.get(), i});
+    }
+  }
+  std::ranges::sort(places, {}, &Place::seq);
+
+  Timeline result{start, stop, threads, left_out, std::vector<Span>(places.size())};
+  for (std::size_t at = 0; const auto& [seq, chunk, index] : places) {
+    const TraceEntry& entry = chunk->entries[index];
+    Span& span = result.spans[at++];
+    const std::size_t name_begin = index == 0 ? 0 : chunk->entries[index - 1].name_end;
+    span.seq = seq;
+    span.name = chunk->names.substr(name_begin, entry.name_end - name_begin);
+    span.pushed = time(entry.pushed);
+    span.ended = time(entry.ended);
+    span.started = entry.started != 0 ? time(entry.started) : span.ended;
+    span.returned = entry.returned != 0 ? time(entry.returned) : span.ended;
+    if (entry.kind == OpKind::lease || entry.kind == OpKind::run) span.returned = span.started;
+    span.memory = entry.memory;
+    span.thread = entry.thread;
+    span.device = device_of(entry.device);
+    span.lane = entry.lane;
+    span.failed = entry.failed;
+    const auto follow = [&](std::uint64_t earlier) {
+      const auto found = std::ranges::lower_bound(places, earlier, {}, &Place::seq);
+      if (found != places.end() && found->seq == earlier)
+        span.predecessors.push_back(static_cast<std::uint32_t>(found - places.begin()));
+    };
+    std::ranges::for_each(predecessors_of(*chunk, index), follow);
+    if (entry.kind == OpKind::run) follow(seq - 1);  // The graph's last node.
+    sort_and_unique(span.predecessors);
+  }
+  return result;
+}
+
+}  // namespace plait::detail

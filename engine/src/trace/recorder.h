@@ -1,0 +1,119 @@
+#pragma once
+
+// The observer of operations. Each hook tests one bit unless a trace is running.
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "deps/variable.h"
+#include "plait/engine/trace.h"
+#include "platform/cycles.h"
+#include "platform/thread.h"
+#include "trace/timeline.h"
+
+namespace plait::detail {
+
+/// What is recorded of an operation. Its times are cycle counts.
+struct TraceEntry {
+  // At its push, under the order lock.
+  std::uint64_t seq = 0;
+  std::uint64_t pushed = 0;
+  std::uint32_t name_end = 0, predecessors_end = 0;  ///< In its chunk's lists.
+  std::uint8_t device = 0;
+  Lane lane = Lane::compute;
+  OpKind kind = OpKind::body;
+
+  // By whoever runs it. Its end publishes these.
+  bool failed = false;
+  std::uint32_t thread = 0;
+  std::uint64_t started = 0, returned = 0;
+  std::size_t memory = 0;
+  std::atomic<std::uint64_t> ended = 0;
+};
+
+inline void trace_start(Operation& op) noexcept {
+  if (!op.has(Operation::traced)) return;
+  op.trace_entry->thread = static_cast<std::uint32_t>(thread_number());
+  op.trace_entry->started = cycle_count();
+}
+/// Its body has returned, but it stays pending.
+inline void trace_return(Operation& op) noexcept {
+  if (op.has(Operation::traced)) op.trace_entry->returned = cycle_count();
+}
+void record_end(Operation& op, bool failed) noexcept;
+inline void trace_end(Operation& op, bool failed) noexcept {
+  if (op.has(Operation::traced)) record_end(op, failed);
+}
+
+/// Records operations for the traces that `start_trace` and `PLAIT_TRACE` ask for.
+class Recorder {
+ public:
+  /// These bound an entry's size.
+  static constexpr std::size_t longest_name = 200, most_predecessors = 64;
+  enum Kind : std::uint8_t { asked_for, whole_life };
+
+  /// Entries in push order, which stay in place for their operations to write to.
+  struct Chunk {
+    std::array<TraceEntry, 512> entries;
+    std::size_t size = 0;
+    std::string names;
+    std::vector<std::uint64_t> predecessors;
+  };
+  /// One trace: the first `size` entries of its chunks.
+  struct Session {
+    /// Keeps the operations that had ended by `stop`.
+    [[nodiscard]] Timeline timeline(int threads) const;
+
+    std::size_t limit = 0;
+    std::uint64_t first_seq = 0;
+    std::size_t size = 0;
+    std::size_t left_out = 0;
+    Clock::time_point start = Clock::now(), stop = {};
+    std::uint64_t start_cycles = cycle_count(), stop_cycles = 0;
+    std::vector<std::shared_ptr<Chunk>> chunks = {};
+  };
+
+  [[nodiscard]] bool on() const noexcept PLAIT_ORDERED { return on_; }
+  /// These throw `Error` if such a trace is running, or is not.
+  void start(Kind kind, const TraceOptions& options, std::uint64_t next_seq) PLAIT_ORDERED;
+  [[nodiscard]] Session stop(Kind kind) PLAIT_ORDERED;
+  [[nodiscard]] bool running(Kind kind) const noexcept PLAIT_ORDERED {
+    return sessions_[kind].has_value();
+  }
+  /// Frees the chunks that no trace and no pending operation needs.
+  void trim() noexcept PLAIT_ORDERED;
+  /// Drops the traces, in the child of a `fork`.
+  void forget() noexcept PLAIT_ORDERED;
+
+  /// Call just before `op` is committed, and `on_commit` just after. It comes after all uses of
+  /// `replaced`, if not null.
+  void on_push(Operation& op, const Variable* replaced = nullptr) PLAIT_ORDERED {
+    if (on_) [[unlikely]]
+      record_push(op, replaced);
+  }
+  static void on_commit(Operation& op) noexcept {
+    if (op.has(Operation::traced)) op.trace_entry->seq = op.seq;
+  }
+  /// Call when a graph's nodes have been opened for `run`, before any starts.
+  void on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept PLAIT_ORDERED;
+
+ private:
+  void record_push(Operation& op, const Variable* replaced) PLAIT_ORDERED;
+  /// Gives `op` an entry, with the predecessors in `earlier_`, if a trace has room for it.
+  void record(Operation& op) PLAIT_ORDERED;
+
+  bool on_ PLAIT_GUARDED_BY(order_lock) = false;
+  std::array<std::optional<Session>, 2> sessions_ PLAIT_GUARDED_BY(order_lock);
+  std::vector<std::shared_ptr<Chunk>> chunks_ PLAIT_GUARDED_BY(order_lock);
+  Chunk* filling_ PLAIT_GUARDED_BY(order_lock) = nullptr;
+  std::vector<std::uint64_t> earlier_ PLAIT_GUARDED_BY(order_lock);
+};
+
+}  // namespace plait::detail

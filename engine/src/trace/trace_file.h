@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include "trace/timeline.h"
+
+namespace plait::detail {
+
+/// As `Trace::save`.
+void save_timeline(const Timeline& timeline, const std::filesystem::path& file);
+
+/// The file that `PLAIT_TRACE` names, which other engines and processes may be given too.
+class TraceFile {
+ public:
+  explicit TraceFile(std::filesystem::path file);
+  /// Saves beside the file, if that holds another engine's or another process's trace.
+  void save(const Timeline& timeline) const;
+
+ private:
+  std::filesystem::path file_;
+  std::filesystem::file_time_type written_at_;  ///< When the engine was made.
+};
+
+}  // namespace plait::detail
