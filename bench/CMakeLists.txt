@@ -14,6 +14,15 @@ target_include_directories(bench_harness PUBLIC .)
 target_link_libraries(bench_harness PUBLIC benchmark::benchmark plait_tiles)
 plait_compile_options(bench_harness)
 
+# The programs' kernels are compiled once, for every runtime.
+set(programs data edit_distance heat long_chain merge_sort passes pipeline team)
+list(TRANSFORM programs REPLACE ".+" "engine/programs/\\0.cpp")
+add_library(bench_programs STATIC ${programs})
+target_link_libraries(bench_programs PUBLIC bench_harness)
+plait_compile_options(bench_programs)
+# Otherwise the speed of a short loop depends on where each program happens to link it.
+target_compile_options(bench_programs PRIVATE -falign-functions=64 -falign-loops=64)
+
 # plait_add_benchmark(NAME SOURCE LIBRARIES...) makes the program bench_NAME.
 function(plait_add_benchmark name source)
   add_executable(bench_${name} ${source})
@@ -22,8 +31,10 @@ function(plait_add_benchmark name source)
   add_dependencies(benchmarks bench_${name})
 endfunction()
 
-plait_add_benchmark(plait engine/runtimes/plait.cpp plait::engine)
-plait_add_benchmark(serial engine/runtimes/serial.cpp)
+find_package(TBB REQUIRED)
+plait_add_benchmark(plait engine/runtimes/plait.cpp bench_programs plait::engine TBB::tbb)
+plait_add_benchmark(serial engine/runtimes/serial.cpp bench_programs)
+plait_add_benchmark(by_hand engine/runtimes/by_hand.cpp bench_programs)
 
 if(TARGET plait::ops)
   plait_add_benchmark(operators operators/plait.cpp plait::ops)
@@ -56,12 +67,12 @@ if(TARGET plait::plait AND PLAIT_NVCC)
   add_dependencies(benchmarks bench_cuda)
 endif()
 
-find_package(TBB REQUIRED)
+plait_add_benchmark(tbb engine/runtimes/tbb.cpp bench_programs TBB::tbb)
 plait_add_benchmark(tbb_flow engine/runtimes/tbb_flow.cpp TBB::tbb)
 
 find_package(Taskflow 4 QUIET CONFIG HINTS ${PROJECT_SOURCE_DIR}/build/deps/taskflow)
 if(Taskflow_FOUND)
-  plait_add_benchmark(taskflow engine/runtimes/taskflow.cpp Taskflow::Taskflow)
+  plait_add_benchmark(taskflow engine/runtimes/taskflow.cpp bench_programs Taskflow::Taskflow)
 endif()
 
 find_package(PkgConfig QUIET)
@@ -81,7 +92,8 @@ endif()
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(OpenMP_FOUND)
   string(TOLOWER ${CMAKE_CXX_COMPILER_ID} compiler)
-  plait_add_benchmark(openmp_${compiler} engine/runtimes/openmp.cpp OpenMP::OpenMP_CXX)
+  plait_add_benchmark(openmp_${compiler} engine/runtimes/openmp.cpp bench_programs
+                      OpenMP::OpenMP_CXX)
 endif()
 
 # A CMake project has one C++ compiler, so beside GCC, Clang's object is made by a command.
@@ -102,6 +114,6 @@ if(PLAIT_LIBOMP AND PLAIT_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     DEPENDS ${source}
     DEPFILE ${object}.d
     COMMAND_EXPAND_LISTS VERBATIM)
-  plait_add_benchmark(openmp_clang ${object} ${PLAIT_LIBOMP})
+  plait_add_benchmark(openmp_clang ${object} bench_programs ${PLAIT_LIBOMP})
   set_target_properties(bench_openmp_clang PROPERTIES LINKER_LANGUAGE CXX)
 endif()

@@ -27,6 +27,12 @@ Cells make_cells(std::size_t count, std::uint32_t work = 0);
 /// Takes time in proportion to `steps`. It is compiled once, for all runtimes.
 std::uint64_t spin(std::uint64_t value, std::uint32_t steps);
 
+/// The steps of `spin` that take about this long: each takes four cycles, here of 3 GHz. The count
+/// is fixed, so that every runtime, run and build does the same work.
+constexpr std::uint32_t steps_for(std::int64_t nanoseconds) {
+  return static_cast<std::uint32_t>(nanoseconds * 3 / 4);
+}
+
 /// Folds the read cells into the written one, so that a lost or misplaced operation changes the
 /// result. It fits in 16 bytes, which a `std::function` holds without allocating.
 template <bool padded, std::size_t count>
@@ -60,6 +66,7 @@ std::size_t push_stream(auto& session, const auto& stream, Cells& cells) {
 struct SerialSession {
   static void push(auto /*reads*/, auto /*writes*/, const auto& body) { body(); }
   static void wait(Id /*variable*/) {}
+  static void wait_for_slot(Id /*variable*/) {}
   static void wait_all() {}
 };
 

@@ -36,6 +36,8 @@ class Edges {
   }
 
   [[nodiscard]] const Node& writer(Id id) const { return variables_[id].writer; }
+  /// Those since the writer.
+  [[nodiscard]] const std::vector<Node>& readers(Id id) const { return variables_[id].readers; }
 
  private:
   struct Variable {

@@ -44,6 +44,16 @@ void report_cost(benchmark::State& state, const auto& measure) {
   state.counters["MB"] = peak_megabytes();
 }
 
+/// Reports the median over the iterations of `measure()`, which returns seconds.
+void report_milliseconds(benchmark::State& state, const auto& measure) {
+  std::vector<double> times;
+  while (state.KeepRunning()) {
+    times.push_back(measure());
+    state.SetIterationTime(times.back());
+  }
+  state.counters["ms"] = quantile(times, 0.5) * 1e3;
+}
+
 /// Times `passes` runs of a stream, from the first push to the end of the last operation.
 template <bool padded = false>
 Timing time_stream(auto& runtime, const auto& stream, Cells& cells, int passes = 1) {
@@ -214,15 +224,13 @@ void add_cholesky(auto& runtime) {
     for (const bool wait_for_tile : {false, true}) {
       add("cholesky/" + std::to_string(tile_size) + (wait_for_tile ? "/wait" : "/wait_all"),
           [&runtime, tile_size, wait_for_tile](benchmark::State& state) {
-            std::vector<double> times;
-            while (state.KeepRunning()) {
+            report_milliseconds(state, [&] {
               tiles::Matrix matrix(2048, tile_size);
-              times.push_back(time_cholesky(runtime, matrix, wait_for_tile));
-              state.SetIterationTime(times.back());
+              const double time = time_cholesky(runtime, matrix, wait_for_tile);
               check(matrix.residual() < 1e-12, "the factorisation's residual is too large");
               state.SetLabel("result " + std::to_string(matrix.fingerprint()));
-            }
-            state.counters["ms"] = quantile(times, 0.5) * 1e3;
+              return time;
+            });
           })
           ->Iterations(tile_size < 64 ? 1 : 3);
     }

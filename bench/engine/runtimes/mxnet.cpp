@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/lengths.h"
 #include "engine/workloads.h"
 
 namespace {
@@ -58,6 +59,7 @@ int main(int argc, char** argv) {
   bench::initialize(argc, argv);
   Runtime runtime;
   bench::add_workloads(runtime, bench::cores());
+  bench::add_lengths(runtime);
   const int status = bench::run();
   check(MXNotifyShutdown());
   return status;

@@ -1,10 +1,13 @@
-// OpenMP tasks with `depend`, made by one thread of a team. Built with GCC and with LLVM, and
-// configured by the OMP_* environment variables.
+// OpenMP tasks with `depend`, made by one thread of a team, and OpenMP loops. Built with GCC and
+// with LLVM, and configured by the OMP_* environment variables.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "engine/lengths.h"
+#include "engine/programs.h"
 #include "engine/workloads.h"
 
 namespace {
@@ -41,6 +44,8 @@ class Session {
 #pragma omp taskwait depend(inout : *at(id))
   }
 
+  void wait_for_slot(Id id) { wait(id); }
+
   static void wait_all() {
 #pragma omp taskwait
   }
@@ -60,6 +65,25 @@ struct Runtime {
   }
 };
 
+struct Loops final : bench::Loops {
+  void for_each(int count, const Body& body) override {
+#pragma omp parallel for schedule(runtime)
+    for (int i = 0; i < count; ++i) body(i);
+  }
+
+  // A thread holds one item at a time, so the size of the team bounds those in flight.
+  void pipeline(int count, int in_flight, const Body& parallel, const Body& ordered) override {
+#pragma omp parallel for ordered schedule(static, 1) num_threads(std::min(in_flight, threads))
+    for (int i = 0; i < count; ++i) {
+      parallel(i);
+#pragma omp ordered
+      ordered(i);
+    }
+  }
+
+  int threads = 1;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -70,5 +94,10 @@ int main(int argc, char** argv) {
 #pragma omp parallel reduction(+ : threads)
   ++threads;
   bench::add_workloads(runtime, threads);
+  bench::add_lengths(runtime);
+  bench::add_programs(runtime);
+  Loops loops;
+  loops.threads = threads;
+  bench::add_loops(loops);
   return bench::run();
 }

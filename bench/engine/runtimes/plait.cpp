@@ -3,10 +3,16 @@
 #include <plait/engine.h>
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <tuple>
 #include <vector>
 
+#include "engine/cases/features.h"
+#include "engine/cases/inner_loops.h"
+#include "engine/cases/light_load.h"
+#include "engine/lengths.h"
+#include "engine/programs.h"
 #include "engine/replay.h"
 #include "engine/scaling.h"
 #include "engine/workloads.h"
@@ -45,6 +51,10 @@ struct Session {
     engine.push(vars.accesses(reads, writes), body);
   }
   void wait(Id id) { engine.wait(vars[id]); }
+  void wait_for_slot(Id id) { wait(id); }
+  void wait_passively(Id id) {
+    bench::check(engine.wait_for(vars[id], std::chrono::minutes(1)), "a wait timed out");
+  }
   void wait_all() { engine.wait_all(); }
 };
 
@@ -65,6 +75,8 @@ struct Recording {
 class Runtime {
  public:
   explicit Runtime(bool traced) : traced_(traced) {}
+
+  plait::Engine& engine() { return engine_; }
 
   void drive(std::size_t variables, const auto& program) {
     Session session{.engine = engine_, .vars = {engine_, variables}};
@@ -91,5 +103,12 @@ int main(int argc, char** argv) {
   bench::add_workloads(runtime, bench::cores());
   bench::add_replay(runtime);
   bench::add_scaling(runtime);
+  bench::add_lengths(runtime);
+  bench::add_programs(runtime);
+  bench::add_inner_loops(runtime);
+  bench::add_trickle(runtime);
+  bench::add_frames(runtime);
+  bench::add_request(runtime);
+  bench::add_features(runtime.engine());
   return bench::run();
 }

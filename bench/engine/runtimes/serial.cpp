@@ -1,5 +1,7 @@
 // No runtime at all: what the bodies alone cost, and the reference for fingerprints.
 
+#include "engine/lengths.h"
+#include "engine/programs.h"
 #include "engine/workloads.h"
 
 int main(int argc, char** argv) {
@@ -7,5 +9,7 @@ int main(int argc, char** argv) {
   bench::SerialRuntime runtime;
   bench::add_streams(runtime, "streams", 1);
   bench::add_cholesky(runtime);
+  bench::add_lengths(runtime);
+  bench::add_programs(runtime);
   return bench::run();
 }

@@ -12,6 +12,7 @@
 #include <new>
 #include <vector>
 
+#include "engine/lengths.h"
 #include "engine/workloads.h"
 
 namespace {
@@ -83,6 +84,7 @@ int main(int argc, char** argv) {
 
   Runtime runtime;
   bench::add_workloads(runtime, cores);
+  bench::add_lengths(runtime);
   const int status = bench::run();
   starpu_shutdown();
   return status;

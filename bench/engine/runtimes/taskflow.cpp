@@ -1,4 +1,5 @@
-// Taskflow: `silent_dependent_async` for the dynamic workloads, a prebuilt graph for replay.
+// Taskflow: `silent_dependent_async` for the dynamic workloads, a prebuilt graph for replay,
+// and its own algorithms for loops.
 //
 // Configurations: the main thread pushes to a worker on every core ("default") or on all but one
 // ("spare-core"); or one of the workers pushes, and runs tasks while it waits ("from-worker").
@@ -6,10 +7,20 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <string_view>
 #include <taskflow/taskflow.hpp>
+#include <thread>
+#include <utility>
 
+// These need the header above.
+#include <taskflow/algorithm/for_each.hpp>
+#include <taskflow/algorithm/pipeline.hpp>
+
+#include "engine/cases/light_load.h"
 #include "engine/edges.h"
+#include "engine/lengths.h"
+#include "engine/programs.h"
 #include "engine/replay.h"
 #include "engine/workloads.h"
 
@@ -33,6 +44,21 @@ struct Session {
   void wait(Id id) {
     if (!on_worker) return executor.wait_for_all();  // Cheaper than a future for every task.
     executor.corun_until([&] { return edges.writer(id).is_done(); });
+  }
+
+  // Waiting for everything would empty a pipeline, and polling is quicker than a future.
+  void wait_for_slot(Id id) {
+    const auto ended = [&] {
+      return edges.writer(id).is_done() &&
+             std::ranges::all_of(edges.readers(id), &tf::AsyncTask::is_done);
+    };
+    if (on_worker) return executor.corun_until(ended);
+    while (!ended()) std::this_thread::yield();
+  }
+
+  void wait_passively(Id /*id*/) {
+    bench::check(!on_worker, "a worker cannot wait without running tasks");
+    executor.wait_for_all();
   }
 
   void wait_all() {
@@ -76,15 +102,52 @@ class Runtime {
     enter([&] { program(graph); });
   }
 
- private:
+  void run(tf::Taskflow& graph) {
+    on_worker_ ? executor_.corun(graph) : executor_.run(graph).get();
+  }
+
   void enter(const std::function<void()>& program) {
     if (!on_worker_) return program();
     executor_.silent_async(program);
     executor_.wait_for_all();
   }
 
+ private:
   tf::Executor executor_;
   bool on_worker_;
+};
+
+class Loops final : public bench::Loops {
+ public:
+  explicit Loops(Runtime& runtime) : runtime_(runtime) {
+    loop_.for_each_index(0, std::ref(count_), 1, [this](int i) { (*body_)(i); });
+  }
+
+  void for_each(int count, const Body& body) override {
+    count_ = count;
+    body_ = &body;
+    runtime_.run(loop_);
+  }
+
+  void pipeline(int count, int in_flight, const Body& parallel, const Body& ordered) override {
+    const auto item = [](const tf::Pipeflow& flow) { return static_cast<int>(flow.token()); };
+    auto number = [&](tf::Pipeflow& flow) {
+      if (item(flow) == count) flow.stop();
+    };
+    tf::Pipeline stages(
+        in_flight, tf::Pipe{tf::PipeType::SERIAL, std::move(number)},
+        tf::Pipe{tf::PipeType::PARALLEL, [&](tf::Pipeflow& flow) { parallel(item(flow)); }},
+        tf::Pipe{tf::PipeType::SERIAL, [&](tf::Pipeflow& flow) { ordered(item(flow)); }});
+    tf::Taskflow graph;
+    graph.composed_of(stages);
+    runtime_.run(graph);
+  }
+
+ private:
+  Runtime& runtime_;
+  int count_ = 0;
+  const Body* body_ = nullptr;
+  tf::Taskflow loop_;  // Built once, for every pass.
 };
 
 }  // namespace
@@ -97,5 +160,11 @@ int main(int argc, char** argv) {
                   configuration == "from-worker");
   bench::add_workloads(runtime, cores);
   bench::add_replay(runtime);
+  bench::add_lengths(runtime);
+  bench::add_programs(runtime);
+  bench::add_frames(runtime);
+  bench::add_request(runtime);
+  Loops loops(runtime);
+  bench::add_loops(loops, [&runtime](const auto& action) { runtime.enter(action); });
   return bench::run();
 }
