@@ -1,60 +1,13 @@
 """What is compared with what, and the targets: the rows of the report."""
 
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
+from contenders import DYNAMIC_PEERS, GRAPH_PEERS, MXNET_WORKERS, PLAIT, SERIAL, TRACED
 from measure import Contender, Probe
+from rows import Group, Mean, Row, against_itself, against_peers, probes
+from scheduling import CASES, LENGTHS, PROGRAMS
 
-
-@dataclass(frozen=True)
-class Row:
-    """Our figure beside its rivals'. The ratio is the best rival's over ours."""
-
-    name: str
-    counter: str
-    ours: Probe
-    rivals: tuple[Probe, ...] = ()
-    target: float | None = None  # The least ratio; in a row without rivals, the greatest figure.
-    references: tuple[Probe, ...] = ()  # Run once, for their results to be compared.
-
-
-@dataclass(frozen=True)
-class Group:
-    rows: tuple[Row, ...]
-    rounds: int = 5
-    mean_target: float | None = None  # For the geometric mean of the ratios.
-
-
-def configurations(runtime: str, program: str, *names: str) -> list[Contender]:
-    return [Contender(runtime, program, name, arguments=(name,)) for name in names]
-
-
-def openmp(runtime: str, program: str) -> list[Contender]:
-    spinning = (("OMP_WAIT_POLICY", "active"), ("OMP_PROC_BIND", "true"))
-    return [Contender(runtime, program), Contender(runtime, program, "spinning", (), spinning)]
-
-
-PLAIT = Contender("Plait", "bench_plait")
-TRACED = Contender("Plait", "bench_plait", "traced", arguments=("traced",))
-SERIAL = Contender("serial", "bench_serial")
-TASKFLOW = configurations("Taskflow", "bench_taskflow", "default", "spare-core", "from-worker")
-STARPU_WINDOW = (
-    ("STARPU_LIMIT_MIN_SUBMITTED_TASKS", "1000"),
-    ("STARPU_LIMIT_MAX_SUBMITTED_TASKS", "2000"),
-)
-MXNET_WORKERS = (("MXNET_CPU_WORKER_NTHREADS", str(len(os.sched_getaffinity(0)))),)
-DYNAMIC_PEERS = [
-    *TASKFLOW,
-    *openmp("GCC OpenMP", "bench_openmp_gnu"),
-    *openmp("LLVM OpenMP", "bench_openmp_clang"),
-    *configurations("StarPU", "bench_starpu", "default", "spare-core"),
-    Contender("StarPU", "bench_starpu", "throttled", environment=STARPU_WINDOW),
-    Contender("MXNet", "bench_mxnet"),
-    Contender("MXNet", "bench_mxnet", "all cores", environment=MXNET_WORKERS),
-]
-GRAPH_PEERS = [*TASKFLOW, *configurations("oneTBB", "bench_tbb_flow", "default", "lightweight")]
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
 
 OPERATORS = Contender("Plait", "bench_operators")
@@ -95,20 +48,6 @@ PLAIN_RANKS = [
     Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
     Contender("MPI_Iallreduce", "bench_mpi", arguments=("nonblocking",), environment=CORE_EACH),
 ]
-
-
-def probes(contenders: Iterable[Contender], benchmark: str) -> tuple[Probe, ...]:
-    return tuple(Probe(contender, benchmark) for contender in contenders)
-
-
-def against_peers(
-    name: str, counter: str, benchmark: str, peers: Iterable[Contender], target: float | None
-) -> Row:
-    return Row(name, counter, Probe(PLAIT, benchmark), probes(peers, benchmark), target)
-
-
-def against_itself(name: str, counter: str, benchmark: str, baseline: str, target: float) -> Row:
-    return Row(name, counter, Probe(PLAIT, benchmark), probes([PLAIT], baseline), target)
 
 
 def cholesky(tile: int, ending: str) -> Row:
@@ -154,9 +93,12 @@ def across_ranks(name: str, benchmark: str) -> Row:
 
 
 GROUPS = {
+    "programs": PROGRAMS,
+    "lengths": LENGTHS,
+    "cases": CASES,
     "streams": Group(
         tuple(against_peers(s, "ns/op", f"streams/{s}", DYNAMIC_PEERS, 2) for s in STREAMS),
-        mean_target=4,
+        means=(Mean(4),),
     ),
     "metg": Group(
         (
@@ -165,7 +107,13 @@ GROUPS = {
         )
     ),
     "replay": Group(
-        tuple(against_peers(s, "ns/op", f"replay/{s}", GRAPH_PEERS, 1) for s in STREAMS)
+        (
+            *(against_peers(s, "ns/op", f"replay/{s}", GRAPH_PEERS, 1) for s in STREAMS),
+            *(
+                against_peers(f"{s}, 1us", "ns/op", f"replay_1us/{s}", GRAPH_PEERS, 1)
+                for s in STREAMS
+            ),
+        )
     ),
     "latency": Group(
         tuple(
@@ -192,7 +140,7 @@ GROUPS = {
             for kernel in KERNELS
         ),
         rounds=3,
-        mean_target=1.5,
+        means=(Mean(1.5),),
     ),
     "operators": Group(
         (

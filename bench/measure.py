@@ -14,6 +14,8 @@ from pathlib import Path
 # Settings that a shell may hold for these runtimes are dropped: a contender names its own.
 SETTINGS = ("PLAIT_", "OMP_", "GOMP_", "KMP_", "STARPU_", "TF_", "OPENBLAS_", "MKL_", "MXNET_")
 TIME_LIMIT = 120
+# As the value of a contender's setting, this stands for the number of cores that it may use.
+CORES = "<cores>"
 
 
 class BenchmarkError(Exception):
@@ -42,6 +44,15 @@ class Probe:
 
     contender: Contender
     benchmark: str
+
+
+def benchmarks_in(program: Path) -> list[str]:
+    """The names that a program lists, each with its settings after a further slash."""
+    try:
+        command = [str(program), "--benchmark_list_tests"]
+        return subprocess.check_output(command, text=True, timeout=TIME_LIMIT).split()
+    except (OSError, subprocess.SubprocessError) as error:
+        raise BenchmarkError(f"{program} cannot list its benchmarks: {error}") from error
 
 
 class Samples:
@@ -88,7 +99,8 @@ class Samples:
         ]
         environment = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
         environment["STARPU_HOME"] = str(self._folder)  # For its calibration files.
-        environment.update(contender.environment)
+        cores = str(len(os.sched_getaffinity(0)))
+        environment.update((k, cores if v == CORES else v) for k, v in contender.environment)
         try:
             return subprocess.run(
                 command,

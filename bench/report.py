@@ -9,11 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from chart import Figures, draw
-from groups import GROUPS, RANKS, Group, Row
-from measure import BenchmarkError, Probe, Samples
+from contenders import PLAIT
+from groups import GROUPS, RANKS
+from measure import BenchmarkError, Probe, Samples, benchmarks_in
+from options import parse_arguments
+from rows import Group, Row
 
 # After the first round, only this many of a row's rivals are run again: the best so far.
 LEADERS = 3
+OTHER, OTHER_RATIO = "other build", "other / ours"
 
 
 def select(group: Group, only: str, alone: bool) -> Group:
@@ -21,8 +25,24 @@ def select(group: Group, only: str, alone: bool) -> Group:
     rows = [row for row in group.rows if only in row.name]
     if alone:
         rows = [without_peers(row) for row in rows]
-    whole = len(rows) == len(group.rows)
-    return replace(group, rows=tuple(rows), mean_target=group.mean_target if whole else None)
+    left_out = {row.name for row in group.rows} - {row.name for row in rows}
+    means = (m for m in group.means if not (left_out & set(m.rows) if m.rows else left_out))
+    return replace(group, rows=tuple(rows), means=tuple(means))
+
+
+def with_other_build(group: Group, program: Path) -> Group:
+    """Adds the program to each row that it has the benchmark for."""
+    names = benchmarks_in(program)
+
+    def extend(row: Row) -> Row:
+        ours = row.ours
+        listed = any(f"{name}/".startswith(f"{ours.benchmark}/") for name in names)
+        if ours.contender.program != PLAIT.program or not listed:
+            return row
+        other = replace(ours.contender, runtime=OTHER, program=str(program))
+        return replace(row, other_build=Probe(other, ours.benchmark))
+
+    return replace(group, rows=tuple(map(extend, group.rows)))
 
 
 def without_peers(row: Row) -> Row:
@@ -35,11 +55,12 @@ def measure(group: Group, rounds: int, samples: Samples) -> None:
     for index in range(rounds):
         probes: list[Probe] = []
         for row in group.rows:
+            ours = [row.ours, row.other_build] if row.other_build else [row.ours]
             if index == 0:
                 rivals = [p for p in row.rivals if samples.available(p.contender)]
-                probes += [*row.references, row.ours, *rivals]
+                probes += [*row.references, *ours, *rivals, *row.shown]
             else:
-                probes += [row.ours, *samples.ranked(row.rivals, row.counter)[:LEADERS]]
+                probes += [*ours, *samples.ranked(row.rivals, row.counter)[:LEADERS], *row.shown]
         for probe in dict.fromkeys(probes):
             samples.take(probe)
 
@@ -66,6 +87,11 @@ def summarise(row: Row, samples: Samples) -> tuple[dict[str, str], float | None]
     """The row's cells by column, and its ratio if a rival ran."""
     ours = samples.median(row.ours, row.counter)
     cells = {"unit": row.counter, "Plait": figure(ours)}
+    for probe in row.shown:
+        cells[column(probe, row)] = figure(samples.median(probe, row.counter))
+    if row.other_build:
+        other = samples.median(row.other_build, row.counter)
+        cells |= {OTHER: figure(other), OTHER_RATIO: f"{other / ours:.2f}"}
     if not row.rivals and row.target is not None:
         cells |= {"target": f"< {row.target:.2f}", "": "met" if ours < row.target else "MISSED"}
     rivals = samples.ranked(row.rivals, row.counter)
@@ -83,10 +109,15 @@ def lines_of(name: str, group: Group, samples: Samples) -> list[dict[str, str]]:
         {"measure": f"{name}: {row.name}"} | cells
         for row, (cells, _) in zip(group.rows, summaries, strict=True)
     ]
-    ratios = [ratio for _, ratio in summaries if ratio is not None]
-    if ratios and group.mean_target is not None:
-        mean = statistics.geometric_mean(ratios)
-        lines.append({"measure": f"{name}: geometric mean"} | verdict(mean, group.mean_target))
+    for mean in group.means:
+        ratios = [
+            ratio
+            for row, (_, ratio) in zip(group.rows, summaries, strict=True)
+            if ratio is not None and (not mean.rows or row.name in mean.rows)
+        ]
+        if ratios:
+            value = statistics.geometric_mean(ratios)
+            lines.append({"measure": f"{name}: {mean.name}"} | verdict(value, mean.target))
     return lines
 
 
@@ -103,6 +134,8 @@ def figures_of(group: Group, samples: Samples) -> Figures:
 def print_table(lines: list[dict[str, str]]) -> None:
     """Prints a Markdown table."""
     first, last = ["measure", "unit", "Plait"], ["ratio", "target", ""]
+    if any(OTHER in line for line in lines):
+        first += [OTHER, OTHER_RATIO]
     rivals = sorted({key for line in lines for key in line} - {*first, *last})
     headings = [*first, *rivals, *last]
     rows = [headings, *([line.get(heading, "") for heading in headings] for line in lines)]
@@ -119,47 +152,23 @@ def print_table(lines: list[dict[str, str]]) -> None:
 def print_samples(name: str, group: Group, samples: Samples) -> None:
     for row in group.rows:
         print(f"{name}: {row.name}, {row.counter}")
-        for probe in samples.ranked([row.ours, *row.rivals, *row.references], row.counter):
+        probes = [row.ours, row.other_build, *row.rivals, *row.shown, *row.references]
+        for probe in samples.ranked(filter(None, probes), row.counter):
             values = "  ".join(map(figure, samples.values(probe, row.counter)))
             who = f"{probe.contender.runtime} ({probe.contender.configuration})"
-            print(f"  {who:26}{probe.benchmark:24}{values}")
+            print(f"  {who:40}{probe.benchmark:36}{values}")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    parser.add_argument(
-        "--only", default="", metavar="TEXT", help="only rows with this in the name"
-    )
-    parser.add_argument("--alone", action="store_true", help="run no peer")
-    parser.add_argument("--rounds", type=int, help="how often to repeat each measurement")
-    parser.add_argument("--samples", action="store_true", help="also print every run's figure")
-    parser.add_argument(
-        "--chart", type=Path, metavar="FILE", help="where to draw the streams, as SVG"
-    )
-    parser.add_argument(
-        "--programs",
-        type=Path,
-        default=Path(__file__).parent.parent / "build/release/bench",
-        help="the folder of the built benchmarks",
-    )
-    arguments = parser.parse_args()
-    for name in arguments.groups:
-        if name not in GROUPS:
-            parser.error(f"there is no group '{name}'; choose from {', '.join(GROUPS)}")
-    if arguments.rounds is not None and arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    return arguments
-
-
-def main() -> None:
-    arguments = parse_arguments()
+def report(arguments: argparse.Namespace) -> None:
+    """Measures on the cores that this process may use, and prints the table."""
     lines: list[dict[str, str]] = []
     missing: set[str] = set()
     for name in arguments.groups or GROUPS:
         group = select(GROUPS[name], arguments.only, arguments.alone)
-        if not group.rows:
+        if not group.rows or (name == "mpi" and arguments.threads):
             continue
+        if arguments.against:
+            group = with_other_build(group, arguments.against)
         samples = Samples(arguments.programs.resolve())
         if name == "mpi" and not arguments.groups and not samples.available(RANKS):
             missing.add("MPI")
@@ -179,12 +188,22 @@ def main() -> None:
     if not lines:
         raise BenchmarkError(f"no row has '{arguments.only}' in its name")
     print_table(lines)
-    print(
-        f"\nMedians on {len(os.sched_getaffinity(0))} cores; each peer in its best configuration."
-    )
+    cores = len(os.sched_getaffinity(0))
+    print(f"\nMedians on {cores} core{'s' * (cores > 1)}; each peer in its best configuration.")
     print("A ratio is the best rival's figure over Plait's: above 1, Plait is ahead.")
     if missing:
         print(f"Not installed, so not measured: {', '.join(sorted(missing))}.")
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__)
+    cores = sorted(os.sched_getaffinity(0))
+    for index, count in enumerate(arguments.threads or [len(cores)]):
+        # The programs inherit the mask, and each runtime takes its number of threads from it.
+        os.sched_setaffinity(0, cores[:count])
+        if index > 0:
+            print(flush=True)
+        report(arguments)
 
 
 if __name__ == "__main__":
