@@ -79,7 +79,14 @@ class Samples:
 
     def take(self, probe: Probe) -> None:
         """Runs the probe once. Results with a label must all agree on it."""
-        [result] = json.loads(self._run(probe))["benchmarks"]
+        try:
+            [result] = json.loads(self._run(probe))["benchmarks"]
+        except BenchmarkError as error:
+            # GCC's OpenMP can take minutes over a stencil. That costs it the row, not the report.
+            too_slow = isinstance(error.__cause__, subprocess.TimeoutExpired)
+            if not too_slow or probe.contender.runtime == "Plait":
+                raise
+            result = {}
         if label := result.get("label"):
             expected, source = self._labels.setdefault(probe.benchmark, (label, probe.contender))
             if label != expected:
