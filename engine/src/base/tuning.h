@@ -19,7 +19,7 @@ inline constexpr std::uint64_t window_per_thread = 32;
 /// Past the window, pending operations may have taken their pusher this long to make. Closures may
 /// hold memory, but a loop cannot fill much of it in this time.
 inline constexpr auto lookahead_time = 20ms;
-/// Pushes between looks at the backlog, which cost a clock and a cache miss for each thread.
+/// Pushes between looks at the clock and, past the window, at the backlog.
 inline constexpr std::uint64_t pushes_per_check = 128;
 /// A pusher that is too far ahead helps for this many operations, or else for `help_time`.
 inline constexpr std::uint64_t help_count = 128;
@@ -27,10 +27,12 @@ inline constexpr auto help_time = 1ms;
 /// If nothing ends in this time, the running bodies may be waiting for the pusher itself.
 inline constexpr auto stall_time = 2ms;
 
-// Tiny bodies.
+// Short bodies.
 
 /// Below this, handing a body to another core costs more than running it.
 inline constexpr auto tiny_body = 150ns;
+/// Below this, a body touches too little memory for a better order to repay the links.
+inline constexpr auto small_body = 600ns;
 /// Timed bodies in a row that must agree before a device changes its way of running them.
 inline constexpr int votes = 3;
 /// Each look at the ring takes cache lines from the pusher, so a batch gathers for this long.

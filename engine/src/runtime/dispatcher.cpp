@@ -106,7 +106,8 @@ TaskList Dispatcher::release_successors(Operation& op, const RunContext& context
   auto [ready, watched_seq] = tracker_.release_successors(op, kept);
   if (!ready.empty()) ready = distribute(ready, context);
   if (counted) {
-    const std::uint64_t count = tracker_.count_finished(context.slot);
+    // After a `fork`, a new executor gives out the slots.
+    const std::uint64_t count = tracker_.count_finished(context.executor == &compute() ? context.slot : UINT_MAX);
     if ((count & progress_mask_.load(std::memory_order_relaxed)) == 0) [[unlikely]] {
       progress_mask_.store(nobody_waits, std::memory_order_relaxed);
       progress_.notify();

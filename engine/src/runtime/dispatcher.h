@@ -49,7 +49,12 @@ class Dispatcher final : public Runner {
   [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
 
   /// Chooses the executor of a described operation, and makes what that needs.
-  void route(const OrderLock& lock, Operation& op) PLAIT_ORDERED;
+  void route(const OrderLock&, Operation& op, const PushOptions& options) PLAIT_ORDERED {
+    op.queue = op.route = 0;
+    if (options.device != Device() || options.lane != Lane::compute) route_elsewhere(op);
+  }
+  /// As `Executor::append`, to the executor of a committed operation.
+  [[nodiscard]] bool append(const OrderLock& lock, Operation& op) noexcept PLAIT_ORDERED;
   [[nodiscard]] Executor& executor(unsigned route) const noexcept {
     return *executors_[route].load(std::memory_order_relaxed);
   }
@@ -104,6 +109,7 @@ class Dispatcher final : public Runner {
   static constexpr std::uint64_t nobody_waits = UINT64_MAX;
 
   [[nodiscard]] std::unique_ptr<Executor> make_executor(unsigned route);
+  void route_elsewhere(Operation& op) PLAIT_ORDERED;
   void call_with_care(Operation& op, RunContext& context);
 
   Runtime& runtime_;

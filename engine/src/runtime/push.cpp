@@ -74,7 +74,7 @@ namespace {
   if (std::size_t budget = tuning::most_expedited; urgent) [[unlikely]]
     expedite_predecessors(lock, op, priority, budget);
   Executor& executor = dispatcher_.executor_of(op);
-  const bool flush = executor.append(op);
+  const bool flush = dispatcher_.append(lock, op);
   lock.unlock();
   if (flush) executor.flush(!ExecutionScope::active());
   if (urgent) dispatcher_.compute().flush(false);
@@ -117,7 +117,7 @@ void Runtime::pass_gate(OrderLock& lock) {
 void Runtime::describe(const OrderLock& lock, Operation& op, const Request& request,
                        BlockPool* pool) {
   tracker_.describe(lock, op, request, pool);
-  dispatcher_.route(lock, op);
+  dispatcher_.route(lock, op, request.options);
   if (!request.options.device.is_cpu()) [[unlikely]]
     streams_.adopt(op);
 }
@@ -126,13 +126,13 @@ void Runtime::describe(const OrderLock& lock, Operation& op, const Request& requ
 void Runtime::order(OrderLock& lock, Operation& op) {
   // Where readers follow commuters or the reverse, one operation stands between the two groups.
   // Each of the later ones would otherwise list all the earlier ones.
-  for (const Use use : op.uses) {
-    if (use.var().history.needs_join(use.mode())) [[unlikely]] {
-      push_upkeep(lock, use.var(),
-                  {{}, no_body(), {.name = "(join)", .priority = INT_MAX}, {}, OpKind::upkeep});
+  while (!tracker_.list_predecessors(lock, op)) {
+    const PushOptions options{.name = "(join)", .priority = INT_MAX};
+    for (const Use use : op.uses) {
+      if (use.var().history.needs_join(use.mode()))
+        push_upkeep(lock, use.var(), {{}, no_body(), options, {}, OpKind::upkeep});
     }
   }
-  tracker_.list_predecessors(lock, op);
   recorder_.on_push(op);
 }
 
@@ -155,7 +155,7 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &var);
   Operation& op = tracker_.commit_as_writer(lock, draft, var);
   Recorder::on_commit(op);
-  if (dispatcher_.compute().append(op)) dispatcher_.compute().flush(false);
+  if (dispatcher_.append(lock, op)) dispatcher_.compute().flush(false);
 }
 
 Operation& Runtime::push_lease(OrderLock& lock, const Request& request) {
@@ -172,7 +172,7 @@ void Runtime::withdraw(Operation& lease) noexcept {
   const OrderLock lock(tracker_.lock());
   lease.kind = OpKind::upkeep;
   lease.uses.resize(0);
-  if (dispatcher_.compute().append(lease)) dispatcher_.compute().flush(false);
+  if (dispatcher_.append(lock, lease)) dispatcher_.compute().flush(false);
 }
 
 void Runtime::retire(Variable& var) noexcept {

@@ -88,7 +88,7 @@ TaskList Replay::begin(Operation& run, const RunContext& context) noexcept {
 TaskList Replay::run_batch(Operation& batch, RunContext& context) noexcept {
   Dispatcher& dispatcher = runtime_.dispatcher();
   const std::span<Operation* const> nodes = graph_.nodes();
-  RunContext inner{nullptr, context.slot};
+  RunContext inner = Dispatcher::outside();
   std::size_t count = 0;
   if (std::size_t idle = not_started; batch_at_.compare_exchange_strong(idle, 0)) {
     Clock::time_point timed_at = Clock::now();

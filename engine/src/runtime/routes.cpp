@@ -44,12 +44,10 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   return std::make_unique<ParallelExecutor>(settings_, *this, tracker_.lock(), host_.has_tbb());
 }
 
-void Dispatcher::route(const OrderLock&, Operation& op) {
+[[gnu::noinline]] void Dispatcher::route_elsewhere(Operation& op) {
   const bool on_cpu = op.device < Device::max_cpus;
   op.queue = on_cpu ? op.device : 0;
   op.route = static_cast<std::uint8_t>(op.lane);
-  if (op.device == 0 && op.lane == Lane::compute) [[likely]]
-    return;
   if (op.lane == Lane::blocking) op.signals = signal_mask();
   if (!on_cpu) {
     op.route = static_cast<std::uint8_t>(launch_routes + stream_of(op));
@@ -60,6 +58,13 @@ void Dispatcher::route(const OrderLock&, Operation& op) {
   if (settings_.schedule == Schedule::serial) op.route = 0;
   compute().require_queue(op.queue);
   queues_used_ |= std::uint64_t{1} << op.queue;
+}
+
+bool Dispatcher::append(const OrderLock&, Operation& op) noexcept {
+  // Some virtual machines predict no indirect call. There this one would be a fifth of a push.
+  if (op.route == 0 && settings_.schedule == Schedule::parallel) [[likely]]
+    return static_cast<ParallelExecutor&>(compute()).append(op);
+  return executor_of(op).append(op);
 }
 
 void Dispatcher::for_each_executor(FunctionRef<void(Executor&)> visit) const {

@@ -63,10 +63,20 @@ bool Throttle::exempt(const OrderLock& lock) noexcept {
 
 [[gnu::noinline]] void Throttle::check(OrderLock& lock, int priority) {
   if (exempt(lock)) return;
-  const Clock::time_point start = Clock::now();
-  std::uint64_t credit = allowance(start);
+  const Clock::time_point now = Clock::now();
+  // A long gap is more likely a pause or a lost core than work on closures.
+  time_ahead_ += std::min<Clock::duration>(now - std::exchange(checked_at_, now),
+                                           tuning::lookahead_time / 4);
+  if (tracker_.pushed() >= granted_until_) grant(lock, priority);
+  check_at_ = std::min(granted_until_, tracker_.pushed() + tuning::pushes_per_check);
+}
+
+/// Helps or sleeps, if it must, until some more pushes can be let through.
+void Throttle::grant(OrderLock& lock, int priority) {
+  std::uint64_t credit = allowance();
   if (credit == 0) {
     {
+      const Clock::time_point start = checked_at_;
       const Unlocked unlocked(lock);
       credit = catch_up(priority);
       count_time(start);
@@ -86,28 +96,22 @@ bool Throttle::exempt(const OrderLock& lock) noexcept {
     const Unlocked unlocked(lock);
     sleep_while([&](double factor) { return spare(factor) < 1; }, tracker_.pending() / 8 + 1);
   }
-  check_at_ =
+  granted_until_ =
       tracker_.pushed() + static_cast<std::uint64_t>(std::min(static_cast<double>(credit), room));
 }
 
-/// How many pushes may come before the next check, or 0 if the pusher must first catch up.
-std::uint64_t Throttle::allowance(Clock::time_point now) noexcept {
+/// How many more pushes may come, or 0 if the pusher must first catch up.
+std::uint64_t Throttle::allowance() noexcept {
   const std::uint64_t finished = tracker_.finished();
   const std::uint64_t backlog = tracker_.pushed() - finished;
   const std::uint64_t ended = finished - std::exchange(finished_then_, finished);
-  // A long gap is more likely a pause or a lost core than work on closures.
-  time_ahead_ +=
-      std::min<Clock::duration>(now - std::exchange(checked_at_, now), tuning::lookahead_time / 4);
   time_ahead_ *= static_cast<double>(backlog) / static_cast<double>(backlog + ended + 1);
 
-  if (backlog < window_)
-    return std::clamp<std::uint64_t>(window_ - backlog, 16, tuning::pushes_per_check);
-  if (!settings_.pusher_helps || settings_.schedule == Schedule::serial)
-    return tuning::pushes_per_check;
-  const bool may_go_on = dispatcher_.compute().looks_ahead() &&
-                         time_ahead_ < tuning::lookahead_time &&
-                         backlog + tuning::pushes_per_check < settings_.max_pending;
-  return may_go_on ? tuning::pushes_per_check / 2 : 0;
+  if (backlog < window_) return std::max<std::uint64_t>(window_ - backlog, 16);
+  const bool may_go_on = !settings_.pusher_helps || settings_.schedule == Schedule::serial ||
+                         (dispatcher_.compute().looks_ahead() && time_ahead_ < tuning::lookahead_time &&
+                          backlog + tuning::pushes_per_check < settings_.max_pending);
+  return may_go_on ? tuning::pushes_per_check : 0;
 }
 
 /// Returns how many operations ended meanwhile. One push for each keeps the backlog level.

@@ -30,8 +30,9 @@ class Throttle {
 
  private:
   void check(OrderLock& lock, int priority) PLAIT_ORDERED;
+  void grant(OrderLock& lock, int priority) PLAIT_ORDERED;
   [[nodiscard]] bool exempt(const OrderLock& lock) noexcept PLAIT_ORDERED;
-  [[nodiscard]] std::uint64_t allowance(Clock::time_point now) noexcept PLAIT_ORDERED;
+  [[nodiscard]] std::uint64_t allowance() noexcept PLAIT_ORDERED;
   [[nodiscard]] std::uint64_t catch_up(int priority);
   [[nodiscard]] double limit_factor(const OrderLock& lock) noexcept PLAIT_ORDERED;
   void double_limits(Clock::time_point now) noexcept;
@@ -43,7 +44,9 @@ class Throttle {
   Dispatcher& dispatcher_;
   const std::uint64_t window_;
 
-  std::uint64_t check_at_ PLAIT_GUARDED_BY(order_lock) = 0;  ///< A count of pushes.
+  // These two are counts of pushes.
+  std::uint64_t check_at_ PLAIT_GUARDED_BY(order_lock) = 0;
+  std::uint64_t granted_until_ PLAIT_GUARDED_BY(order_lock) = 0;
   Clock::time_point checked_at_ PLAIT_GUARDED_BY(order_lock);
   std::uint64_t finished_then_ PLAIT_GUARDED_BY(order_lock) = 0;
   /// About how long the pending operations took to push.

@@ -12,10 +12,10 @@ DeviceQueue::DeviceQueue(Runner& runner, int threads, unsigned slots, const cpu_
       in_order_(threads == 1),
       binding_(binding),
       deques_(in_order_ ? 0 : levels + slots),
-      batching_(in_order_),
+      grain_(in_order_ ? Grain::small : Grain::large),
       vacancies_(binding != nullptr ? CPU_COUNT(binding) : 0) {}
 
-bool DeviceQueue::link(Task& task) noexcept {
+[[gnu::noinline]] bool DeviceQueue::link(Task& task) noexcept {
   constexpr auto relaxed = std::memory_order_relaxed;
   Task* const awaited = runner_.link(task);
   if (awaited == nullptr) return add_shared(TaskList(task)), true;
@@ -34,7 +34,7 @@ bool DeviceQueue::link(Task& task) noexcept {
   return true;
 }
 
-bool DeviceQueue::link_oldest() noexcept {
+[[gnu::noinline]] bool DeviceQueue::link_oldest() noexcept {
   Task* const task = take_unlinked(true);
   if (task != nullptr) link(*task);
   return task != nullptr;

@@ -14,10 +14,17 @@
 
 namespace plait::detail {
 
+/// How long a device's bodies have lately been.
+enum class Grain : std::uint8_t {
+  tiny,   ///< Shorter than handing one to another core.
+  small,  ///< Shorter than linking one and finding its successors.
+  large,
+};
+
 /// One CPU device's compute tasks.
 ///
-/// While bodies are tiny it is *batching*: new tasks go unlinked into a ring, which one thread
-/// drains in order. Otherwise a task is linked as it is pushed, so that the end of one finds its
+/// Unless bodies are large it is *batching*: new tasks go unlinked into a ring, and are taken in
+/// order. Otherwise a task is linked as it is pushed, so that the end of one finds its
 /// successors, and ready tasks wait in deques: one for each slot, and shared ones for those that
 /// were ready at the push. Tasks with a priority wait in a heap.
 class DeviceQueue {
@@ -59,14 +66,15 @@ class DeviceQueue {
   /// Returns false if the ring was empty.
   bool link_oldest() noexcept;
 
-  [[nodiscard]] bool batching() const noexcept { return batching_.load(std::memory_order_relaxed); }
-  void set_batching(bool batching) noexcept {
-    if (!in_order_ && batching != this->batching()) batching_.store(batching);
+  [[nodiscard]] Grain grain() const noexcept { return grain_.load(std::memory_order_relaxed); }
+  void set_grain(Grain grain) noexcept {
+    if (!in_order_ && grain != this->grain()) grain_.store(grain);
   }
-  /// One thread at a time drains the ring, since sharing it would cost more than the bodies do.
-  [[nodiscard]] bool try_drain() noexcept { return in_order_ || !drained_.exchange(true); }
+  [[nodiscard]] bool batching() const noexcept { return grain() != Grain::large; }
+  /// Tiny tasks are drained by one thread at a time.
+  [[nodiscard]] bool try_drain() noexcept { return !drained_.exchange(true); }
   void stop_draining() noexcept { drained_.store(false, std::memory_order_release); }
-  [[nodiscard]] bool being_drained() const noexcept { return batching() && drained_.load(); }
+  [[nodiscard]] bool being_drained() const noexcept { return grain() == Grain::tiny && drained_.load(); }
 
   /// A thread that waits for one task after another mostly wants the oldest. While this is set,
   /// workers leave it that end of a short queue.
@@ -99,7 +107,7 @@ class DeviceQueue {
   const bool in_order_;
   const cpu_set_t* const binding_;
   std::vector<TaskDeque> deques_;  ///< The shared ones, and then the slots'.
-  Atomic<bool> batching_;
+  Atomic<Grain> grain_;
   Atomic<bool> leave_oldest_ = false;
 
   alignas(apart) Atomic<Top> top_ = Top::none;  ///< Written under the heap's lock.

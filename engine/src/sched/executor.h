@@ -34,7 +34,8 @@ class Counter {
 /// What an executor and a runner tell each other about the running of one task.
 struct RunContext {
   Executor* executor;
-  unsigned slot = 0;  ///< Differs between the threads that are running compute tasks.
+  /// A small number that no other running task has, or else a large one.
+  unsigned slot = UINT_MAX;
   bool timed = false;
   Clock::duration body_time{};  ///< Set by the runner, if `timed`.
   std::uint64_t batched = 0;    ///< Raised by the runner for any further tasks that it ran.

@@ -9,12 +9,15 @@ namespace plait::detail {
 
 bool ParallelExecutor::append(Task& task) noexcept {
   if (current != nullptr) {
-    Worker::has_pushed = true;
-  } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]] {
-    const Clock::time_point now = Clock::now();
-    if (now - std::exchange(counted_at_, now) < tuning::busy_time) place_.pool.note_program_busy();
-  }
-  return place_.queues[task.queue].append(task);
+ Worker::has_pushed = true;
+ } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]]
+    time_pushes();
+  return place_.queues[task.queue].append(task) && place_.pool.wanted();
+}
+
+[[gnu::noinline]] void ParallelExecutor::time_pushes() noexcept {
+  const Clock::time_point now = Clock::now();
+  if (now - std::exchange(counted_at_, now) < tuning::busy_time) place_.pool.note_program_busy();
 }
 
 void ParallelExecutor::submit(TaskList ready) noexcept {
@@ -62,7 +65,7 @@ bool ParallelExecutor::backlogged() noexcept {
   place_.queues.any([&](const DeviceQueue& queue, unsigned device) {
     const std::uint64_t head = queue.ring().head();
     const std::uint64_t taken = head - heads_seen_[device].exchange(head);
-    const bool stuck = !queue.ring().empty() && (taken < tuning::batch_pace || !queue.batching());
+    const bool stuck = !queue.ring().empty() && (taken < tuning::batch_pace || queue.grain() != Grain::tiny);
     found = found || (!queue.full() && (stuck || queue.has_ready()));
     return false;
   });

@@ -40,6 +40,8 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
   void reclaim_slot() noexcept override { place_.pool.count_lent(-1); }
   void count_sleepers(int change) noexcept override;
 
+  void time_pushes() noexcept;
+
   bool has_work() noexcept override;
   bool backlogged() noexcept override;
   void serve(WorkerPool::Role role) noexcept override { serve(role, nullptr); }

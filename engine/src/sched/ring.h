@@ -62,7 +62,7 @@ class Ring {
   [[nodiscard]] std::uint64_t tail() const noexcept { return tail_.load(); }
   [[nodiscard]] bool empty() const noexcept {
     const std::uint64_t taken = head();
-    return taken >= tail();
+    return taken >= tail_seen_.load() && taken >= tail();
   }
 
  private:

@@ -74,8 +74,12 @@ Task* Worker::run(Task& task) noexcept {
 }
 
 Task* Worker::take() noexcept {
-  Task* task = in_batch_ && !queue_->urgent() ? take_from_batch() : nullptr;
-  if (task != nullptr) return task;
+  Task* const task = in_batch_ && !queue_->urgent() ? take_from_batch() : nullptr;
+  return task != nullptr ? task : take_from_any();
+}
+
+[[gnu::noinline]] Task* Worker::take_from_any() noexcept {
+  Task* task = nullptr;
   place_.queues.any(
       [&](DeviceQueue& queue, unsigned device) {
         if (&queue != queue_ && ((!queue.has_ready() && queue.ring().empty()) || !enter(device)))
@@ -98,7 +102,9 @@ Task* Worker::take_from(DeviceQueue& queue) noexcept {
   }
   if (queue.ring().empty()) return queue.take_ranked(goal_);
   if (link_ring()) return queue.take(context_.slot, goal_, slot_->share);
-  in_batch_ = draining_ = draining_ || queue.try_drain();
+  const bool tiny = queue.grain() == Grain::tiny;
+  draining_ = draining_ || (tiny && queue.try_drain());
+  in_batch_ = draining_ || !tiny;
   return in_batch_ ? take_from_batch() : nullptr;
 }
 
@@ -132,7 +138,7 @@ bool Worker::link_ring() noexcept {
   return true;
 }
 
-bool Worker::join_loop() noexcept {
+[[gnu::noinline]] bool Worker::join_loop() noexcept {
   const auto admit = [this](const Task& owner) {
     if ((goal_ != nullptr && !goal_->wants(owner)) || !enter(owner.queue)) return false;
     if (tasks_run_++ == 0) place_.pool.look_again(2);
@@ -143,7 +149,7 @@ bool Worker::join_loop() noexcept {
   return true;
 }
 
-void Worker::put_back(Task* task) noexcept {
+[[gnu::noinline]] void Worker::put_back(Task* task) noexcept {
   if (task == nullptr) return;
   queue_->add_local(TaskList(*task), context_.slot);
   in_batch_ = false;
@@ -181,7 +187,7 @@ bool Worker::must_stop() const noexcept {
   return nullptr;
 }
 
-/// Sizes the next round and the next share, and votes on whether the bodies are tiny.
+/// Sizes the next round and the next share, and votes on the grain.
 void Worker::measure(Clock::duration elapsed) noexcept {
   const Clock::duration mean = std::max(elapsed / round_size_, Clock::duration(1));
   round_size_ = static_cast<int>(std::clamp<std::int64_t>(
@@ -191,15 +197,13 @@ void Worker::measure(Clock::duration elapsed) noexcept {
     place_.long_bodies.store(is_long);
 
   // One body was timed. The mean shows up a long one among the others.
-  int& votes = slot_->votes;
-  if (mean > 1us && elapsed > tuning::round_time) {
-    votes = -tuning::votes;
-  } else if (context_.body_time < tuning::tiny_body && mean <= 1us) {
-    votes = std::max(votes, 0) + 1;
-  } else {
-    votes = std::min(votes, 0) - 1;
+  const Clock::duration body = std::max(context_.body_time, mean - tuning::small_body);
+  const Grain grain = body < tuning::tiny_body ? Grain::tiny : body < tuning::small_body ? Grain::small : Grain::large;
+  slot_->votes = std::exchange(slot_->vote, grain) == grain ? std::min(slot_->votes + 1, tuning::votes) : 1;
+  if (slot_->votes == tuning::votes || elapsed > tuning::share_time) {
+    queue_->set_grain(grain);
+    slot_->votes = 0;
   }
-  if (std::abs(votes) == tuning::votes) queue_->set_batching(std::exchange(votes, 0) > 0);
 }
 
 bool Worker::enter(unsigned device) noexcept {
@@ -266,7 +270,7 @@ bool Worker::batch_is_stuck(DeviceQueue& queue) noexcept {
   const std::uint64_t head = queue.ring().head();
   if (watched_.queue == &queue) {
     if (head < watched_.tail && head - watched_.head < tuning::batch_pace) {
-      queue.set_batching(false);
+      queue.set_grain(Grain::large);
       watched_.queue = nullptr;
       return true;
     }

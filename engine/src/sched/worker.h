@@ -31,6 +31,7 @@ class Worker {
   void work() noexcept;
   [[nodiscard]] Task* run(Task& task) noexcept;
   [[nodiscard]] Task* take() noexcept;
+  [[nodiscard]] Task* take_from_any() noexcept;
   [[nodiscard]] Task* take_from(DeviceQueue& queue) noexcept;
   [[nodiscard]] Task* take_from_batch() noexcept;
   [[nodiscard]] bool link_ring() noexcept;

@@ -72,7 +72,7 @@ void WorkerPool::publish() noexcept {
   if (this->surplus() != surplus) surplus_.store(surplus);
 }
 
-void WorkerPool::wake(int count) noexcept {
+[[gnu::noinline]] void WorkerPool::wake(int count) noexcept {
   Guard guard(lock_);
   if (stopped()) return;
   if (arena_) {
@@ -209,16 +209,17 @@ void WorkerPool::replace_late_workers() noexcept {
 
 void WorkerPool::fall_back() noexcept {
   (void)work_.backlogged();
-  for (bool again = true; again;) {
+  for (bool again = true, pushing = false; again;) {
     const EventCount::Key key = stopping_.prepare_wait();
     if (stopped_.load()) return;
-    stopping_.wait(key, tuning::fallback_delay);
+    // Each look interrupts a thread, and a busy pusher mostly ends in a wait, which needs none.
+    stopping_.wait(key, tuning::fallback_delay * (pushing ? 4 : 1));
     replace_late_workers();
     const bool backlogged = work_.backlogged();
     const bool has_work = backlogged || work_.has_work();
 
     Guard guard(lock_);
-    const bool pushing = std::exchange(program_busy_, false);
+    pushing = std::exchange(program_busy_, false);
     if (backlogged && !pushing && callers_ + searching_ == 0) program_idle_ = true;
     again = falling_back_ =
         invited_ > plain_invited_ || (reserved() && (pushing || (has_work && free_slots() > 0)));

@@ -54,9 +54,10 @@ class WorkerPool {
 
   /// Call after adding work, under a lock that `has_work` passes.
   void notify() noexcept {
-    if (wanted_.load()) [[unlikely]]
+    if (wanted()) [[unlikely]]
       wake(1);
   }
+  [[nodiscard]] bool wanted() const noexcept { return wanted_.load(); }
   /// Wakes up to `count` workers if there is work.
   void look_again(int count = 1) noexcept {
     if (wanted_.load() && work_.has_work()) wake(count);

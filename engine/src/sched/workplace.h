@@ -18,7 +18,8 @@ namespace plait::detail {
 struct alignas(apart) SlotState {
   Counter run, bypassed, batched;
   std::size_t share = 1;  ///< How many tasks it takes from another deque at once.
-  int votes = 0;          ///< For batching or, below 0, against.
+  Grain vote = Grain::large;
+  int votes = 0;  ///< For that, in a row.
   int since_turn = 0;     ///< Tasks run since it last turned to neglected work.
   Clock::time_point turned_at;
 };
