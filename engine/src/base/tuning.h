@@ -26,6 +26,8 @@ inline constexpr std::uint64_t help_count = 128;
 inline constexpr auto help_time = 1ms;
 /// If nothing ends in this time, the running bodies may be waiting for the pusher itself.
 inline constexpr auto stall_time = 2ms;
+/// After this many of those in a row, the pusher goes on.
+inline constexpr int most_stalls = 10;
 
 // Short bodies.
 

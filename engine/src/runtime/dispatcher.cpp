@@ -19,6 +19,10 @@ namespace plait::detail {
   op.phase.store(Phase::running, std::memory_order_relaxed);
   if (op.has(Operation::driven)) return op.driver->drive(op, context);
 
+  if (const Task* waiter = op.status.newest_waiter()) {  // It arrives while the body runs.
+    prefetch_to_write(waiter);
+    operation_of(*waiter).prefetch();
+  }
   trace_start(op);
   FailurePtr failure;
   if (op.has(Operation::stoppable) || failures_.any() ||
@@ -107,7 +111,8 @@ TaskList Dispatcher::release_successors(Operation& op, const RunContext& context
   if (!ready.empty()) ready = distribute(ready, context);
   if (counted) {
     // After a `fork`, a new executor gives out the slots.
-    const std::uint64_t count = tracker_.count_finished(context.executor == &compute() ? context.slot : UINT_MAX);
+    const std::uint64_t count =
+        tracker_.count_finished(context.executor == &compute() ? context.slot : UINT_MAX);
     if ((count & progress_mask_.load(std::memory_order_relaxed)) == 0) [[unlikely]] {
       progress_mask_.store(nobody_waits, std::memory_order_relaxed);
       progress_.notify();

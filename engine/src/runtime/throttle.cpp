@@ -65,8 +65,8 @@ bool Throttle::exempt(const OrderLock& lock) noexcept {
   if (exempt(lock)) return;
   const Clock::time_point now = Clock::now();
   // A long gap is more likely a pause or a lost core than work on closures.
-  time_ahead_ += std::min<Clock::duration>(now - std::exchange(checked_at_, now),
-                                           tuning::lookahead_time / 4);
+  time_ahead_ +=
+      std::min<Clock::duration>(now - std::exchange(checked_at_, now), tuning::lookahead_time / 4);
   if (tracker_.pushed() >= granted_until_) grant(lock, priority);
   check_at_ = std::min(granted_until_, tracker_.pushed() + tuning::pushes_per_check);
 }
@@ -74,16 +74,19 @@ bool Throttle::exempt(const OrderLock& lock) noexcept {
 /// Helps or sleeps, if it must, until some more pushes can be let through.
 void Throttle::grant(OrderLock& lock, int priority) {
   std::uint64_t credit = allowance();
-  if (credit == 0) {
+  for (int stalls = 0; credit == 0; checked_at_ = Clock::now()) {
     {
       const Clock::time_point start = checked_at_;
       const Unlocked unlocked(lock);
       credit = catch_up(priority);
       count_time(start);
     }
-    blind_credit_ = credit != 0 ? 0 : std::clamp<std::uint64_t>(2 * blind_credit_, 16, 4096);
-    credit = std::max(credit, blind_credit_);
-    checked_at_ = Clock::now();
+    if (credit != 0) {
+      blind_credit_ = 0;
+    } else if (blind_credit_ != 0 || ++stalls == tuning::most_stalls || priority > 0 ||
+               !dispatcher_.compute().busy()) {
+      credit = blind_credit_ = std::clamp<std::uint64_t>(2 * blind_credit_, 16, 4096);
+    }
   }
 
   const auto limit = static_cast<double>(settings_.max_pending);
@@ -108,9 +111,10 @@ std::uint64_t Throttle::allowance() noexcept {
   time_ahead_ *= static_cast<double>(backlog) / static_cast<double>(backlog + ended + 1);
 
   if (backlog < window_) return std::max<std::uint64_t>(window_ - backlog, 16);
-  const bool may_go_on = !settings_.pusher_helps || settings_.schedule == Schedule::serial ||
-                         (dispatcher_.compute().looks_ahead() && time_ahead_ < tuning::lookahead_time &&
-                          backlog + tuning::pushes_per_check < settings_.max_pending);
+  const bool may_go_on =
+      !settings_.pusher_helps || settings_.schedule == Schedule::serial ||
+      (dispatcher_.compute().looks_ahead() && time_ahead_ < tuning::lookahead_time &&
+       backlog + tuning::pushes_per_check < settings_.max_pending);
   return may_go_on ? tuning::pushes_per_check : 0;
 }
 

@@ -74,7 +74,9 @@ class DeviceQueue {
   /// Tiny tasks are drained by one thread at a time.
   [[nodiscard]] bool try_drain() noexcept { return !drained_.exchange(true); }
   void stop_draining() noexcept { drained_.store(false, std::memory_order_release); }
-  [[nodiscard]] bool being_drained() const noexcept { return grain() == Grain::tiny && drained_.load(); }
+  [[nodiscard]] bool being_drained() const noexcept {
+    return grain() == Grain::tiny && drained_.load();
+  }
 
   /// A thread that waits for one task after another mostly wants the oldest. While this is set,
   /// workers leave it that end of a short queue.

@@ -9,8 +9,8 @@ namespace plait::detail {
 
 bool ParallelExecutor::append(Task& task) noexcept {
   if (current != nullptr) {
- Worker::has_pushed = true;
- } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]]
+    Worker::has_pushed = true;
+  } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]]
     time_pushes();
   return place_.queues[task.queue].append(task) && place_.pool.wanted();
 }
@@ -65,7 +65,8 @@ bool ParallelExecutor::backlogged() noexcept {
   place_.queues.any([&](const DeviceQueue& queue, unsigned device) {
     const std::uint64_t head = queue.ring().head();
     const std::uint64_t taken = head - heads_seen_[device].exchange(head);
-    const bool stuck = !queue.ring().empty() && (taken < tuning::batch_pace || queue.grain() != Grain::tiny);
+    const bool stuck =
+        !queue.ring().empty() && (taken < tuning::batch_pace || queue.grain() != Grain::tiny);
     found = found || (!queue.full() && (stuck || queue.has_ready()));
     return false;
   });

@@ -48,6 +48,7 @@ class alignas(apart) TaskDeque {
       unlink(found);
       taken.push_back(found);
     }
+    if (task != nullptr) prefetch_to_write(task);
     return taken;
   }
 

@@ -198,8 +198,11 @@ void Worker::measure(Clock::duration elapsed) noexcept {
 
   // One body was timed. The mean shows up a long one among the others.
   const Clock::duration body = std::max(context_.body_time, mean - tuning::small_body);
-  const Grain grain = body < tuning::tiny_body ? Grain::tiny : body < tuning::small_body ? Grain::small : Grain::large;
-  slot_->votes = std::exchange(slot_->vote, grain) == grain ? std::min(slot_->votes + 1, tuning::votes) : 1;
+  const Grain grain = body < tuning::tiny_body    ? Grain::tiny
+                      : body < tuning::small_body ? Grain::small
+                                                  : Grain::large;
+  slot_->votes =
+      std::exchange(slot_->vote, grain) == grain ? std::min(slot_->votes + 1, tuning::votes) : 1;
   if (slot_->votes == tuning::votes || elapsed > tuning::share_time) {
     queue_->set_grain(grain);
     slot_->votes = 0;

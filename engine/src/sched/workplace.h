@@ -19,8 +19,8 @@ struct alignas(apart) SlotState {
   Counter run, bypassed, batched;
   std::size_t share = 1;  ///< How many tasks it takes from another deque at once.
   Grain vote = Grain::large;
-  int votes = 0;  ///< For that, in a row.
-  int since_turn = 0;     ///< Tasks run since it last turned to neglected work.
+  int votes = 0;       ///< For that, in a row.
+  int since_turn = 0;  ///< Tasks run since it last turned to neglected work.
   Clock::time_point turned_at;
 };
 
