@@ -76,9 +76,10 @@ void launch_nms(const Array& result, const Array& boxes, const NmsOptions& optio
         context.parallel_for(
             count, cells_a_piece / (16 * cells) + 1, [&](std::int64_t i, std::int64_t end) {
               const std::span candidates = scratch<typename Suppressor::Candidate>(context, rows);
+              const std::span nodes = scratch<typename Suppressor::Node>(context, rows);
               for (; i < end; ++i) {
                 suppressor.run(reinterpret_cast<T*>(data[0]) + i * cells,
-                               reinterpret_cast<const T*>(data[1]) + i * cells, candidates);
+                               reinterpret_cast<const T*>(data[1]) + i * cells, candidates, nodes);
               }
             });
       });

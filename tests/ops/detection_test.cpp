@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -189,6 +190,28 @@ TEST(BoxNms, EachBatchIsAsIfAloneAlsoOnReusedMemory) {
   }
 }
 
+// The best box strikes out its rivals, then the best that is left, and so on.
+Reals struck_out(const Array& boxes, const NmsOptions& options) {
+  const std::int64_t count = boxes.shape()[0];
+  const Reals fields = boxes.to_vector<double>();
+  const Reals overlap = box_iou(slice(boxes, {2}, 1), slice(boxes, {2}, 1)).to_vector<double>();
+  Ints order = argsort(index(boxes, {ellipsis, 1}), {.descending = true}).to_vector<std::int64_t>();
+  if (options.topk > 0) order.resize(options.topk);
+  std::erase_if(order, [&](std::int64_t row) { return fields[6 * row + 1] <= 0; });
+  Reals expected;
+  while (!order.empty()) {
+    const std::int64_t best = order.front();
+    expected.insert(expected.end(), fields.begin() + 6 * best, fields.begin() + 6 * best + 6);
+    std::erase_if(order, [&](std::int64_t row) {
+      const bool rivals =
+          options.id_index < 0 || options.force_suppress || fields[6 * row] == fields[6 * best];
+      return row == best || (rivals && overlap[best * count + row] > options.overlap_thresh);
+    });
+  }
+  expected.resize(fields.size(), -1);
+  return expected;
+}
+
 TEST(BoxNms, EqualsStrikingOutOnRandomBoxesWithTies) {
   Rng rng(11);
   for (std::int64_t count = 1; count < 100; count += 3) {
@@ -197,23 +220,28 @@ TEST(BoxNms, EqualsStrikingOutOnRandomBoxesWithTies) {
     const NmsOptions options = {.overlap_thresh = 0.25,
                                 .topk = count % 4 == 0 ? count / 2 : -1,
                                 .id_index = count > 50 ? 0 : -1};
-    const Reals fields = boxes.to_vector<double>();
-    const Reals overlap = box_iou(slice(boxes, {2}, 1), slice(boxes, {2}, 1)).to_vector<double>();
-    Ints order =
-        argsort(index(boxes, {ellipsis, 1}), {.descending = true}).to_vector<std::int64_t>();
-    if (options.topk > 0) order.resize(options.topk);
-    std::erase_if(order, [&](std::int64_t row) { return fields[6 * row + 1] <= 0; });
-    Reals expected;
-    while (!order.empty()) {
-      const std::int64_t best = order.front();
-      expected.insert(expected.end(), fields.begin() + 6 * best, fields.begin() + 6 * best + 6);
-      std::erase_if(order, [&](std::int64_t row) {
-        const bool rivals = options.id_index < 0 || fields[6 * row] == fields[6 * best];
-        return row == best || (rivals && overlap[best * count + row] > options.overlap_thresh);
-      });
+    ASSERT_EQ(box_nms(boxes, options).to_vector<double>(), struck_out(boxes, options)) << count;
+  }
+}
+
+TEST(BoxNms, EqualsStrikingOutWhenManySurviveAndSomeAreNotFinite) {
+  Rng rng(12);
+  for (int round = 0; round < 40; ++round) {
+    const std::int64_t count = 200 + 20 * round;
+    const Array corners = rng.integers({count, 2}, -30, 30);
+    const Array sizes = rng.integers({count, 2}, -1, round % 3 == 0 ? 40 : 9);
+    const Array labels = rng.integers({count, 2}, 0, 3);
+    const Array odd = astype(concat({labels, corners, corners + sizes}, 1), DType::float64);
+    for (const double value : {NAN, INFINITY, -INFINITY}) {
+      assign(odd, {rng.integers({20}, 0, count), rng.integers({20}, 0, 6)}, value);
     }
-    expected.resize(fields.size(), -1);
-    ASSERT_EQ(survivors(fields, options), expected) << count;
+    assign(odd, {ellipsis, 1}, rng.integers({count}, 0, 50));
+    const NmsOptions options = {.overlap_thresh = std::array{0.0, 0.1, 0.5, -0.5, 0.25}[round % 5],
+                                .id_index = round % 2 == 0 ? 0 : -1,
+                                .force_suppress = round % 8 == 0};
+    const Reals actual = box_nms(odd, options).to_vector<double>();
+    const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    ASSERT_TRUE(std::ranges::equal(actual, struck_out(odd, options), same)) << round;
   }
 }
 

@@ -43,6 +43,20 @@ TEST(Scale, AddingTenThousandFreshHostArraysWithoutAWaitStaysBounded) {
   EXPECT_LT(peak_resident_megabytes(), 500);
 }
 
+// To compare every pair would take hours.
+TEST(Scale, AMillionSparseBoxesAreSuppressedInOneClassOrInMany) {
+  constexpr std::int64_t count = 1'000'000;
+  const Array pair = floor_divide(arange(count), 2);  // Each box comes twice.
+  const Array x = pair % 700 * 2;
+  const Array y = floor_divide(pair, 700) * 2;
+  const Array scores = Rng(1).integers({count}, 1, count);
+  const Array boxes = astype(stack({pair % 10'000, scores, x, y, x + 1, y + 1}, 1), DType::float32);
+  for (const int id_index : {-1, 0}) {
+    const Array kept = index(box_nms(boxes, {.id_index = id_index}), {ellipsis, 1}) > 0;
+    EXPECT_EQ(sum(kept).item<std::int64_t>(), count / 2);
+  }
+}
+
 TEST(Scale, IndicesPassTwoToThe31) {
   const Array x = zeros({(std::int64_t{1} << 31) + 5}, DType::uint8);
   assign(x, {-1}, 7);
