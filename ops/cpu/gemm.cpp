@@ -1,8 +1,10 @@
 #include "cpu/gemm.h"
 
 #include <cblas.h>
+#include <semaphore.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <string_view>
 
@@ -12,6 +14,7 @@ decltype(cblas_sgemm) plait_cblas_sgemm;
 decltype(cblas_dgemm) plait_cblas_dgemm;
 decltype(cblas_sgemv) plait_cblas_sgemv;
 decltype(cblas_dgemv) plait_cblas_dgemv;
+decltype(openblas_get_config) plait_openblas_get_config;
 
 // That copy's `getenv`. Told that it has one thread, it starts none and works on the caller's.
 [[gnu::visibility("hidden")]] const char* plait_blas_getenv(const char* name) {
@@ -23,8 +26,27 @@ decltype(cblas_dgemv) plait_cblas_dgemv;
 namespace plait::detail {
 namespace {
 
+// OpenBLAS has two buffers for each thread that it was built for, and at least 50.
+unsigned blas_buffers() {
+  constexpr std::string_view key = "MAX_THREADS=";
+  const std::string_view config = plait_openblas_get_config();
+  unsigned threads = 0;
+  if (const std::size_t at = config.find(key); at != std::string_view::npos) {
+    std::from_chars(config.data() + at + key.size(), config.data() + config.size(), threads);
+  }
+  return std::max(2 * threads, 50U);
+}
+
+// GCC 12's `std::counting_semaphore` can miss a wake-up.
+sem_t* free_blas_buffers() {
+  static sem_t semaphore;
+  [[maybe_unused]] static const int status = sem_init(&semaphore, 0, blas_buffers());
+  return &semaphore;
+}
+
+// Sets `result` to the product plus `beta` times itself.
 template <class T, auto blas_gemm, auto blas_gemv>
-void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
+void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T beta) {
   const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   const int m = narrow(task.m);
   const int n = narrow(task.n);
@@ -35,14 +57,26 @@ void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
   const auto order = [](GemmLayout x) { return x.by_columns ? CblasColMajor : CblasRowMajor; };
   const auto turned = [](GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; };
   if (n == 1) {
-    blas_gemv(order(task.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(task.b.row_step()), 0,
+    blas_gemv(order(task.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(task.b.row_step()), beta,
               result, result_stride);
   } else if (m == 1) {
-    blas_gemv(order(task.b), CblasTrans, k, n, 1, b, b_stride, a, narrow(task.a.col_step()), 0,
+    blas_gemv(order(task.b), CblasTrans, k, n, 1, b, b_stride, a, narrow(task.a.col_step()), beta,
               result, 1);
   } else {
     blas_gemm(CblasRowMajor, turned(task.a), turned(task.b), m, n, k, 1, a, a_stride, b, b_stride,
-              0, result, result_stride);
+              beta, result, result_stride);
+  }
+}
+
+// Some of BLAS's loops add every term to one sum, which in float32 stops growing after 2^24.
+template <class T, auto blas_gemm, auto blas_gemv>
+void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
+  constexpr std::int64_t most_terms = 1 << 16;
+  GemmTask part = task;
+  for (std::int64_t done = 0; done < task.k; done += most_terms) {
+    part.k = std::min(most_terms, task.k - done);
+    blas_product<T, blas_gemm, blas_gemv>(part, result, a + done * task.a.col_step(),
+                                          b + done * task.b.row_step(), done == 0 ? 0 : 1);
   }
 }
 
@@ -62,7 +96,15 @@ void integer_product(const GemmTask& task, std::uint64_t* result, const std::uin
 
 }  // namespace
 
-void gemm(const GemmTask& task, std::byte* result, const std::byte* a, const std::byte* b) {
+BlasPermit::BlasPermit() noexcept {
+  while (sem_wait(free_blas_buffers()) != 0) {  // A signal has interrupted it.
+  }
+}
+
+BlasPermit::~BlasPermit() { sem_post(free_blas_buffers()); }
+
+void gemm(const BlasPermit& /*permit*/, const GemmTask& task, std::byte* result, const std::byte* a,
+          const std::byte* b) {
   const auto call = [&]<class T>(void (*product)(const GemmTask&, T*, const T*, const T*)) {
     product(task, reinterpret_cast<T*>(result), reinterpret_cast<const T*>(a),
             reinterpret_cast<const T*>(b));

@@ -24,7 +24,19 @@ struct GemmTask {
   std::int64_t result_stride;
 };
 
-/// Sets `result` to the product, on this thread. Any number of threads may call it at once.
-void gemm(const GemmTask& task, std::byte* result, const std::byte* a, const std::byte* b);
+/// A thread's right to call BLAS, which takes one of a fixed number of buffers for each call and
+/// crashes when they run out. Making one waits until a buffer is sure to be free, so its holder
+/// must wait for nothing.
+class BlasPermit {
+ public:
+  BlasPermit() noexcept;
+  BlasPermit(const BlasPermit&) = delete;
+  BlasPermit& operator=(const BlasPermit&) = delete;
+  ~BlasPermit();
+};
+
+/// Sets `result` to the product, on this thread.
+void gemm(const BlasPermit& permit, const GemmTask& task, std::byte* result, const std::byte* a,
+          const std::byte* b);
 
 }  // namespace plait::detail

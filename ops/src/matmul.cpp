@@ -1,10 +1,13 @@
 #include "plait/ops/matmul.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 #include <optional>
 
 #include "cpu/gemm.h"
+#include "cpu/gemm_tile.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
@@ -48,59 +51,51 @@ Array usable(const Array& x, DType dtype) {
   return x.dtype() == dtype && layout_of(x) ? x : detail::packed(x, dtype, matmul_name);
 }
 
-// Cuts the products into tiles, one BLAS call each. The cuts depend on the shapes alone, so the
-// bits do not depend on the thread count.
+// All of the machine's, whichever of them this process may use.
+std::int64_t machine_cores() {
+  static const std::int64_t cores = sysconf(_SC_NPROCESSORS_CONF);
+  return cores;
+}
+
+// Cuts the products into tiles, one BLAS call each. BLAS rounds differently at a tile's edge, so
+// the cuts follow the shapes and the machine, and never the thread count.
 class ProductKernel {
  public:
   ProductKernel(const Array& result, const Array& a, const Array& b)
       : matrices_(batch_of(result).shape, {batch_of(result), batch_of(a), batch_of(b)}),
         whole_{result.dtype(), rows_of(a),    cols_of(b), cols_of(a),
                *layout_of(a),  *layout_of(b), cols_of(b)},
-        height_(whole_.m),
-        width_(whole_.n) {
-    // BLAS repacks both inputs for every tile, so large tiles are cheaper; small ones share better.
-    const auto split = [&] {
-      const bool few = matrices_.size() * tiles_down() * tiles_across() < 4;
-      return std::max(height_, width_) > 512 ||
-             (few && std::max(height_, width_) >= 128 && work() > 8 * grain);
-    };
-    while (split()) {
-      std::int64_t& longer = height_ >= width_ ? height_ : width_;
-      longer = ceil_div(longer, 32) * 16;
-    }
-  }
+        tile_(whole_, matrices_.size(), machine_cores()) {}
 
   void operator()(Context& context, std::byte* const* data) const {
     const std::int64_t tiles = tiles_down() * tiles_across();
-    context.parallel_for(matrices_.size() * tiles, ceil_div(grain, work()),
-                         [&](std::int64_t i, std::int64_t end) {
-                           for (; i < end; ++i)
-                             multiply_tile(matrices_.at(data, i / tiles).data(), i % tiles);
-                         });
+    const std::int64_t grain = ceil_div(detail::GemmTile::grain, work());
+    context.parallel_for(matrices_.size() * tiles, grain, [&](std::int64_t i, std::int64_t end) {
+      const detail::BlasPermit permit;
+      for (; i < end; ++i) multiply_tile(permit, matrices_.at(data, i / tiles).data(), i % tiles);
+    });
   }
 
  private:
-  static constexpr std::int64_t grain = 1 << 19;  // Multiplications for each parallel piece.
+  [[nodiscard]] std::int64_t tiles_down() const { return ceil_div(whole_.m, tile_.height); }
+  [[nodiscard]] std::int64_t tiles_across() const { return ceil_div(whole_.n, tile_.width); }
+  [[nodiscard]] std::int64_t work() const { return tile_.height * tile_.width * whole_.k; }
 
-  [[nodiscard]] std::int64_t tiles_down() const { return ceil_div(whole_.m, height_); }
-  [[nodiscard]] std::int64_t tiles_across() const { return ceil_div(whole_.n, width_); }
-  [[nodiscard]] std::int64_t work() const { return height_ * width_ * whole_.k; }
-
-  void multiply_tile(std::byte* const* data, std::int64_t tile) const {
-    const std::int64_t row = tile / tiles_across() * height_;
-    const std::int64_t col = tile % tiles_across() * width_;
+  void multiply_tile(const detail::BlasPermit& permit, std::byte* const* data,
+                     std::int64_t tile) const {
+    const std::int64_t row = tile / tiles_across() * tile_.height;
+    const std::int64_t col = tile % tiles_across() * tile_.width;
     const std::int64_t size = item_size(whole_.dtype);
     detail::GemmTask task = whole_;
-    task.m = std::min(height_, task.m - row);
-    task.n = std::min(width_, task.n - col);
-    gemm(task, data[0] + (row * task.result_stride + col) * size,
+    task.m = std::min(tile_.height, task.m - row);
+    task.n = std::min(tile_.width, task.n - col);
+    gemm(permit, task, data[0] + (row * task.result_stride + col) * size,
          data[1] + row * task.a.row_step() * size, data[2] + col * task.b.col_step() * size);
   }
 
   detail::Walk matrices_;
   detail::GemmTask whole_;
-  std::int64_t height_;
-  std::int64_t width_;
+  detail::GemmTile tile_;
 };
 
 // The product of two stacks of matrices, with the given batch shape.

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/gemm_tile.h"
 #include "ops/samples.h"
 
 namespace plait::testing {
@@ -341,6 +342,33 @@ TEST(Product, VectorsLoseTheirAxisAndShapesMustFit) {
   EXPECT_THROW((void)matmul(v, astype(v, complex64)), TypeError);
   const Array endless = broadcast_to(full({}, 1.0), {std::int64_t{1} << 31});
   EXPECT_THROW((void)matmul(endless, endless), ValueError);
+}
+
+TEST(Product, ALongInnerAxisIsRightInEveryPart) {
+  constexpr std::int64_t k = 150'000;
+  Rng rng(3);
+  for (const auto& [m, n] : {std::array{1, 1}, {1, 3}, {3, 1}, {2, 3}}) {
+    const Array a = rng.integers({m, k}, -3, 4);
+    const Array b = rng.integers({n, k}, -3, 4);
+    const Array expected = matmul(a, transpose(b));
+    EXPECT_TRUE(
+        all(matmul(astype(a, float32), transpose(astype(b, float32))) == expected).item<bool>());
+    EXPECT_TRUE(all(matmul(transpose(astype(transpose(a), float64)),
+                           astype(transpose(b), float64)) == expected)
+                    .item<bool>());
+  }
+}
+
+TEST(Product, ALargerMachineGetsMoreTiles) {
+  const auto tiles = [](std::int64_t side, std::int64_t matrices, std::int64_t cores) {
+    const detail::GemmTile tile({float32, side, side, side, {}, {}, side}, matrices, cores);
+    return side / tile.height * (side / tile.width);
+  };
+  EXPECT_EQ(tiles(1024, 1, 2), 4);
+  EXPECT_EQ(tiles(1024, 1, 16), 16);
+  EXPECT_EQ(tiles(1024, 1, 1000), 64);
+  EXPECT_EQ(tiles(1024, 4, 16), 4);
+  EXPECT_EQ(tiles(128, 1, 16), 1);
 }
 
 TEST(Product, BitsDoNotDependOnTheThreadCount) {

@@ -57,6 +57,18 @@ TEST(Scale, AMillionSparseBoxesAreSuppressedInOneClassOrInMany) {
   }
 }
 
+TEST(Scale, MoreThreadsMultiplyThanBlasHasBuffers) {
+  constexpr int threads = 256;
+  constexpr std::int64_t depth = 2048;
+  Engine engine({.threads = threads});
+  const Array a = ones({512, depth}, DType::float32, engine);
+  // OpenBLAS warns whenever they run out, and only at times goes on to crash.
+  ::testing::internal::CaptureStderr();
+  const Array product = matmul(broadcast_to(a, {threads, 512, depth}), transpose(a));
+  EXPECT_TRUE(all(product == depth).item<bool>());
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+}
+
 TEST(Scale, IndicesPassTwoToThe31) {
   const Array x = zeros({(std::int64_t{1} << 31) + 5}, DType::uint8);
   assign(x, {-1}, 7);

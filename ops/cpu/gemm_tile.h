@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/gemm.h"
+#include "portable/dtypes.h"
+
+namespace plait::detail {
+
+/// The part of a product's result that one BLAS call computes.
+struct GemmTile {
+  /// Multiplications for each parallel piece.
+  static constexpr std::int64_t grain = 1 << 19;
+
+  /// The tile for `matrices` products like `whole`, on a machine with that many cores. BLAS repacks
+  /// both inputs for every tile, so large tiles are cheaper; small ones share better.
+  GemmTile(const GemmTask& whole, std::int64_t matrices, std::int64_t cores)
+      : height(whole.m), width(whole.n) {
+    for (;;) {
+      std::int64_t& longer = height >= width ? height : width;
+      const std::int64_t count = matrices * ceil_div(whole.m, height) * ceil_div(whole.n, width);
+      const bool few = (count < 4 && longer >= 128) || (count < cores && longer >= 256);
+      if (longer <= 512 && !(few && height * width * whole.k > 8 * grain)) return;
+      longer = ceil_div(longer, 32) * 16;
+    }
+  }
+
+  std::int64_t height;
+  std::int64_t width;
+};
+
+}  // namespace plait::detail
