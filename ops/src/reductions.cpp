@@ -1,6 +1,7 @@
 #include "plait/ops/reductions.h"
 
 #include <algorithm>
+#include <array>
 
 #include "cpu/reducer.h"
 #include "cuda/operators.h"
@@ -57,19 +58,25 @@ bool needs_an_element(Reduction id) {
          id == Reduction::argmax;
 }
 
-// Turns a row-major (outer, length, inner) array into its running sums on the middle axis.
-template <class T>
+// Turns a row-major (outer, length, inner) array into its running sums on the middle axis. They are
+// carried as `Sum`, since a float32 one would stop growing at 2^24 times the terms.
+template <class T, class Sum = T>
 void launch_scan(const Array& sums, std::int64_t length, std::int64_t inner) {
   constexpr std::int64_t tile = 1024;
   const std::int64_t tiles = detail::ceil_div(inner, tile);
   const auto scan = [=](T* first, std::int64_t width) {
     if (width == 1) {
-      T sum = *first;
-      for (std::int64_t i = 1; i < length; ++i) first[i * inner] = sum += first[i * inner];
+      Sum sum = *first;
+      for (std::int64_t i = 1; i < length; ++i) {
+        first[i * inner] = static_cast<T>(sum += first[i * inner]);
+      }
       return;
     }
+    std::array<Sum, tile> carried;
+    std::copy_n(first, width, carried.begin());
     for (std::int64_t i = 1; i < length; ++i) {
-      for (std::int64_t j = 0; j < width; ++j) first[i * inner + j] += first[(i - 1) * inner + j];
+      T* row = first + i * inner;
+      for (std::int64_t j = 0; j < width; ++j) row[j] = static_cast<T>(carried[j] += row[j]);
     }
   };
   const std::int64_t count = sums.size() / (length * inner) * tiles;
@@ -144,7 +151,7 @@ Array cumulative_sum(const Array& x, std::optional<int> axis, const CumulativeOp
   if (options.include_initial) assign(slice(sums, {0, 1}, along), 0);
   assign(slice(sums, {extra}, along), x);
   if (sums.size() > 0) {
-    const auto launch = sums.dtype() == DType::float32   ? launch_scan<float>
+    const auto launch = sums.dtype() == DType::float32   ? launch_scan<float, double>
                         : sums.dtype() == DType::float64 ? launch_scan<double>
                                                          : launch_scan<std::uint64_t>;
     launch(sums, shape[along], sums.strides()[along]);

@@ -43,6 +43,18 @@ TEST(Scale, AddingTenThousandFreshHostArraysWithoutAWaitStaysBounded) {
   EXPECT_LT(peak_resident_megabytes(), 500);
 }
 
+TEST(Scale, Float32SumsGoOnPastTwoToThe24) {
+  constexpr std::int64_t count = 20'000'000;
+  const Array x = ones({count, 2}, DType::float32);
+  const Array column = index(x, {ellipsis, 0});
+  const std::vector<float> both = {count, count};
+  EXPECT_EQ(index(cumulative_sum(column), {-1}).item<float>(), count);
+  EXPECT_EQ(index(cumulative_sum(x, 0), {-1}).to_vector<float>(), both);
+  EXPECT_EQ(matmul(column, column).item<float>(), count);
+  EXPECT_EQ(matmul(column, x).to_vector<float>(), both);
+  EXPECT_EQ(matmul(transpose(x), column).to_vector<float>(), both);
+}
+
 // To compare every pair would take hours.
 TEST(Scale, AMillionSparseBoxesAreSuppressedInOneClassOrInMany) {
   constexpr std::int64_t count = 1'000'000;
