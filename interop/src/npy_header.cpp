@@ -1,8 +1,10 @@
 #include "npy_header.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
+#include <optional>
 #include <set>
 #include <string_view>
 
@@ -20,6 +22,42 @@ constexpr std::size_t longest_header = 1 << 16;
 std::string type_code(DType dtype) {
   constexpr std::string_view letters = "biufc";  // By `Kind`.
   return letters[static_cast<std::size_t>(info(dtype).kind)] + std::to_string(item_size(dtype));
+}
+
+// NumPy's other spellings of a dtype, as it reads them on 64-bit Linux. Only the letters may follow
+// a byte order.
+struct Aliases {
+  DType dtype;
+  std::string_view letters;
+  std::array<std::string_view, 5> names;
+};
+constexpr Aliases npy_aliases[] = {
+    {DType::bool_, "?", {"bool_"}},
+    {DType::int8, "b", {"byte"}},
+    {DType::int16, "h", {"short"}},
+    {DType::int32, "i", {"intc"}},
+    {DType::int64, "lqnp", {"int", "int_", "intp", "long", "longlong"}},
+    {DType::uint8, "B", {"ubyte"}},
+    {DType::uint16, "H", {"ushort"}},
+    {DType::uint32, "I", {"uintc"}},
+    {DType::uint64, "LQNP", {"uint", "uintp", "ulong", "ulonglong"}},
+    {DType::float16, "e", {"half"}},
+    {DType::float32, "f", {"single"}},
+    {DType::float64, "d", {"float", "double"}},
+    {DType::complex64, "F", {"csingle"}},
+    {DType::complex128, "D", {"complex", "cdouble"}}};
+
+// `code` is `descr` without its byte order.
+std::optional<DType> described_dtype(std::string_view descr, std::string_view code) {
+  if (code.empty()) return {};
+  for (const auto& [dtype, letters, names] : npy_aliases) {
+    if (code == type_code(dtype) ||
+        (code.size() == 1 && letters.find(code) != std::string_view::npos) ||
+        descr == info(dtype).name || std::ranges::find(names, descr) != names.end()) {
+      return dtype;
+    }
+  }
+  return {};
 }
 
 // The start of some of a file's text, fit for a message.
@@ -112,9 +150,9 @@ class Parser {
     const bool has_order = text.find_first_of("<>|=") == 0;
     const std::string_view code = text.substr(has_order ? 1 : 0);
     header.swapped = text.starts_with(native_order == '<' ? '>' : '<');
-    for (std::size_t i = 0; i < dtype_table.size(); ++i) {
-      header.dtype = static_cast<DType>(i);
-      if (header.dtype != DType::bfloat16 && code == type_code(header.dtype)) return;
+    if (const std::optional<DType> dtype = described_dtype(text, code)) {
+      header.dtype = *dtype;
+      return;
     }
     fail<FileError>(caller_, "dtype ", excerpt(text),
                     code.starts_with('O') ? " (pickled Python objects)" : "",

@@ -107,7 +107,9 @@ void require_contents(const Array& array, std::string_view file) {
   const auto says = [&](std::string_view word) { return header.find(word) != std::string::npos; };
 
   const NpyType* type = std::ranges::find(npy_types, array.dtype(), &NpyType::dtype);
-  require(type != std::end(npy_types) && says(type->code), "the dtype is the file's");
+  // Damage may leave another of NumPy's spellings, such as 'f'.
+  const bool aliased = std::ranges::none_of(npy_types, says, &NpyType::code);
+  require(type != std::end(npy_types) && (aliased || says(type->code)), "the dtype is the file's");
   Ints shape;
   for (std::size_t at = header.find('('), digits = 0; header.at(at) != ')'; at += digits) {
     digits = 1;

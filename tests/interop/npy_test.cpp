@@ -73,6 +73,24 @@ TEST_F(Npy, ReadsEveryVersionOrderAndEndianness) {
       Ints({1, 0}));
 }
 
+TEST_F(Npy, ReadsNumPysOtherSpellingsOfADtype) {
+  using enum DType;
+  for (const auto& [descr, dtype] : {std::pair{"'?'", bool_},
+                                     {"'b'", int8},
+                                     {"'|B'", uint8},
+                                     {"'<f'", float32},
+                                     {"'<d'", float64},
+                                     {"'float32'", float32},
+                                     {"'float'", float64},
+                                     {"'bool'", bool_}}) {
+    EXPECT_EQ(load_bytes(npy(header(descr, "(0,)"))).dtype(), dtype) << descr;
+  }
+  EXPECT_EQ(values_of(load_bytes(npy(header("'>h'", "()"), "\1\0"s))), Ints{256});
+  for (const char* descr : {"''", "'<'", "'g'", "'lq'", "'<float32'", "'bfloat16'"}) {
+    expect_refusal(npy(header(descr, "(0,)")), "is not supported");
+  }
+}
+
 TEST_F(Npy, AFileCutAtAnyLengthIsAnError) {
   const std::string whole = npy(header("'<i2'", "(2,)"), "abcd");
   expect_refusal("", "empty");
