@@ -1,5 +1,6 @@
 """Python functions as operations."""
 
+import contextvars
 import ctypes
 import functools
 import gc
@@ -48,6 +49,48 @@ def test_a_view_needs_a_declaration_and_a_running_body():
     with pytest.raises(plait.Error, match="ended when its body returned"):
         kept[0].view(x)
     assert kept[1].sum() == 7000
+
+
+def test_each_of_many_views_is_writable_only_if_its_array_is_written():
+    arrays, seen = [plait.zeros(1) for _ in range(300)], []
+    plait.push(
+        lambda context: seen.extend(context.view(x).flags.writeable for x in arrays),
+        reads=arrays,
+        writes=arrays[::3],
+    )
+    plait.wait_all()
+    assert seen == [True, False, False] * 100
+
+
+@pytest.mark.parametrize("lane", ["compute", "copy", "blocking"])
+def test_a_body_runs_in_a_copy_of_its_pushers_context(lane):
+    request, var, seen = contextvars.ContextVar("request"), plait.Var(), []
+
+    def body():
+        seen.append((request.get(), np.geterr()["over"]))
+        request.set("changed")
+
+    with held(var), np.errstate(over="raise"):
+        for i in range(2):
+            request.set(i)
+            plait.push(body, writes=[var], lane=lane)
+    plait.wait(var)
+    assert (seen, request.get()) == ([(0, "raise"), (1, "raise")], 1)
+
+
+@pytest.mark.parametrize("lane", ["compute", "copy", "blocking"])
+def test_a_thread_keeps_its_locals_from_one_body_to_the_next(lane):
+    local, var, threads, starts = threading.local(), plait.Var(), set(), []
+
+    def body():
+        threads.add(threading.get_native_id())
+        if not hasattr(local, "connection"):
+            starts.append(setattr(local, "connection", object()))
+
+    for _ in range(500):
+        plait.push(body, writes=[var], lane=lane)
+    plait.wait(var)
+    assert len(starts) == len(threads) < 500
 
 
 def test_any_callable_is_a_body():

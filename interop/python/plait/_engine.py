@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from types import FunctionType
@@ -40,7 +41,7 @@ def push(
     It runs after earlier operations that write what it reads, or that name what it writes. An
     exception fails what it writes, and waits raise it. Only a body on the "blocking" lane may
     wait or sleep. Among ready operations, a higher priority runs first. On a CUDA device, the body
-    queues its work on `context.stream`.
+    queues its work on `context.stream`. It sees a copy of the caller's context variables.
     """
     _push(fn, False, (reads, writes, overwrites, commutes), name, device, priority, lane)
 
@@ -80,18 +81,19 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 class _Task:
-    __slots__ = ("fn", "origin", "takes_context")
+    __slots__ = ("fn", "origin", "takes_context", "variables")
 
     def __init__(self, fn: Callable[..., object], takes_context: bool, origin: Origin) -> None:
         self.fn = fn
         self.takes_context = takes_context
         self.origin = origin
+        self.variables = copy_context()
 
     def __call__(self, context: Context, done: Completion | None) -> None:
         arguments: list[object] = [context] if self.takes_context else []
         if done is not None:
             arguments.append(done)
-        self.fn(*arguments)
+        self.variables.run(self.fn, *arguments)
 
 
 def _push(

@@ -46,6 +46,22 @@ bool holds_gil() noexcept {
   return holder != nullptr && holder == PyGILState_GetThisThreadState();
 }
 
+// Keeps Python's state for one of the engine's threads, and so its `threading.local` values, from
+// one body to the next. Once the interpreter is exiting, it frees such states itself.
+class KeptThreadState {
+ public:
+  KeptThreadState() noexcept { PyGILState_Ensure(); }
+  KeptThreadState(const KeptThreadState&) = delete;
+  KeptThreadState& operator=(const KeptThreadState&) = delete;
+  ~KeptThreadState() {
+    if (!enter()) return;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    PyGILState_Release(PyGILState_LOCKED);  // The constructor's.
+    PyGILState_Release(state);
+    leave();
+  }
+};
+
 bool on_main_thread() noexcept { return PyThread_get_thread_ident() == main_thread; }
 
 void* release() noexcept { return holds_gil() ? PyEval_SaveThread() : nullptr; }
@@ -108,7 +124,11 @@ Unlocked::~Unlocked() { resume(token_); }
 
 Locked::Locked() {
   if (!enter()) require_interpreter("body");
+  const bool first = PyGILState_GetThisThreadState() == nullptr;
   state_ = PyGILState_Ensure();
+  if (first) {
+    thread_local const KeptThreadState kept;
+  }
 }
 
 Locked::~Locked() {

@@ -28,6 +28,8 @@ class Unlocked {
 };
 
 /// Holds the GIL while a body runs, on any thread. Throws `Error` once the interpreter is exiting.
+/// A thread that Python did not start takes the GIL once more as it ends, so never join one while
+/// holding that.
 class Locked {
  public:
   Locked();
