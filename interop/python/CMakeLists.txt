@@ -8,6 +8,7 @@ nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
   src/functions.cpp
   src/interpreter.cpp
   src/module.cpp
+  src/random.cpp
   src/sharing.cpp)
 plait_compile_options(plait_python)
 target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)

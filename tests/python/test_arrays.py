@@ -248,6 +248,34 @@ def test_random_values_depend_on_the_seed_alone():
         assert low <= x.min() < x.max() < high
 
 
+class NamedRng(plait.Rng):
+    def __init__(self, name):
+        super().__init__(2**64 - 1)
+        self.name = name
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda rng: pickle.loads(pickle.dumps(rng, 0))]
+)
+def test_a_copied_generator_continues_the_stream(clone):
+    for rng in plait.Rng(3), NamedRng("noise"):
+        first = rng.uniform(5).tolist()
+        twin = clone(rng)
+        assert twin.uniform(5).tolist() == rng.uniform(5).tolist() != first
+    assert (type(twin), twin.name) == (NamedRng, "noise")
+
+
+def test_a_file_may_spell_its_dtype_in_any_of_numpys_ways(tmp_path):
+    codes = [order + letter for letter in "?bhilqnpBHILQNPefdFD" for order in ("", "<", ">", "|")]
+    names = [name for name, kind in np.sctypeDict.items() if np.dtype(kind).char in codes]
+    for descr in codes + names:
+        with (path := tmp_path / "x.npy").open("wb") as file:
+            header = {"descr": descr, "fortran_order": False, "shape": (3,)}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.write(np.arange(3).astype(descr).tobytes())
+        assert_same(plait.load(path), np.load(path).astype(np.dtype(descr).name))
+
+
 def test_options_reach_the_operators_that_numpy_lacks():
     scores = [[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]]
     results = (

@@ -6,11 +6,13 @@ import numpy as np
 import plait
 import pytest
 import torch
+from disguises import INDICES, OPERANDS, compare
 from exchange import COMMON, Exchange, Library, MutableExchange, churn
 from plait.mx import nd
 from process_cases import run_case
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 2)
 
 
 class TestTorch(MutableExchange):
@@ -53,6 +55,73 @@ def test_jax_arrays_are_immutable():
 
 def test_tensors_are_operands():
     assert (plait.ones(2) + torch.ones(2) + jnp.ones(2)).tolist() == [3, 3]
+
+
+def tensor(a):
+    return torch.from_numpy(a)
+
+
+def jax_array(a):
+    return jnp.asarray(a)
+
+
+def sharded(a):
+    mesh = jax.sharding.Mesh(jax.devices(), ["rows"])
+    parts = jax.sharding.PartitionSpec(*["rows"][: a.ndim == 2])
+    return jax.device_put(a, jax.sharding.NamedSharding(mesh, parts))
+
+
+def lazily_negated(a):
+    if a.dtype.name not in ("float32", "float64"):
+        return None
+    return torch.complex(tensor(a), -tensor(a)).conj().imag
+
+
+def with_gradient(a):
+    return tensor(a).requires_grad_() if a.dtype.kind == "f" else None
+
+
+def sparse(a):
+    return tensor(a).to_sparse() if a.ndim and a.dtype.name != "uint64" else None
+
+
+@pytest.mark.parametrize("form", [tensor, jax_array, sharded])
+def test_a_tensor_means_what_its_values_do(form):
+    uses = {name: use for name, use in INDICES.items() if name != "write through"}
+    answered, refused = compare(form, OPERANDS | uses, by_meaning=True)
+    assert {"eq", "add", "asarray"} <= answered - refused
+
+
+@pytest.mark.parametrize("form", [lazily_negated, with_gradient, sparse])
+def test_a_tensor_that_is_more_than_its_memory_gives_no_other_value(form):
+    uses = OPERANDS | {"share": lambda xp, x, v: xp.from_dlpack(v)}
+    assert "share" in compare(form, uses, by_meaning=True)[1]
+
+
+def test_a_refused_tensor_says_what_to_do():
+    conjugate = torch.tensor([1 + 2j]).conj()
+    for value, advice in (
+        (conjugate.imag, "resolve_neg"),
+        (conjugate, "conjugate"),
+        (torch.ones(1, requires_grad=True), "detach"),
+    ):
+        with pytest.raises(BufferError, match=advice):
+            plait.asarray(value)
+    with pytest.raises(IndexError, match="mask or an integer"):
+        plait.ones(2)[torch.tensor(True)]
+
+
+def test_a_sharded_array_keeps_bfloat16():
+    x = plait.asarray(sharded(np.array([[0.5], [3]], jnp.bfloat16)))
+    assert (x.dtype, x.tolist()) == (plait.bfloat16, [[0.5], [3]])
+
+
+@pytest.mark.parametrize("form", [tensor, jax_array])
+def test_the_protocols_keywords_suit_real_producers(form):
+    source = form(np.arange(3))
+    x = plait.from_dlpack(source, device="cpu", copy=True)
+    x += 1
+    assert (x.tolist(), plait.from_dlpack(source, device="cpu").tolist()) == ([1, 2, 3], [0, 1, 2])
 
 
 @pytest.mark.parametrize("case", ["exit_owning_torch_tensors", "exit_owning_jax_arrays"])

@@ -177,3 +177,46 @@ def test_a_wait_frees_an_import_that_a_worker_let_go_of():
 def test_what_is_not_a_tensor_is_refused():
     with pytest.raises(AttributeError, match="__dlpack__"):
         plait.from_dlpack([1])
+
+
+class Remote:
+    """A producer on a device of the given type, which copies to the host if it is asked to."""
+
+    def __init__(self, device_type):
+        self.device_type = device_type
+
+    def __dlpack_device__(self):
+        return self.device_type, 0
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        self.asked = stream, dl_device, copy
+        if dl_device != (1, 0) or copy is False:
+            raise BufferError("it is elsewhere")
+        return np.arange(3).__dlpack__(max_version=max_version, copy=True)
+
+
+@pytest.mark.parametrize("device_type", [2, 8, 10])
+@pytest.mark.parametrize("copy", [None, True])
+def test_a_producer_is_asked_for_the_host_as_numpy_asks(device_type, copy):
+    ours, theirs = Remote(device_type), Remote(device_type)
+    x = plait.from_dlpack(ours, device="cpu", copy=copy)
+    assert x.tolist() == np.from_dlpack(theirs, device="cpu", copy=copy).tolist()
+    assert (ours.asked, x.read_only) == (theirs.asked, False)
+    assert plait.asarray(ours, device="cpu", copy=copy).tolist() == [0, 1, 2]
+    for keywords in {}, {"device": "cpu", "copy": False}:
+        with pytest.raises(BufferError, match="elsewhere"):
+            plait.from_dlpack(ours, **keywords)
+
+
+def test_a_producer_copies_what_dlpack_cannot_describe():
+    field = np.array([(0, 5), (0, 6)], "u1,i4")["f1"]
+    assert plait.from_dlpack(field, copy=True).tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("signature", ["stream=None", "max_version", "max_version, **ignored"])
+def test_a_producer_that_lacks_the_keywords_is_still_copied(signature):
+    values = np.zeros(2)
+    method = eval(f"lambda self, {signature}: values.__dlpack__()", {"values": values})
+    x = plait.from_dlpack(type("Old", (), {"__dlpack__": method})(), device="cpu", copy=True)
+    x += 1
+    assert (x.tolist(), values.tolist()) == ([1, 1], [0, 0])

@@ -17,13 +17,20 @@ __version__ = _core._version
 _copyreg.pickle(type(_core.asarray), lambda function: function.__qualname__)
 
 
-# Stored pickles name these two, so their names and arguments must not change.
+# Stored pickles name these three, so their names and arguments must not change.
 def _unpickle_dtype(name: str) -> _core.DType:
     return _core.DType(name)
 
 
 def _unpickle(values: _Any, dtype: _core.DType, device: str) -> _core.Array:
     return _core.asarray(values, dtype, device=device)
+
+
+def _unpickle_rng(seed: int, next_block: int, subclass: type[_core.Rng] | None) -> _core.Rng:
+    rng = _core.Rng.__new__(subclass or _core.Rng)
+    _core.Rng.__init__(rng, seed)
+    rng._restore(seed, next_block)
+    return rng
 
 
 bool = _core.DType("bool")

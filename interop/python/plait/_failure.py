@@ -1,10 +1,11 @@
 """A Python exception, as the engine keeps it for as long as a variable has failed."""
 
 import traceback
-from collections.abc import Iterator
+import weakref
 from contextlib import suppress
-from types import FunctionType, TracebackType
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
+
+from ._snapshot import Snapshot, without_locals
 
 
 class Origin(NamedTuple):
@@ -18,25 +19,52 @@ class Origin(NamedTuple):
 class Failure:
     """The first wait gets the exception itself, and later ones get copies.
 
-    A traceback leads to its frames, and they to the failed variable and to any completion. The
-    garbage collector cannot see through the engine, so it would keep those for good. Hence the
-    kept exception has frames without locals, and is never one that has been raised since.
+    An exception may lead to the failed variable or to a completion, through the frames of its
+    traceback or through its own arguments and attributes. The garbage collector cannot see through
+    the engine, so it would keep those for good. Hence the exception loses its frames' locals at
+    once, and is kept only until it is reported. The copies come from a snapshot that owns no array.
     """
+
+    # Weak references to those whose exception is still kept, and holds an array.
+    _holding: ClassVar[set["weakref.ref[Failure]"]] = set()
 
     def __init__(self, error: BaseException, origin: Origin) -> None:
         _add_note(error, f"in operation {origin.name!r}, pushed at {origin.file}:{origin.line}")
-        summary = traceback.format_exception_only(error)[0].strip()
-        self.message = summary.encode(errors="backslashreplace").decode()
         _drop_locals(error)
-        self._error = error
+        self._source: BaseException | Snapshot = error
+        self._snapshot: Snapshot | None = None
+        shown = error
+        with suppress(Exception):  # One that cannot be copied is kept.
+            snapshot = Snapshot(error)
+            bare = snapshot.copy(with_arrays=False)
+            self._snapshot = snapshot
+            if snapshot.had_arrays:
+                self._holding.add(weakref.ref(self, self._holding.discard))
+                # To print an array could wait for this very operation. But a class whose text
+                # needs its arrays raises here, and is shown as it is.
+                str(bare)
+                shown = bare
+        summary = traceback.format_exception_only(shown)[0].strip()
+        self.message = summary.encode(errors="backslashreplace").decode()
 
     def take(self, others: int) -> BaseException:
-        error = self._error
-        with suppress(Exception):  # One that cannot be copied is kept.
-            self._error = _copy(error)
+        source = self._source
+        self._let_go()
+        error = source.copy() if isinstance(source, Snapshot) else source
         if others:
             _add_note(error, f"and {others} more failed")
         return error
+
+    @classmethod
+    def all_reported(cls) -> None:
+        """For the end of `wait_all`, after which no wait need ever come for a failure."""
+        for reference in cls._holding.copy():
+            cls._holding.discard(reference)
+            if failure := reference():
+                failure._let_go()
+
+    def _let_go(self) -> None:
+        self._source = self._snapshot or self._source
 
 
 def _add_note(error: BaseException, note: str) -> None:
@@ -50,38 +78,9 @@ def _drop_locals(root: BaseException) -> None:
         error = pending.pop()
         if isinstance(error, BaseException) and id(error) not in seen:
             seen.add(id(error))
-            error.with_traceback(_without_locals(error.__traceback__))
+            error.with_traceback(without_locals(error.__traceback__))
             if isinstance(error, AttributeError):
                 error.obj = None
             pending += [error.__cause__, error.__context__]
             if any(cls.__name__ == "BaseExceptionGroup" for cls in type(error).__mro__):
                 pending += getattr(error, "exceptions", ())
-
-
-def _copy(error: BaseException) -> BaseException:
-    """Unlike `copy.copy`, this does not expect a class's constructor to take its own `args`."""
-    base: Any = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
-    _, arguments, *state = base.__reduce__(error)
-    twin: BaseException = base.__new__(type(error), *arguments)
-    base.__init__(twin, *arguments)
-    for attributes in state:
-        twin.__setstate__(attributes)
-    vars(twin)["__notes__"] = list(vars(error)["__notes__"])
-    for link in "__cause__", "__context__", "__suppress_context__", "__traceback__":
-        object.__setattr__(twin, link, getattr(error, link))
-    return twin
-
-
-def _nothing() -> Iterator[None]:
-    yield
-
-
-def _without_locals(original: TracebackType | None) -> TracebackType | None:
-    """A traceback that prints the same lines, from frames that hold nothing."""
-    result = None
-    for frame, line in reversed(list(traceback.walk_tb(original))):
-        code = _nothing.__code__.replace(
-            co_filename=frame.f_code.co_filename, co_name=frame.f_code.co_name, co_firstlineno=line
-        )
-        result = TracebackType(result, FunctionType(code, {})().gi_frame, -1, line)
-    return result

@@ -70,10 +70,22 @@ Result new_like(nb::handle self, Array array) {
   return nb::borrow<Result>(result);
 }
 
+// Whether a sign should try `other`, rather than leave the operation to it.
+bool tries(Elementwise id, nb::handle other) {
+  if (array_in(other) != nullptr || is_number(other)) return true;
+  if (id == Elementwise::multiply && nb::isinstance(other, numpy().attr("matrix"))) {
+    fail<TypeError>("multiply", "beside a numpy.matrix, * may mean a matrix product; use @ or ",
+                    "plait.multiply");
+  }
+  // If neither side has an answer to these, Python compares their identities without an error.
+  const bool equality = id == Elementwise::equal || id == Elementwise::not_equal;
+  return is_operand(other) || (equality && is_abstract_number(other));
+}
+
 void bind_sign(nb::class_<Array>& array, const std::string& name, Elementwise id, bool reflected,
                const char* signature = nullptr) {
   const auto apply = [id, reflected](Self self, ArrayLike other) {
-    if (!is_operand(other.object)) return not_implemented();
+    if (!tries(id, other.object)) return not_implemented();
     const Operand operand(other.object);
     std::array<ArrayOrScalar, 2> inputs = {*self.p, operand};
     if (reflected) std::swap(inputs[0], inputs[1]);
@@ -159,16 +171,13 @@ void bind_indexing(nb::class_<Array>& array) {
              return nb::borrow<nb::typed<nb::iterator, Array>>(
                  builtins["map"](self.h.attr("__getitem__"), rows));
            })
-      .def(
-          "__getitem__",
-          [](const Array& x, nb::handle key) { return index(x, indices_from(key, x.device())); },
-          "key"_a.none())
+      .def("__getitem__", indexed, "key"_a.none())
       .def(
           "__setitem__",
           [](const Array& x, nb::handle key, ArrayLike value) {
             if (!array_in(value.object) && !is_number(value.object)) {
-              const bool listed =
-                  PyList_Check(value.object.ptr()) || PyTuple_Check(value.object.ptr());
+              // Python's own numbers and sequences must fit the dtype, while arrays are cast.
+              const bool listed = !is_array_like(value.object) && is_operand(value.object);
               const Array values =
                   copy_of(value.object, listed ? std::optional(x.dtype()) : std::nullopt);
               return assign(x, indices_from(key, x.device()), values.to(x.device()));
@@ -198,11 +207,27 @@ nb::object as_numpy(Self self, nb::handle dtype, std::optional<bool> copy) {
   }
 }
 
+// A message need not be UTF-8.
+nb::object in_brackets(const std::string& message) {
+  const nb::bytes text(message.data(), message.size());
+  return nb::str("<{}>").format(text.attr("decode")("utf-8", "backslashreplace"));
+}
+
+// Debuggers, logs and exceptions call this, so it says why it has no values instead of raising.
 nb::str describe(const Array& x) {
-  const nb::object values = call(numpy().attr("array2string"), numpy_copy(x), "separator"_a = ", ",
-                                 "prefix"_a = "Array(");
+  nb::object values;
+  bool shows_shape = false;
+  try {
+    values = call(numpy().attr("array2string"), numpy_copy(x), "separator"_a = ", ",
+                  "prefix"_a = "Array(");
+    shows_shape = x.size() != 0 || x.rank() == 1;
+  } catch (const OpError& failure) {
+    values = in_brackets(message_of(failure));
+  } catch (const Error& error) {
+    values = in_brackets(std::string("not available: ") + error.what());
+  }
   std::string form = "Array({0}";
-  if (x.size() == 0 && x.rank() > 1) form += ", shape={2}";
+  if (!shows_shape) form += ", shape={2}";
   form += x.device().is_cpu() ? ", dtype={1})" : ", dtype={1}, device='{3}')";
   return nb::str(form.c_str())
       .format(values, detail::info(x.dtype()).name, tuple_of(x.shape()), name_of(x.device()));

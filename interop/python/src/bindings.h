@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -18,10 +19,25 @@ namespace nb = nanobind;
 void bind_array(nb::module_& module, nb::class_<Array>& array);
 void bind_engine(nb::module_& module);
 void bind_functions(nb::module_& module, nb::class_<Array>& array);
+void bind_random(nb::module_& module);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);
 
-/// Imports a DLPack capsule, or an object that has `__dlpack__`.
-[[nodiscard]] Array import_from(nb::handle source, const ImportOptions& options);
+/// What the caller has asked of a DLPack producer.
+struct Request {
+  std::optional<Device> device = {};
+  std::optional<bool> copy = {};
+};
+
+/// Imports a DLPack capsule, or an object that has `__dlpack__`. The result may be on another
+/// device than the one requested.
+[[nodiscard]] Array import_from(nb::handle source, const ImportOptions& options,
+                                const Request& request);
+
+/// "operation 'name' failed: cause".
+[[nodiscard]] std::string message_of(const OpError& failure);
+
+/// Sets Python's error indicator to the exception that stands for `failure`.
+void raise_failure(const OpError& failure);
 
 /// A reference to a Python object that may be copied and dropped on any thread.
 using SharedObject = std::shared_ptr<PyObject>;

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdint>
+#include <exception>
 #include <string>
 
 #include "bindings.h"
@@ -78,6 +79,70 @@ class Bytes {
   Py_buffer view_ = {};
 };
 
+bool is_ndarray(nb::handle object) { return nb::isinstance(object, numpy().attr("ndarray")); }
+
+// `numpy.asarray`, in row-major order, unless that would drop a mask.
+nb::object numpy_values(nb::handle object, nb::handle dtype = nb::none()) {
+  nb::object values = call(numpy().attr("asanyarray"), object, dtype, "C");
+  refuse_masked(object);  // Only now is it known that lists do not nest without end.
+  if (!values.is(object)) refuse_masked(values);
+  return values;
+}
+
+Array copy_through_numpy(nb::handle object, std::optional<DType> dtype) {
+  // NumPy checks that Python's integers fit, which `astype` would not.
+  const bool numpy_converts = dtype && dtype != DType::bfloat16;
+  nb::object values = numpy_values(object, numpy_converts ? numpy_dtype(*dtype) : nb::none());
+  const nb::object described = values.attr("dtype");
+  if (nb::cast<bool>(described.attr("hasobject"))) {
+    fail<TypeError>("dtype", "an array cannot hold this ", nb::inst_name(object).c_str(),
+                    ", which NumPy keeps as Python objects; convert it to floats or to integers ",
+                    "of 64 bits");
+  }
+  const DType found = dtype_from_numpy(described);
+  if (!nb::cast<bool>(described.attr("isnative")))
+    values = numpy_values(values, numpy_dtype(found));
+  const Bytes bytes(values);
+  return detail::from_host(bytes->buf, static_cast<std::size_t>(bytes->len / bytes->itemsize),
+                           found, std::span(bytes->shape, static_cast<std::size_t>(bytes->ndim)),
+                           default_engine());
+}
+
+// DLPack goes first, since it has bfloat16 and devices. But it cannot describe every array, such as
+// one that is spread over several devices.
+Array copy_of_tensor(nb::handle tensor, std::optional<Device> device) {
+  std::exception_ptr refusal;
+  try {
+    return import_from(tensor, {.copy = true}, {.device = device});
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError) || !nb::hasattr(tensor, "__array__")) throw;
+    refusal = std::current_exception();
+  }
+  try {
+    return copy_through_numpy(tensor, {});
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    std::rethrow_exception(refusal);
+  }
+}
+
+// Unset for what NumPy takes as an array, such as a boolean without axes.
+std::optional<std::int64_t> integer_index(nb::handle item) {
+  PyObject* object = item.ptr();
+  if (PyBool_Check(object) || PyIndex_Check(object) == 0 || is_sequence(item)) return {};
+  if (!PyLong_Check(object) && nb::hasattr(item, "item")) {
+    refuse_masked(item);
+    const nb::object value = call(item.attr("item"));
+    if (PyBool_Check(value.ptr())) {
+      if (is_ndarray(item) || nb::isinstance(item, numpy().attr("bool"))) return {};
+      // It is a mask to PyTorch, and an integer to NumPy.
+      fail<IndexError>("index", "a boolean ", nb::inst_name(item).c_str(),
+                       " without axes may mean a mask or an integer; convert it with bool or int");
+    }
+  }
+  return integer_from(item, PyExc_IndexError);
+}
+
 Index index_from(nb::handle item, Device device) {
   PyObject* object = item.ptr();
   if (item.is_none()) return newaxis;
@@ -90,9 +155,7 @@ Index index_from(nb::handle item, Device device) {
     return Slice{start, stop, step};
   }
   const Array* given = array_in(item);
-  if (!given && PyIndex_Check(object) != 0 && !PyBool_Check(object) && !is_sequence(item)) {
-    return integer_from(item, PyExc_IndexError);
-  }
+  if (const auto integer = given ? std::nullopt : integer_index(item)) return *integer;
   if (is_operand(item)) {
     Array array = given ? *given : copy_of(item).to(device);
     if (detail::info(array.dtype()).kind < detail::Kind::real) return array;
@@ -106,6 +169,10 @@ Index index_from(nb::handle item, Device device) {
 
 ShapeLike::operator Shape() const {
   if (!is_sequence(object)) return {integer_from(object, PyExc_ValueError)};
+  if (PyAnySet_Check(object.ptr()) || PyDict_Check(object.ptr())) {
+    fail<TypeError>("shape", "expected a sequence of integers, not a ",
+                    nb::inst_name(object).c_str());
+  }
   Shape shape;
   for (const nb::handle extent : object) shape.push_back(integer_from(extent, PyExc_ValueError));
   return shape;
@@ -115,7 +182,9 @@ AxesLike::operator Axes() const {
   if (object.is_none()) return {};
   if (PyBool_Check(object.ptr())) fail<TypeError>("axis", "expected an integer, not a bool");
   std::vector<int> axes;
-  for (const std::int64_t axis : ShapeLike{{object}}.operator Shape()) {
+  // Unlike a shape, axes may come as a set.
+  const nb::object listed = is_sequence(object) ? nb::tuple(object) : nb::borrow(object);
+  for (const std::int64_t axis : ShapeLike{{listed}}.operator Shape()) {
     axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, INT_MIN, INT_MAX)));
   }
   return axes;
@@ -135,8 +204,8 @@ std::optional<DType> DTypeLike::if_given() const {
   return operator DType();
 }
 
-Device DeviceLike::value_or(Device usual) const {
-  if (object.is_none()) return usual;
+std::optional<Device> DeviceLike::if_given() const {
+  if (object.is_none()) return {};
   const nb::str spelled(object);  // PyTorch's devices print in the same form.
   const std::string_view text = spelled.c_str();
   const std::string_view type = text.substr(0, text.find(':'));
@@ -165,9 +234,15 @@ std::string name_of(Device device) {
 
 NumberLike::operator Scalar() const {
   if (is_number(object)) return scalar_from(object);
-  const nb::object number = call(numpy().attr("asarray"), object).attr("item")();
+  const nb::object number = numpy_values(object).attr("item")();
   if (is_number(number)) return scalar_from(number);
   fail<TypeError>("number", "expected a bool, int or float, not ", nb::inst_name(object).c_str());
+}
+
+std::optional<DType> NumberLike::dtype() const {
+  if (const Array* array = array_in(object)) return array->dtype();
+  if (is_number(object)) return {};
+  return dtype_from_numpy(numpy_values(object).attr("dtype"));
 }
 
 ArrayLike::operator Array() const {
@@ -195,31 +270,53 @@ bool is_number(nb::handle object) noexcept {
   return PyFloat_CheckExact(number) || PyLong_CheckExact(number) || PyBool_Check(number);
 }
 
-bool is_operand(nb::handle object) {
-  return array_in(object) != nullptr || is_number(object) || PyList_Check(object.ptr()) ||
-         PyTuple_Check(object.ptr()) || PyRange_Check(object.ptr()) ||
-         PyComplex_Check(object.ptr()) || nb::hasattr(object, "__array__") ||
-         nb::hasattr(object, "__dlpack__");
+bool is_array_like(nb::handle object) {
+  return nb::hasattr(object, "__array__") || nb::hasattr(object, "__dlpack__");
 }
 
-Array copy_of(nb::handle object, std::optional<DType> dtype) {
-  if (nb::hasattr(object, "__dlpack__") && !nb::isinstance(object, numpy().attr("ndarray"))) {
-    const Array array = import_from(object, {.copy = true});
-    return dtype && dtype != array.dtype() ? astype(array, *dtype) : array;
+bool is_operand(nb::handle object) {
+  PyObject* other = object.ptr();
+  if (array_in(object) != nullptr || PyLong_Check(other) || PyFloat_Check(other) ||
+      PyList_Check(other) || PyTuple_Check(other) || PyComplex_Check(other) ||
+      is_array_like(object)) {
+    return true;
   }
-  const nb::object convert = numpy().attr("asarray");
-  // NumPy checks that Python's integers fit, which `astype` would not.
-  const bool numpy_converts = dtype && dtype != DType::bfloat16;
-  nb::object values = call(convert, object, numpy_converts ? numpy_dtype(*dtype) : nb::none(), "C");
-  const DType found = dtype_from_numpy(values.attr("dtype"));
-  if (!nb::cast<bool>(values.attr("dtype").attr("isnative"))) {
-    values = call(convert, values, numpy_dtype(found), "C");
+  // The attributes are how a class tells NumPy that it has operators of its own for arrays.
+  if (PyUnicode_Check(other) || PyBytes_Check(other) || nb::hasattr(object, "__array_ufunc__") ||
+      nb::hasattr(object, "__array_priority__")) {
+    return false;
   }
-  const Bytes bytes(values);
-  const Array array = detail::from_host(
-      bytes->buf, static_cast<std::size_t>(bytes->len / bytes->itemsize), found,
-      std::span(bytes->shape, static_cast<std::size_t>(bytes->ndim)), default_engine());
-  return dtype && dtype != found ? astype(array, *dtype) : array;
+  return (PySequence_Check(other) != 0 && is_sequence(object)) ||
+         PyObject_CheckBuffer(other) != 0 || nb::hasattr(object, "__array_interface__") ||
+         nb::hasattr(object, "__array_struct__");
+}
+
+bool is_abstract_number(nb::handle object) {
+  return nb::isinstance(object, nb::module_::import_("numbers").attr("Number"));
+}
+
+void refuse_masked(nb::handle object) {
+  if (is_number(object)) return;
+  if (PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object.ptr()); ++i) {
+      refuse_masked(nb::borrow(PySequence_Fast_GET_ITEM(object.ptr(), i)));
+    }
+    return;
+  }
+  const nb::object plain = numpy().attr("ndarray");
+  if (object.type().is(plain) || !nb::isinstance(object, plain)) return;
+  if (nb::bool_(call(numpy().attr("ma").attr("is_masked"), object))) {
+    fail<ValueError>("array", "this ", nb::inst_name(object).c_str(),
+                     " has masked elements, and an Array has no mask; choose their values with ",
+                     "filled, or drop them with compressed");
+  }
+}
+
+Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Device> device) {
+  const Array array = nb::hasattr(object, "__dlpack__") && !is_ndarray(object)
+                          ? copy_of_tensor(object, device)
+                          : copy_through_numpy(object, dtype);
+  return dtype && dtype != array.dtype() ? astype(array, *dtype) : array;
 }
 
 std::vector<Index> indices_from(nb::handle key, Device device) {
@@ -228,6 +325,20 @@ std::vector<Index> indices_from(nb::handle key, Device device) {
   for (const nb::handle item : nb::borrow<nb::tuple>(key))
     indices.push_back(index_from(item, device));
   return indices;
+}
+
+Array indexed(const Array& x, nb::handle key) {
+  Array result = index(x, indices_from(key, x.device()));
+  // An array without axes is checked at the call, as an integer is, but gives a copy.
+  const auto is_array = [](nb::handle item) {
+    return !PyLong_Check(item.ptr()) && PyIndex_Check(item.ptr()) != 0 && is_ndarray(item) &&
+           !is_sequence(item);
+  };
+  if (!PyTuple_Check(key.ptr())) return is_array(key) ? copy(result) : result;
+  for (const nb::handle item : nb::borrow<nb::tuple>(key)) {
+    if (is_array(item)) return copy(result);
+  }
+  return result;
 }
 
 nb::tuple tuple_of(const Shape& shape) {

@@ -46,12 +46,15 @@ struct DTypeLike : Argument {
 struct DeviceLike : Argument {
   static constexpr auto name = nb::detail::const_name("str");
   operator Device() const { return value_or({}); }
-  [[nodiscard]] Device value_or(Device usual) const;
+  [[nodiscard]] std::optional<Device> if_given() const;
+  [[nodiscard]] Device value_or(Device usual) const { return if_given().value_or(usual); }
 };
 
 struct NumberLike : Argument {
   static constexpr auto name = nb::detail::const_name("float");
   operator Scalar() const;
+  /// Unset for a Python number, which has no width of its own.
+  [[nodiscard]] std::optional<DType> dtype() const;
 };
 
 struct ArrayLike : Argument {
@@ -81,14 +84,30 @@ class Operand {
 /// Subclasses do not count: NumPy's float64 is one, and has a width.
 [[nodiscard]] bool is_number(nb::handle object) noexcept;
 
-/// Whether an operator should try the object, rather than leave the operation to it.
+/// Whether the object offers its elements through `__array__` or `__dlpack__`.
+[[nodiscard]] bool is_array_like(nb::handle object);
+
+/// Whether an operator should try the object, rather than leave the operation to it: it is a
+/// number, a sequence other than text, a buffer or an array.
 [[nodiscard]] bool is_operand(nb::handle object);
 
-/// A new array with the values of a number, a nested sequence or another library's array.
-[[nodiscard]] Array copy_of(nb::handle object, std::optional<DType> dtype = {});
+/// Whether the object is any kind of number, even one that no array can hold, such as a `Fraction`.
+[[nodiscard]] bool is_abstract_number(nb::handle object);
+
+/// Throws `ValueError` if the object is an array with masked elements, or nested lists that hold
+/// one.
+void refuse_masked(nb::handle object);
+
+/// A new array with the values of a number, a nested sequence or another library's array. `device`
+/// is where the caller will take it, if it has been told.
+[[nodiscard]] Array copy_of(nb::handle object, std::optional<DType> dtype = {},
+                            std::optional<Device> device = {});
 
 /// What stands between the brackets of `x[...]`. Lists and other libraries' arrays go to `device`.
 [[nodiscard]] std::vector<Index> indices_from(nb::handle key, Device device);
+
+/// `x[key]`.
+[[nodiscard]] Array indexed(const Array& x, nb::handle key);
 
 /// `array.to(device)`. Throws `ValueError`, starting with `caller`, if `copy` forbids it.
 [[nodiscard]] Array moved(const Array& array, Device device, std::optional<bool> copy,

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
@@ -53,32 +54,55 @@ Lane lane_named(std::string_view name) {
   fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
 }
 
+// The arrays that an operation named, sorted, since a body may ask for each of very many.
+class DeclaredArrays {
+ public:
+  void add(const Array& x, Mode mode) {
+    entries_.emplace_back(&detail::memory_of(x.buffer()), mode == Mode::read);
+  }
+  void sort() { std::ranges::sort(entries_); }
+
+  /// Throws `Error`, starting with `caller`, unless the operation named the array.
+  [[nodiscard]] bool only_read(const Array& x, const char* caller) const {
+    const detail::Memory* memory = &detail::memory_of(x.buffer());
+    const auto found = std::ranges::lower_bound(entries_, memory, {}, &Entry::first);
+    if (found == entries_.end() || found->first != memory) {
+      fail<Error>(caller, "the operation did not declare this array; add it to its lists");
+    }
+    return found->second;
+  }
+
+ private:
+  // With whether it is read. So if it is named twice, a write sorts first.
+  using Entry = std::pair<const detail::Memory*, bool>;
+  std::vector<Entry> entries_;
+};
+
 // Python's `Context`, which may outlive the real one.
 struct BodyContext {
   const Context* context;
+  const DeclaredArrays* arrays;
 
   [[nodiscard]] const Context& get() const {
     if (context == nullptr) fail<Error>("context", "it ended when its body returned");
     return *context;
   }
+
+  [[nodiscard]] bool only_reads(const Array& x, const char* caller) const {
+    (void)get();
+    return arrays->only_read(x, caller);
+  }
 };
 
-// Returns how the operation named the array.
-Mode require_declared(const BodyContext& self, const Array& x, const char* caller) {
-  const auto mode = detail::declared(self.get(), &detail::memory_of(x.buffer()));
-  if (!mode) fail<Error>(caller, "the operation did not declare this array; add it to its lists");
-  return *mode;
-}
-
 std::uintptr_t address(const BodyContext& self, const Array& x) {
-  require_declared(self, x, "address");
-  return reinterpret_cast<std::uintptr_t>(x.buffer().data<const std::byte>(self.get()).data() +
+  (void)self.only_reads(x, "address");
+  return reinterpret_cast<std::uintptr_t>(detail::memory_of(x.buffer()).data(&self.get()) +
                                           x.offset() * item_size(x.dtype()));
 }
 
 // The view keeps the array alive, so one that is kept too long is a race but never dangles.
 nb::object view(const BodyContext& self, const Array& x) {
-  const Mode mode = require_declared(self, x, "view");
+  const bool read_only = self.only_reads(x, "view") || x.read_only();
   Shape byte_strides = x.strides();
   for (std::int64_t& stride : byte_strides) stride *= item_size(x.dtype());
   nb::dict layout;
@@ -86,16 +110,22 @@ nb::object view(const BodyContext& self, const Array& x) {
   layout["typestr"] = numpy_dtype(x.dtype()).attr("str");
   layout["shape"] = tuple_of(x.shape());
   layout["strides"] = tuple_of(byte_strides);
-  layout["data"] = nb::make_tuple(reinterpret_cast<std::uintptr_t>(detail::first_element(x)),
-                                  mode == Mode::read || x.read_only());
+  layout["data"] =
+      nb::make_tuple(reinterpret_cast<std::uintptr_t>(detail::first_element(x)), read_only);
   const nb::object holder = nb::module_::import_("types").attr("SimpleNamespace");
   return numpy().attr("asarray")(holder("__array_interface__"_a = layout, "array"_a = Array(x)));
 }
 
+// The class of that name in plait/_failure.py. Null until a body has raised.
+constinit PyObject* failure_class = nullptr;
+
 // `origin` says which operation it is.
 Raised raised_in(nb::handle origin, nb::handle exception) {
-  const nb::object failure =
-      nb::module_::import_("plait._failure").attr("Failure")(exception, origin);
+  if (failure_class == nullptr) {
+    failure_class =
+        nb::object(nb::module_::import_("plait._failure").attr("Failure")).release().ptr();
+  }
+  const nb::object failure = nb::handle(failure_class)(exception, origin);
   return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
 }
 
@@ -106,10 +136,11 @@ struct Done {
 };
 
 // Calls the task, and lets go of it while this thread still has the GIL.
-void run(SharedObject& shared, Context& context, std::optional<Completion> completion) {
+void run(SharedObject& shared, const DeclaredArrays& arrays, Context& context,
+         std::optional<Completion> completion) {
   const Locked locked;
   const nb::object task = nb::borrow(std::exchange(shared, nullptr).get());
-  const nb::object handle = nb::cast(BodyContext{&context});
+  const nb::object handle = nb::cast(BodyContext{&context, &arrays});
   const nb::object done =
       completion ? nb::cast(Done{std::move(*completion), task.attr("origin")}) : nb::none();
   const nb::object result =
@@ -127,22 +158,25 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
   require_interpreter("push");
   dispose_pending();
   std::vector<Access> accesses;
+  DeclaredArrays arrays;
   for (const Mode mode : {Mode::read, Mode::write, Mode::overwrite, Mode::commute}) {
     for (const nb::handle target : nb::cast<nb::tuple>(lists[static_cast<std::size_t>(mode)])) {
       accesses.push_back(access_to(target, mode));
+      if (const Array* array = array_in(target)) arrays.add(*array, mode);
     }
   }
+  arrays.sort();
   const PushOptions options = {
       .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
   if (asynchronous) {
-    auto body = [shared = share(std::move(task))](Context& context, Completion done) mutable {
-      run(shared, context, std::move(done));
+    auto body = [shared = share(std::move(task)), arrays = std::move(arrays)](
+                    Context& context, Completion done) mutable {
+      run(shared, arrays, context, std::move(done));
     };
     default_engine().push_async(accesses, std::move(body), options, {});
   } else {
-    auto body = [shared = share(std::move(task))](Context& context) mutable {
-      run(shared, context, {});
-    };
+    auto body = [shared = share(std::move(task)), arrays = std::move(arrays)](
+                    Context& context) mutable { run(shared, arrays, context, {}); };
     default_engine().push(accesses, std::move(body), options, {});
   }
 }
@@ -163,9 +197,21 @@ bool wait(VarLike x, std::optional<double> timeout) {
   return true;
 }
 
+void note_all_reported() {
+  const nb::error_scope kept;
+  if (failure_class != nullptr) call(nb::handle(failure_class).attr("all_reported"));
+}
+
 void wait_all() {
   const DisposeAfterwards dispose;
-  default_engine().wait_all();
+  try {
+    default_engine().wait_all();
+  } catch (const OpError& failure) {
+    raise_failure(failure);
+    note_all_reported();
+    nb::raise_python_error();
+  }
+  note_all_reported();
 }
 
 void bind_bodies(nb::module_& module) {
@@ -237,7 +283,8 @@ void bind_memory(nb::module_& module) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  nb::class_<Var>(module, "Var", "A token that operations name in order to be ordered.")
+  nb::class_<Var>(module, "Var", nb::is_weak_referenceable(),
+                  "A token that operations name in order to be ordered.")
       .def(
           "__init__",
           [](Var* self, std::string_view name) { new (self) Var(default_engine().var(name)); },

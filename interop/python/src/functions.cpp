@@ -93,14 +93,15 @@ void bind_tables(nb::module_& module, nb::class_<Array>& array) {
   }
 }
 
-Array as_array(nb::handle object, DTypeLike dtype, std::optional<bool> copy) {
+Array as_array(nb::handle object, DTypeLike dtype, DeviceLike device, std::optional<bool> copy) {
   const Array* given = array_in(object);
-  if (given == nullptr && copy != false) return copy_of(object, dtype.if_given());
+  if (given == nullptr && copy != false)
+    return copy_of(object, dtype.if_given(), device.if_given());
   if (!given && !nb::hasattr(object, "__dlpack__")) {
     fail<ValueError>("asarray", "a ", nb::inst_name(object).c_str(),
                      " cannot be shared; allow a copy");
   }
-  Array array = given ? *given : import_from(object, {.copy = false});
+  Array array = given ? *given : import_from(object, {.copy = false}, {device.if_given(), false});
   const DType wanted = dtype.value_or(array.dtype());
   if (wanted == array.dtype() && copy != true) return array;
   if (copy == false) fail<ValueError>("asarray", array.dtype(), " to ", wanted, " needs a copy");
@@ -111,8 +112,8 @@ Array as_array_on(nb::handle object, DTypeLike dtype, DeviceLike device, std::op
   const Array* given = array_in(object);
   const bool leaves =
       given != nullptr && Placement(device.value_or(given->device())).device() != given->device();
-  const Array array =
-      as_array(object, dtype, leaves && copy == true ? std::nullopt : copy);  // One copy will do.
+  const Array array = as_array(object, dtype, device,
+                               leaves && copy == true ? std::nullopt : copy);  // One copy will do.
   return moved(array, device.value_or(array.device()), copy, "asarray");
 }
 
@@ -148,7 +149,8 @@ void bind_creation(nb::module_& module) {
   module.def(
       "full",
       [](ShapeLike shape, NumberLike value, DTypeLike type, DeviceLike on) {
-        return full(shape, value, type.if_given(), on.value_or({}));
+        return full(shape, value, type.object.is_none() ? value.dtype() : type.if_given(),
+                    on.value_or({}));
       },
       "shape"_a, "fill_value"_a, dtype, nb::kw_only(), device,
       "An array with one value throughout.");
@@ -363,36 +365,6 @@ void bind_detection(nb::module_& module) {
       "first, by falling score, and the other rows are all -1.");
 }
 
-void bind_random(nb::module_& module) {
-  const auto dtype = "dtype"_a = nb::none();
-  nb::class_<Rng>(module, "Rng",
-                  "Random numbers that depend on the seed and the order of calls alone.")
-      .def(nb::init<std::uint64_t>(), "seed"_a)
-      .def("seed", &Rng::seed, "seed"_a, "Starts again. Queued draws are not affected.")
-      .def(
-          "uniform",
-          [](Rng& rng, ShapeLike shape, double low, double high, DTypeLike type,
-             DeviceLike device) {
-            return rng.uniform(shape, {low, high, type.value_or(DType::float32), device});
-          },
-          "shape"_a, nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0, dtype, "device"_a = nb::none(),
-          "Values in [low, high), by default float32.")
-      .def(
-          "normal",
-          [](Rng& rng, ShapeLike shape, double mean, double stddev, DTypeLike type) {
-            return rng.normal(shape, {mean, stddev, type.value_or(DType::float32)});
-          },
-          "shape"_a, nb::kw_only(), "mean"_a = 0.0, "stddev"_a = 1.0, dtype,
-          "Normally distributed values, by default float32.")
-      .def(
-          "integers",
-          [](Rng& rng, ShapeLike shape, int64_t low, int64_t high, DTypeLike type) {
-            return rng.integers(shape, low, high, type.value_or(DType::int64));
-          },
-          "shape"_a, nb::kw_only(), "low"_a, "high"_a, dtype,
-          "Integers in [low, high), by default int64.");
-}
-
 void bind_files(nb::module_& module) {
   module.def(
       "load",
@@ -426,7 +398,6 @@ void bind_functions(nb::module_& module, nb::class_<Array>& array) {
   bind_joining(module);
   bind_along_axes(module);
   bind_detection(module);
-  bind_random(module);
   bind_files(module);
 }
 

@@ -38,22 +38,6 @@ void set_error(PyObject* type, const std::string& message) {
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 
-// The message leaves out the push site, which is in Plait's own source.
-void raise_failure(const OpError& failure) {
-  try {
-    std::rethrow_exception(failure.cause());
-  } catch (const Raised& raised) {
-    const nb::object exception = raised.take(failure.others());
-    PyErr_SetObject(exception.type().ptr(), exception.ptr());
-  } catch (const std::exception& cause) {
-    std::string message = "operation '" + failure.operation() + "' failed: " + cause.what();
-    if (failure.others() != 0) {
-      message += " (and " + std::to_string(failure.others()) + " more failed)";
-    }
-    set_error(natural_type(cause), message);
-  }
-}
-
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   if (!thrown) sleep_forever();  // Not a C++ exception: the unwinding of `may_take_gil`.
   try {
@@ -78,6 +62,30 @@ void bind_process(nb::module_& module) {
 
 }  // namespace
 
+// It leaves out the push site, which is in Plait's own source.
+std::string message_of(const OpError& failure) {
+  try {
+    std::rethrow_exception(failure.cause());
+  } catch (const std::exception& cause) {
+    std::string message = "operation '" + failure.operation() + "' failed: " + cause.what();
+    if (failure.others() != 0) {
+      message += " (and " + std::to_string(failure.others()) + " more failed)";
+    }
+    return message;
+  }
+}
+
+void raise_failure(const OpError& failure) {
+  try {
+    std::rethrow_exception(failure.cause());
+  } catch (const Raised& raised) {
+    const nb::object exception = raised.take(failure.others());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (const std::exception& cause) {
+    set_error(natural_type(cause), message_of(failure));
+  }
+}
+
 SharedObject share(nb::object object) {
   return {object.release().ptr(), [](PyObject* shared) {
             dispose_with_gil([](void* last) { Py_DecRef(static_cast<PyObject*>(last)); }, shared);
@@ -97,11 +105,12 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
 
   nb::class_<plait::Array> array(
-      module, "Array", nb::is_final(),
+      module, "Array", nb::is_final(), nb::is_weak_referenceable(),
       "A strided view of memory that the engine orders. Operators return at once; whatever needs "
       "the values waits for them, and raises their failure.");
   bind_array(module, array);
   bind_functions(module, array);
+  bind_random(module);
   bind_sharing(module, array);
   bind_engine(module);
   bind_process(module);

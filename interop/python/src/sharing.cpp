@@ -76,6 +76,10 @@ Array consume(nb::handle capsule, Managed* tensor, ImportOptions options) {
   // One of Plait's own says for itself whether it is read-only, though its struct cannot.
   if (!versioned<Managed> && detail::is_own_export(*tensor) && options.read_only == false)
     options.read_only.reset();
+  if constexpr (versioned<Managed>) {  // One copy will do.
+    const bool copied = readable && tensor->flags == DLPACK_FLAG_BITMASK_IS_COPIED;
+    if (copied && options.copy == true) options.copy.reset();
+  }
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
   return from_dlpack(tensor, options);
 }
@@ -90,20 +94,46 @@ void* stream_from(std::optional<std::intptr_t> number, const char* caller) {
   return reinterpret_cast<void*>(number.value_or(1));  // NOLINT(performance-no-int-to-ptr)
 }
 
-nb::object capsule_from(nb::handle source, const ImportOptions& options) {
-  const nb::object method = source.attr("__dlpack__");
-  nb::dict old;  // What DLPack had before 1.0.
-  if (nb::hasattr(source, "__dlpack_device__") &&
-      call(source.attr("__dlpack_device__"))[0].equal(nb::int_(+kDLCUDA))) {
-    old["stream"] = options.stream != nullptr ? reinterpret_cast<std::intptr_t>(options.stream) : 1;
+// DLPack has no word for these, and NumPy and PyTorch export the bare memory.
+void refuse_hidden_meaning(nb::handle source) {
+  refuse_masked(source);
+  if (nb::hasattr(source, "is_neg") && call(source.attr("is_neg")).is(Py_True)) {
+    fail<BufferError>("from_dlpack", "the tensor has its negative bit set, so its memory holds ",
+                      "other values than it does; use tensor.resolve_neg()");
   }
-  const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
-  try {
-    // Plait makes its own copies, which are aligned and count against the budget.
-    return options.copy == false ? call(method, "max_version"_a = version, "copy"_a = false, **old)
-                                 : call(method, "max_version"_a = version, **old);
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
+}
+
+// Offers the keywords that were asked for, and then fewer of them, for older producers. Of devices
+// it names only the host, since Plait itself moves what it has imported to a CUDA device.
+nb::object capsule_from(nb::handle source, void* stream, const Request& request) {
+  const nb::object method = source.attr("__dlpack__");
+  refuse_hidden_meaning(source);
+  const bool on_cuda = nb::hasattr(source, "__dlpack_device__") &&
+                       call(source.attr("__dlpack_device__"))[0].equal(nb::int_(+kDLCUDA));
+  nb::dict old;  // What DLPack had before 1.0.
+  if (on_cuda) old["stream"] = stream != nullptr ? reinterpret_cast<std::intptr_t>(stream) : 1;
+  nb::dict keywords;
+  keywords["max_version"] = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
+  if (request.copy) keywords["copy"] = *request.copy;
+  const auto attempt = [&](const nb::dict& more, bool may_refuse) {
+    try {
+      return call(method, **keywords, **more);
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_TypeError)) return nb::object();
+      if (may_refuse && error.matches(PyExc_BufferError)) return nb::object();
+      throw;
+    }
+  };
+
+  if (request.device && request.device->is_cpu()) {
+    nb::dict host;  // It has no stream.
+    host["dl_device"] = pair_of({});
+    if (nb::object capsule = attempt(host, on_cuda)) return capsule;
+  }
+  if (nb::object capsule = attempt(old, false)) return capsule;
+  if (request.copy == true) {
+    nb::del(keywords["copy"]);
+    if (nb::object capsule = attempt(old, false)) return capsule;
   }
   return call(method, **old);
 }
@@ -167,10 +197,11 @@ void bind_protocol(nb::class_<Producer>& producer, Unpack /*unpack*/) {
 
 }  // namespace
 
-Array import_from(nb::handle source, const ImportOptions& options) {
+Array import_from(nb::handle source, const ImportOptions& options, const Request& request) {
   dispose_pending();  // So that a loop of imports frees them as fast as it makes them.
-  const nb::object capsule =
-      PyCapsule_CheckExact(source.ptr()) ? nb::borrow(source) : capsule_from(source, options);
+  const nb::object capsule = PyCapsule_CheckExact(source.ptr())
+                                 ? nb::borrow(source)
+                                 : capsule_from(source, options.stream, request);
   if (auto* tensor = tensor_in<DLManagedTensorVersioned>(capsule.ptr())) {
     return consume(capsule, tensor, options);
   }
@@ -199,10 +230,12 @@ void bind_sharing(nb::module_& module, nb::class_<Array>& array) {
       "from_dlpack",
       [](nb::handle x, DeviceLike device, std::optional<bool> copy, SharingLike sharing,
          std::optional<bool> read_only, std::optional<std::intptr_t> stream) {
-        const Array imported = import_from(x, {.read_only = read_only,
-                                               .copy = copy,
-                                               .sharing = sharing,
-                                               .stream = stream_from(stream, "from_dlpack")});
+        const Array imported = import_from(x,
+                                           {.read_only = read_only,
+                                            .copy = copy,
+                                            .sharing = sharing,
+                                            .stream = stream_from(stream, "from_dlpack")},
+                                           {device.if_given(), copy});
         return moved(imported, device.value_or(imported.device()), copy, "from_dlpack");
       },
       "x"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(),

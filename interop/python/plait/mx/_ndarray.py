@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def _sign(
     """MXNet converts a number to the array's dtype, and every result too."""
 
     def method(self: NDArray, other: Any) -> NDArray:
-        if not isinstance(other, NDArray | int | float | np.number):
+        if not isinstance(other, NDArray | int | float | np.number | np.bool_):
             return NotImplemented  # type: ignore[no-any-return]
         dtype = self._array.dtype
         if isinstance(other, NDArray):
@@ -75,6 +76,23 @@ def _sign(
         return NDArray(result.astype(dtype, copy=False), self.context)
 
     return method
+
+
+def _equality(function: Callable[[Any, Any], plait.Array]) -> Callable[[NDArray, Any], NDArray]:
+    """Python would answer `NotImplemented` by comparing identities, without an error."""
+    method = _sign(function)
+
+    def compare(self: NDArray, other: Any) -> NDArray:
+        result = method(self, other)
+        numeric = isinstance(other, Number | Sequence | np.ndarray)
+        if result is NotImplemented and numeric and not isinstance(other, str | bytes):
+            raise TypeError(
+                f"{function.__name__}: expected an NDArray or a real number, not "
+                f"{type(other).__name__}; convert it with nd.array"
+            )
+        return result
+
+    return compare
 
 
 def _divide(a: Any, b: Any) -> plait.Array:
@@ -192,8 +210,17 @@ class NDArray:
     def __bool__(self) -> bool:
         return self.size != 0 and bool(self._array)
 
+    def __str__(self) -> str:
+        return self._described(str(self.asnumpy()))
+
     def __repr__(self) -> str:
-        return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
+        try:
+            return str(self)
+        except Exception:
+            return self._described(repr(self._array))  # It says why there are no values.
+
+    def _described(self, values: str) -> str:
+        return f"\n{values}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
 
     def __neg__(self) -> NDArray:
         return NDArray(-self._array, self.context)
@@ -209,6 +236,6 @@ class NDArray:
     __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)
     __imul__, __itruediv__ = _in_place(__mul__), _in_place(__truediv__)
     __imod__ = _in_place(__mod__)
-    __eq__, __ne__ = _sign(plait.equal), _sign(plait.not_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _equality(plait.equal), _equality(plait.not_equal)  # type: ignore[assignment]
     __lt__, __le__ = _sign(plait.less), _sign(plait.less_equal)
     __gt__, __ge__ = _sign(plait.greater), _sign(plait.greater_equal)

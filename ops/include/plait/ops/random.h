@@ -6,6 +6,10 @@
 
 namespace plait {
 
+namespace detail {
+struct RngState;
+}
+
 struct UniformOptions {
   double low = 0;
   double high = 1;
@@ -49,6 +53,8 @@ class Rng {
                                DType dtype = DType::int64);
 
  private:
+  friend struct detail::RngState;
+
   template <class Distribution>
   Array draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution,
              Device device = {});
