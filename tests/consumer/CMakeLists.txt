@@ -20,7 +20,9 @@ plait_add_consumer_test(EmbedsASubdirectoryWithoutOurTests subdirectory)
 plait_add_consumer_test(FetchesFromGitAndInstallsASharedEngine fetch)
 
 # Never built: it gives the linter the sources' compile commands.
-add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/uses_engine.cpp)
+add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/loads_plugin.cpp project/plugin.cpp
+            project/uses_engine.cpp)
+target_compile_definitions(consumer_sources PRIVATE PLUGIN="")
 target_link_libraries(consumer_sources PRIVATE plait::engine)
 plait_compile_options(consumer_sources)
 set_target_properties(consumer_sources PROPERTIES UNITY_BUILD OFF)

@@ -30,6 +30,7 @@ case $way in
   engine-package)
     install_and_move "$build"
     consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCOMPONENTS=engine
+    consume loads_plugin -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCOMPONENTS=engine
     # As on a machine that has only oneTBB.
     consume uses_engine -DCMAKE_PREFIX_PATH="$work/moved prefix" \
       -DCMAKE_DISABLE_FIND_PACKAGE_{hwy,BLAS}=ON

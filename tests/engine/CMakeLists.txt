@@ -1,9 +1,21 @@
 find_package(TBB REQUIRED)
 plait_add_tests(engine_tests
-  SOURCES failure_test.cpp graph_test.cpp host.cpp order_test.cpp scheduling_test.cpp
+  SOURCES choice_test.cpp failure_test.cpp graph_test.cpp host.cpp host_test.cpp order_test.cpp
+          scheduling_test.cpp trace_file_test.cpp
   LIBRARIES plait::engine TBB::tbb)
-target_include_directories(engine_tests PRIVATE ${PROJECT_SOURCE_DIR}/engine/src)
 set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+
+# A shared library does not export the engine's parts.
+if(NOT BUILD_SHARED_LIBS)
+  plait_add_tests(engine_part_tests
+    SOURCES executor_test.cpp platform_test.cpp tracker_test.cpp LIBRARIES plait::engine)
+  target_include_directories(engine_part_tests PRIVATE ${PROJECT_SOURCE_DIR}/engine/src)
+  target_compile_definitions(engine_part_tests PRIVATE $<$<BOOL:${PLAIT_YIELDS}>:PLAIT_YIELDS>)
+endif()
+
+add_test(NAME Layout.NoFolderIncludesALaterOne
+         COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/engine/src
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 add_executable(process_cases process_cases.cpp)
 target_include_directories(process_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests)
@@ -20,6 +32,8 @@ endfunction()
 add_process_case(ReturnFromMainFinishesQueuedWork 300)
 add_process_case(ExitFailsWhatAwaitsAnOpenCompletion 40)
 add_process_case(ExitFromABodyFinishesOtherWork 100)
+add_process_case(ExitFromABodyFinishesOtherWorkOfItsBoundDevice 10)
+add_process_case(ExitMayComeFromAPieceOfALoopInAGraph 10)
 add_process_case(ExitIsCleanWhileAnotherThreadPushes 40)
 add_process_case(WorkAdvancesOnOneCpuAfterThePusherEnds 10)
 add_process_case(SubprocessesStartWhileFourThreadsPush 3)
@@ -34,6 +48,8 @@ if(NOT PLAIT_SANITIZE)
   add_process_case(ForkDrainsWhatCanRunAndFailsTheRestInTheChild 30)
   add_process_case(ALeaseStillHoldsItsVariableInTheChild 1)
   add_process_case(BodiesMayFork 30)
+  add_process_case(AForkDestroysNoExceptionUnderALock 1)
+  add_process_case(AChildMayRunAGraphThatAnotherThreadWasRunning 3)
   add_process_case(AForkedChildStopsShortOfOneTbbsDestructors 1)
   add_process_case(NoThreadUsesOneTbbAfterItsDestructors 5)
 endif()

@@ -1,9 +1,5 @@
 // Reusable graphs, and traces.
 
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-
 #include "engine/sweep.h"
 
 namespace plait::testing {
@@ -145,20 +141,6 @@ TEST(TraceNames, StayText) {
   EXPECT_THAT(trace.summary(), HasSubstr(escaped));
   EXPECT_THAT(trace.dot(), HasSubstr(R"(label="a\"];\n\\N &amp;lt; \\u0009)"
                                      "\ufffd é\\n"));
-}
-
-TEST(TraceFile, IsWrittenWhenTheEngineEnds) {
-  const std::filesystem::path file =
-      ::testing::TempDir() + "plait-" + std::to_string(getpid()) + ".txt";
-  {
-    const Setting setting("PLAIT_TRACE", file);
-    Engine engine;
-    engine.push({}, [] {}, {.name = "from the environment"});
-  }
-  std::stringstream text;
-  text << std::ifstream(file).rdbuf();
-  EXPECT_THAT(text.str(), HasSubstr("\"from the environment\""));
-  std::filesystem::remove(file);
 }
 
 }  // namespace

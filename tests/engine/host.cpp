@@ -1,5 +1,7 @@
 #include "engine/host.h"
 
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 
 namespace plait::testing {
@@ -11,5 +13,11 @@ int enqueue_for_each_worker(void (*task)()) {
   for (int i = 0; i < workers; ++i) arena.enqueue([task] { task(); });
   return workers;
 }
+
+void tbb_for(int count, const std::function<void(int)>& body) {
+  tbb::parallel_for(0, count, body, tbb::simple_partitioner());
+}
+
+void cancel_current_tbb_loop() { tbb::task::current_context()->cancel_group_execution(); }
 
 }  // namespace plait::testing

@@ -121,6 +121,10 @@ TEST_P(Order, ARefusedPushNamesTheCauseAndHasNoEffect) {
   EXPECT_THAT(thrown_by([&] { other.wait(a); }), HasSubstr("wait: "));
   EXPECT_THAT(thrown_by([&] { engine.push({writes(a)}, [] {}, {.device = Device::cpu(64)}); }),
               HasSubstr("cpu(64)"));
+  const Access bad(a, static_cast<Mode>(7));
+  EXPECT_THAT(thrown_by([&] { engine.push({bad}, [] {}); }), HasSubstr("the mode is 7"));
+  EXPECT_THAT(thrown_by([&] { (void)engine.acquire({bad}); }), HasSubstr("the mode is 7"));
+  EXPECT_THAT(thrown_by([&] { Graph(engine).add({bad}, [] {}); }), HasSubstr("the mode is 7"));
   EXPECT_EQ(thrown_by<std::runtime_error>([&] { engine.push({writes(a)}, body); }), "no copy");
   EXPECT_EQ(a.version(), 0);
   EXPECT_TRUE(engine.wait_for(a, 0s));

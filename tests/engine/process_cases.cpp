@@ -92,6 +92,32 @@ void exit_from_a_body() {
   for (;;) pause();
 }
 
+void exit_on_a_bound_device() {
+  static Engine engine({.threads = 2, .bindings = {{.cores = {sched_getcpu()}}}});
+  static std::atomic<bool> other_ran = false;
+  require(std::atexit([] { require(other_ran); }) == 0);
+  engine.push({}, [] {
+    engine.push({}, [] { other_ran = true; });
+    exit_well();
+  });
+  for (;;) pause();
+}
+
+void exit_from_a_loop_in_a_graph() {
+  static Engine engine({.threads = 3});
+  static Graph graph(engine);
+  graph.add({}, [](Context& context) {
+    const std::thread::id owner = std::this_thread::get_id();
+    static std::latch both(2);
+    context.parallel_for(2, 1, [&](std::int64_t, std::int64_t) {
+      both.arrive_and_wait();
+      if (std::this_thread::get_id() != owner) exit_well();
+    });
+  });
+  graph.run();
+  for (;;) pause();
+}
+
 // Registered before any library starts, the handler runs after their destructors. It lingers there,
 // as a process that has lost its core would.
 void linger_after_the_libraries(int argc, char** argv, char** /*environment*/) {
@@ -200,6 +226,40 @@ void fork_under_a_lease() {
   require(released);
   if (child == 0) _exit(0);
   require(succeeded(child));
+}
+
+void fork_displaces_a_failure_that_holds_a_variable() {
+  Engine engine;
+  const Var var = engine.var();
+  bool released = false;
+  engine.push({writes(var)}, [&] { throw engine.var("", [&] { released = true; }); });
+  (void)thrown_by([&] { engine.wait_all(); });
+  Gate gate(engine, {overwrites(var)});
+  const pid_t child = fork();
+  if (child == 0) _exit(released ? 0 : 1);
+  require(!released && succeeded(child));
+  gate.open();
+}
+
+void fork_while_a_graph_is_run() {
+  Engine engine;
+  int runs = 0;
+  const Var var = engine.var();
+  Graph graph(engine);
+  graph.add({writes(var)}, [&] { ++runs; });
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) graph.run();
+  });
+  for (int round = 0; round < 20; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      const int before = runs;
+      graph.run();
+      engine.wait(var);
+      _exit(runs == before + 1 ? 0 : 1);
+    }
+    require(succeeded(child));
+  }
 }
 
 void fork_from_bodies() {
@@ -431,6 +491,10 @@ int main(int argc, char** argv) {
       {"ForkDrainsWhatCanRunAndFailsTheRestInTheChild", fork_with_work_pending},
       {"ALeaseStillHoldsItsVariableInTheChild", fork_under_a_lease},
       {"ExitIsCleanWhileAnotherThreadPushes", exit_while_another_thread_pushes},
+      {"AForkDestroysNoExceptionUnderALock", fork_displaces_a_failure_that_holds_a_variable},
+      {"AChildMayRunAGraphThatAnotherThreadWasRunning", fork_while_a_graph_is_run},
+      {"ExitFromABodyFinishesOtherWorkOfItsBoundDevice", exit_on_a_bound_device},
+      {"ExitMayComeFromAPieceOfALoopInAGraph", exit_from_a_loop_in_a_graph},
       {"BodiesMayFork", fork_from_bodies},
       {"AForkedChildStopsShortOfOneTbbsDestructors", a_child_skips_the_libraries},
       {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},

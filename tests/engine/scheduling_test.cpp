@@ -1,17 +1,14 @@
-// Which thread runs a body, and when: seats, priorities, lanes, devices, run-ahead and schedules.
+// Which thread runs a body, and when: threads, priorities, lanes, devices, backpressure and
+// schedules.
 
 #include <oneapi/tbb/global_control.h>
 #include <sched.h>
 
 #include <cfenv>
-#include <filesystem>
-#include <fstream>
 #include <functional>
 
 #include "engine/host.h"
 #include "engine/sweep.h"
-#include "platform/machine.h"
-#include "sched/arena.h"
 
 namespace plait::testing {
 namespace {
@@ -133,27 +130,6 @@ TEST(Threads, HaveTheFloatingPointModesThatTheEngineWasMadeUnder) {
   EXPECT_THAT(modes, ElementsAre(FE_UPWARD, FE_UPWARD));
 }
 
-#ifdef PLAIT_SANITIZED
-// For ThreadSanitizer. oneTBB gives a new arena the memory of one that has ended, and clears it.
-TEST(Arenas, OfThreadsThatNothingOrdersDoNotRace) {
-  constexpr std::uint64_t count = 16;
-  // Relaxed, so that the sanitizer sees no order in them.
-  static std::atomic<std::uint64_t> ran;
-  std::atomic<std::uint64_t> turn = 0;
-  std::vector<std::jthread> threads(count);
-  for (std::uint64_t i = 0; i < count; ++i) {
-    threads[i] = std::jthread([&, i] {
-      while (turn.load(std::memory_order_relaxed) != i) std::this_thread::yield();
-      detail::Arena(1, 0).enqueue([](auto n) { ran.store(n, std::memory_order_relaxed); }, i + 1);
-      while (ran.load(std::memory_order_relaxed) != i + 1) std::this_thread::yield();
-      turn.store(i + 1, std::memory_order_relaxed);
-    });
-  }
-  threads.clear();
-  EXPECT_EQ(ran, count);
-}
-#endif
-
 TEST(Binding, KeepsADevicesBodiesOnItsCores) {
   const std::vector<int> cores = allowed_cores();
   EngineOptions options = parallel(2);
@@ -238,7 +214,7 @@ TEST(Lanes, ABlockingBodyThatWaitsDoesNotCountAgainstTheLimit) {
   EXPECT_EQ(depth, 5);
 }
 
-TEST(RunAhead, MakesThePusherHelpOnlyPastTheWindowAndOnlyIfAllowed) {
+TEST(Backpressure, MakesThePusherHelpOnlyPastTheWindowAndOnlyIfAllowed) {
   for (const bool helps : {true, false}) {
     EngineOptions options = parallel(1);
     options.pusher_helps = helps;
@@ -255,7 +231,7 @@ TEST(RunAhead, MakesThePusherHelpOnlyPastTheWindowAndOnlyIfAllowed) {
   }
 }
 
-TEST(RunAhead, StopsAtMaxPending) {
+TEST(Backpressure, StopsAtMaxPending) {
   Engine engine({.threads = 2, .max_pending = 8, .schedule = Schedule::parallel});
   const Var var = engine.var();
   std::atomic<int> ran = 0;
@@ -268,7 +244,7 @@ TEST(RunAhead, StopsAtMaxPending) {
   EXPECT_LE(most, 8);
 }
 
-TEST(RunAhead, GoesOnWhenTheOldestOperationAwaitsThePusher) {
+TEST(Backpressure, GoesOnWhenTheOldestOperationAwaitsThePusher) {
   Engine engine({.max_pending = 8});
   const Var var = engine.var();
   int count = 0;
@@ -279,7 +255,7 @@ TEST(RunAhead, GoesOnWhenTheOldestOperationAwaitsThePusher) {
   EXPECT_EQ(count, 12);
 }
 
-TEST(RunAhead, NeverHoldsBackABodyOrALeaseHolder) {
+TEST(Backpressure, NeverHoldsBackABodyOrALeaseHolder) {
   Engine engine({.threads = 1, .max_pending = 2, .schedule = Schedule::parallel});
   const Var var = engine.var();
   std::atomic<int> ran = 0;
@@ -425,25 +401,6 @@ TEST(Exit, KeepsTheStatusThatABodyGives) {
     for (;;) pause();
   };
   EXPECT_EXIT(leave(), ::testing::ExitedWithCode(3), "");
-}
-
-TEST(Settings, RespectTheTightestQuotaOfEitherKindOfControlGroup) {
-  const std::filesystem::path root =
-      ::testing::TempDir() + "plait-quota-" + std::to_string(getpid());
-  const auto write = [&](const std::string& file, const std::string& text) {
-    std::filesystem::create_directories((root / file).parent_path());
-    std::ofstream(root / file) << text;
-  };
-  write("proc/self/cgroup", "0::/pod/app\n");
-  write("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
-  EXPECT_EQ(detail::cpu_quota(root), std::nullopt);
-  write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(detail::cpu_quota(root), 3);
-  write("proc/self/cgroup", "5:cpuset:/x\n4:cpu,cpuacct:/not/mounted\n");
-  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
-  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(detail::cpu_quota(root), 1);
-  std::filesystem::remove_all(root);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "deps/compiled_graph.h"
 #include "plait/engine/detail/extension.h"
 #include "process/background.h"
 #include "runtime/gil.h"
@@ -42,9 +43,13 @@ constinit thread_local bool on_tbb_worker = false;
 
 /// Says whether the operations that this thread is inside must not be waited for.
 void excuse_own_operations(bool excused) noexcept {
-  ExecutionScope::for_each_operation([&](Operation& op) {
+  const auto excuse = [&](Operation& op) {
     excused ? op.notes.fetch_or(Operation::excused)
             : op.notes.fetch_and(Operation::keeps | Operation::judged);
+  };
+  ExecutionScope::for_each_operation([&](Operation& op) {
+    excuse(op);
+    if (op.kind == OpKind::node) excuse(op.graph->batch());  // A loop's guest is not inside that.
   });
 }
 
@@ -93,7 +98,12 @@ void before_fork() noexcept PLAIT_UNCHECKED {
 void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
   if (in_child) {
     if (has_used_tbb) skip_libraries_at_exit();
-    if (ThreadPool::is_member() && !ExecutionScope::may_wait()) set_signal_mask(SignalMask::none);
+    // The child of a compute body must not inherit the signals that the engine's threads block.
+    bool on_compute_lane = false;
+    ExecutionScope::for_each_operation(
+        [&](Operation& op) { on_compute_lane = op.lane == Lane::compute; });
+    if (on_compute_lane && (on_tbb_worker || ThreadPool::is_member()))
+      set_signal_mask(SignalMask::none);
     forked_child = true;
     forget_background();
   }

@@ -30,7 +30,7 @@ namespace plait::detail {
     if ((failure = reason_to_skip(op))) return complete(op, std::move(failure), context);
   }
   try {
-    op.lane == Lane::blocking || context.timed ? call_with_care(op, context) : call_body(op);
+    op.lane != Lane::compute || context.timed ? call_with_care(op, context) : call_body(op);
   } catch (...) {
     op.thrown = std::current_exception();
     if (!op.type->async) failure = failures_.add(op, std::exchange(op.thrown, nullptr));
@@ -61,13 +61,13 @@ void Dispatcher::call_body(Operation& op) {
   op.type->invoke(op.closure.data(), context);
 }
 
-/// For a body that may block, or that the executor wants timed.
+/// For a body on another lane, or that the executor wants timed.
 [[gnu::noinline]] void Dispatcher::call_with_care(Operation& op, RunContext& context) {
-  if (op.lane == Lane::blocking) {
+  if (op.lane != Lane::compute) {
     // The engine's threads block signals, but a process that the body starts must not inherit that.
     const ScopedSignalMask mask(op.signals);
     ExecutionScope scope(&runtime_, &op);
-    scope.allow_waits();
+    if (op.lane == Lane::blocking) scope.allow_waits();
     return call_body(op);
   }
   const Clock::time_point before = Clock::now();

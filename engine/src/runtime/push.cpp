@@ -129,8 +129,10 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   while (!tracker_.list_predecessors(lock, op)) {
     const PushOptions options{.name = "(join)", .priority = INT_MAX};
     for (const Use use : op.uses) {
-      if (use.var().history.needs_join(use.mode()))
-        push_upkeep(lock, use.var(), {{}, no_body(), options, {}, OpKind::upkeep});
+      if (use.var().history.needs_join(use.mode()) &&
+          push_upkeep(lock, use.var(), {{}, no_body(), options, {}, OpKind::upkeep})) {
+        dispatcher_.compute().flush(false);
+      }
     }
   }
   recorder_.on_push(op);
@@ -145,8 +147,8 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   }
 }
 
-/// Pushes a join or a release after every pending use of `var`.
-[[gnu::noinline]] void Runtime::push_upkeep(const OrderLock& lock, Variable& var,
+/// Pushes a join or a release after every pending use of `var`. Returns as `Executor::append` does.
+[[gnu::noinline]] bool Runtime::push_upkeep(const OrderLock& lock, Variable& var,
                                             const Request& request) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
@@ -155,7 +157,7 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &var);
   Operation& op = tracker_.commit_as_writer(lock, draft, var);
   Recorder::on_commit(op);
-  if (dispatcher_.append(lock, op)) dispatcher_.compute().flush(false);
+  return dispatcher_.append(lock, op);
 }
 
 Operation& Runtime::push_lease(OrderLock& lock, const Request& request) {
@@ -176,6 +178,7 @@ void Runtime::withdraw(Operation& lease) noexcept {
 }
 
 void Runtime::retire(Variable& var) noexcept {
+  bool flush = false;
   {
     const OrderLock lock(tracker_.lock());
     if (tracker_.must_wait(lock, var, Mode::write)) {
@@ -183,13 +186,14 @@ void Runtime::retire(Variable& var) noexcept {
       const auto release = [target = &var] { release_owner(*target); };
       const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
       try {
-        push_upkeep(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep});
+        flush = push_upkeep(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep});
       } catch (const std::bad_alloc&) {
         var.next_orphan = std::exchange(orphans_, &var);
       }
     }
     tracker_.forget(lock, var);
   }
+  if (flush) dispatcher_.compute().flush(false);
   release_owner(var);  // Last, since it may be all that keeps this runtime alive.
 }
 

@@ -34,7 +34,7 @@ void Replay::add(AccessList accesses, Body body, const PushOptions& options,
   CompiledGraph::Draft node = draft_node(lock, request);
   lock.unlock();
   graph_.add(std::move(node), body);
-  if (graph_.nodes().size() == 1 && options.device.is_cpu()) device_ = options.device;
+  if (plain_ && graph_.nodes().size() == 1 && options.device.is_cpu()) device_ = options.device;
   plain_ =
       plain_ && options.device == device_ && options.lane == Lane::compute && options.priority == 0;
 }
@@ -54,6 +54,7 @@ TaskList Replay::drive(Operation& op, RunContext& context) noexcept {
   if (op.kind == OpKind::node) return run_batch(op, context);
   if (step_ == Step::begin) return begin(op, context);
   if (step_ == Step::watch) return watch(op, context);
+  if (step_ == Step::feed) return feed(op);
   step_ = Step::begin;
   trace_start(op);
   return runtime_.dispatcher().release_successors(op, context);
@@ -71,14 +72,16 @@ TaskList Replay::begin(Operation& run, const RunContext& context) noexcept {
     const OrderLock lock(runtime_.tracker().lock());
     graph_.begin_run(run);
   }
-  // With one thread, the order among nodes and other work is fixed.
-  if (!plain_ || run.has(Operation::traced) || runtime_.settings().bodies_at_once() == 1)
-    return link_from(0, run, context);
+  if (runtime_.settings().bodies_at_once() == 1) {
+    open_from(0, run);
+    return feed(run);
+  }
+  if (!plain_ || run.has(Operation::traced)) return link_from(0, run, context);
   step_ = Step::watch;
   batch_at_.store(not_started, std::memory_order_relaxed);
   taken_over_.store(false, std::memory_order_relaxed);
   Operation& batch = graph_.batch();
-  open(batch, first_seq_ - 1);
+  open(batch, first_seq_);
   run.phase.store(Phase::queued, std::memory_order_relaxed);
   TaskList ready(batch);
   ready.push_back(run);
@@ -132,36 +135,65 @@ TaskList Replay::watch(Operation& run, const RunContext& context) noexcept {
   return runtime_.dispatcher().distribute(TaskList(run));  // Behind other work.
 }
 
-/// Links the nodes from `first` on, and has `run` come back when the last has ended.
+/// Makes the nodes from `first` on pending.
+void Replay::open_from(std::size_t first, Operation& run) noexcept {
+  const OrderLock lock(runtime_.tracker().lock());
+  const std::span<Operation* const> nodes = graph_.nodes().subspan(first);
+  for (std::uint64_t seq = first_seq_ + first; Operation * node : nodes) open(*node, seq++);
+  runtime_.recorder().on_graph_run(run, nodes);
+  fed_ = first;
+}
+
+/// Once it is linked, `run` comes back when all of the graph has ended.
+void Replay::await_end(Operation& run) noexcept {
+  run.predecessors.resize(0);
+  run.predecessors.append(&graph_.batch());
+  run.predecessors.append(graph_.nodes().back());
+  run.unchecked = run.predecessors.size();
+  step_ = Step::end;
+}
+
+/// Other threads can start on the first nodes while this one links the rest.
 TaskList Replay::link_from(std::size_t first, Operation& run, const RunContext& context) noexcept {
   DependencyTracker& tracker = runtime_.tracker();
   Dispatcher& dispatcher = runtime_.dispatcher();
+  open_from(first, run);
   const std::span<Operation* const> nodes = graph_.nodes().subspan(first);
-  const std::uint64_t from = first_seq_ + first;
-  {
-    const OrderLock lock(tracker.lock());
-    for (std::uint64_t seq = from; Operation * node : nodes) open(*node, seq++);
-    runtime_.recorder().on_graph_run(run, nodes);
-    run.predecessors.resize(0);
-    run.predecessors.append(&graph_.batch());
-    run.predecessors.append(graph_.nodes().back());
-    run.unchecked = run.predecessors.size();
-    step_ = Step::end;
-  }
-  // With one thread, all appear at once so that the most urgent is first. Otherwise other threads
-  // can start while this one links.
-  const bool at_once = runtime_.settings().bodies_at_once() == 1;
   TaskList ready;
   for (Operation* root : nodes.empty() ? nodes : graph_.roots()) {
-    if (root->seq >= from) ready.push_back(*root);
+    if (root->seq >= first_seq_ + first) ready.push_back(*root);
   }
   for (Operation* node : nodes) {
-    if (!at_once && !ready.empty()) (void)dispatcher.distribute(std::exchange(ready, {}));
+    if (!ready.empty()) (void)dispatcher.distribute(std::exchange(ready, {}));
     if (!node->predecessors.empty() && tracker.link(*node) == nullptr) ready.push_back(*node);
+  }
+  {
+    const OrderLock lock(tracker.lock());
+    await_end(run);
   }
   run.phase.store(Phase::queued, std::memory_order_relaxed);
   if (tracker.link(run) == nullptr) ready.push_back(run);
   return dispatcher.distribute(ready, context);
+}
+
+/// With one thread, a program can see the order. There a stretch of nodes joins the end of the
+/// queue, as if pushed, and then the run behind them.
+TaskList Replay::feed(Operation& run) noexcept {
+  constexpr std::size_t stretch = 256;
+  Dispatcher& dispatcher = runtime_.dispatcher();
+  const OrderLock lock(runtime_.tracker().lock());
+  const auto append = [&](Operation& op) PLAIT_ORDERED {
+    Executor& executor = dispatcher.executor_of(op);
+    if (dispatcher.append(lock, op)) executor.flush(false);
+  };
+  const std::span<Operation* const> nodes = graph_.nodes();
+  for (const std::size_t end = std::min(nodes.size(), fed_ + stretch); fed_ != end;)
+    append(*nodes[fed_++]);
+  step_ = Step::feed;
+  if (fed_ == nodes.size()) await_end(run);
+  run.phase.store(Phase::queued, std::memory_order_relaxed);
+  append(run);
+  return {};
 }
 
 }  // namespace plait::detail

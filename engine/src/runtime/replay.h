@@ -27,7 +27,7 @@ class Replay final : public Resource, private Driver {
 
  private:
   static constexpr std::size_t not_started = SIZE_MAX;
-  enum class Step : std::uint8_t { begin, watch, end };
+  enum class Step : std::uint8_t { begin, feed, watch, end };
 
   [[nodiscard]] CompiledGraph::Draft draft_node(const OrderLock& lock,
                                                 const Request& request) PLAIT_ORDERED;
@@ -36,17 +36,22 @@ class Replay final : public Resource, private Driver {
   TaskList run_batch(Operation& batch, RunContext& context) noexcept;
   TaskList watch(Operation& run, const RunContext& context) noexcept;
   TaskList link_from(std::size_t first, Operation& run, const RunContext& context) noexcept;
+  TaskList feed(Operation& run) noexcept;
+  void open_from(std::size_t first, Operation& run) noexcept;
+  void await_end(Operation& run) noexcept PLAIT_ORDERED;
   void open(Operation& node, std::uint64_t seq) const noexcept;
 
   Runtime& runtime_;
   CompiledGraph graph_;
-  bool plain_ = true;  ///< Whether all nodes are ordinary compute work of one device.
+  /// Whether a run may start as a batch: all nodes are ordinary compute work of one device.
+  bool plain_ = runtime_.settings().bodies_at_once() > 1;
   Device device_;
 
   // Of the run that has begun.
   Step step_ = Step::begin;
   std::uint64_t first_seq_ = 0;
   std::uint64_t origin_ = 0;
+  std::size_t fed_ = 0;
   alignas(apart) Atomic<std::size_t> batch_at_ = not_started;  ///< The last node that it began.
   Atomic<bool> taken_over_ = false;
 };

@@ -48,7 +48,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   const bool on_cpu = op.device < Device::max_cpus;
   op.queue = on_cpu ? op.device : 0;
   op.route = static_cast<std::uint8_t>(op.lane);
-  if (op.lane == Lane::blocking) op.signals = signal_mask();
+  if (on_cpu && op.lane != Lane::compute) op.signals = signal_mask();
   if (!on_cpu) {
     op.route = static_cast<std::uint8_t>(launch_routes + stream_of(op));
     for (const unsigned route : {launch_routes + stream_of(op), finish_routes + stream_of(op)}) {

@@ -82,7 +82,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
  private:
   void pass_gate(OrderLock& lock) PLAIT_ORDERED;
   void order(OrderLock& lock, Operation& op) PLAIT_ORDERED;
-  void push_upkeep(const OrderLock& lock, Variable& var, const Request& request) PLAIT_ORDERED;
+  [[nodiscard]] bool push_upkeep(const OrderLock& lock, Variable& var,
+                                 const Request& request) PLAIT_ORDERED;
   void expedite_predecessors(const OrderLock& lock, const Operation& op, int priority,
                              std::size_t& budget) noexcept PLAIT_ORDERED;
 

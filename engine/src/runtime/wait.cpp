@@ -145,7 +145,7 @@ void Wait::expedite() noexcept try {
   const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
   if (nodes.size() > most) return;
   for (const WaitGraph::Node& node : nodes) runtime_.dispatcher().expedite(lock, *node.op, 0);
-  runtime_.dispatcher().compute().flush(false);
+
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they run in their own time.
 }
 
@@ -154,7 +154,8 @@ bool Wait::sleep() {
   if (deadline_ && Clock::now() >= *deadline_) return false;
   if (!gil_) gil_.emplace();
   expedite();
-  const Executor::Sleep sleep(runtime_.dispatcher().compute());
+  const Executor::Sleep sleep(
+      runtime_.dispatcher().compute());  // It wakes a worker, if one is needed.
   while (!done()) {
     const Clock::time_point now = Clock::now();
     Clock::time_point until = deadline_.value_or(now + 1h);

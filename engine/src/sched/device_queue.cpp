@@ -87,8 +87,10 @@ Task* DeviceQueue::take(unsigned slot, Goal* goal, std::size_t share) noexcept {
   TaskList taken = own.take(End::front, goal);
   for (unsigned level = levels; taken.empty() && level-- != 0;) {
     TaskDeque& shared = deques_[level];
-    const bool from_back =
-        goal == nullptr && leave_oldest_.load(std::memory_order_relaxed) && shared.size() <= 64;
+    if (shared.empty()) continue;
+    const std::size_t left = from_back_.load(std::memory_order_relaxed);
+    const bool from_back = goal == nullptr && left != 0 && shared.size() <= 64;
+    if (from_back) from_back_.store(left - 1, std::memory_order_relaxed);
     taken = from_back ? shared.take(End::back, goal) : shared.take(End::front, goal, share);
   }
   const std::size_t slots = deques_.size() - levels;
@@ -100,7 +102,6 @@ Task* DeviceQueue::take(unsigned slot, Goal* goal, std::size_t share) noexcept {
 }
 
 Task* DeviceQueue::take_neglected(Goal* goal) noexcept {
-  leave_oldest(false);
   const std::size_t first = turns_.load(std::memory_order_relaxed);
   for (std::size_t i = first; i != first + deques_.size(); ++i) {
     const std::size_t index = i % deques_.size();
@@ -111,7 +112,7 @@ Task* DeviceQueue::take_neglected(Goal* goal) noexcept {
 }
 
 bool DeviceQueue::try_occupy() noexcept {
-  for (int free = vacancies_.load(); free != 0;) {
+  for (int free = vacancies_.load(); free > 0;) {
     if (vacancies_.compare_exchange_weak(free, free - 1)) return true;
   }
   return false;

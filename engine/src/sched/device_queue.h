@@ -78,17 +78,16 @@ class DeviceQueue {
     return grain() == Grain::tiny && drained_.load();
   }
 
-  /// A thread that waits for one task after another mostly wants the oldest. While this is set,
-  /// workers leave it that end of a short queue.
-  void leave_oldest(bool leave) noexcept {
-    if (leave_oldest_.load(std::memory_order_relaxed) != leave) leave_oldest_.store(leave);
-  }
+  /// A thread that waits for one task after another mostly wants the oldest. After this, workers
+  /// leave it that end of a short queue, for a few tasks each.
+  void leave_oldest() noexcept { from_back_.store(deques_.size() / 2, std::memory_order_relaxed); }
 
   /// The cores that its tasks must run on, or null. It runs no more tasks at once than those.
   [[nodiscard]] const cpu_set_t* binding() const noexcept { return binding_; }
   [[nodiscard]] bool try_occupy() noexcept;
+  void occupy() noexcept { vacancies_.fetch_sub(1); }
   void vacate() noexcept { vacancies_.fetch_add(1); }
-  [[nodiscard]] bool full() const noexcept { return binding_ != nullptr && vacancies_.load() == 0; }
+  [[nodiscard]] bool full() const noexcept { return binding_ != nullptr && vacancies_.load() <= 0; }
 
   [[nodiscard]] bool has_ready() const noexcept;
   [[nodiscard]] const auto& ring() const noexcept { return ring_; }
@@ -110,7 +109,6 @@ class DeviceQueue {
   const cpu_set_t* const binding_;
   std::vector<TaskDeque> deques_;  ///< The shared ones, and then the slots'.
   Atomic<Grain> grain_;
-  Atomic<bool> leave_oldest_ = false;
 
   alignas(apart) Atomic<Top> top_ = Top::none;  ///< Written under the heap's lock.
   alignas(apart) SpinLock heap_lock_;
@@ -119,6 +117,7 @@ class DeviceQueue {
   alignas(apart) Atomic<bool> drained_ = false;
   Atomic<int> vacancies_;
   Atomic<std::size_t> turns_ = 0;
+  std::atomic<std::size_t> from_back_ = 0;  ///< See `leave_oldest`.
   Ring<4096> ring_;
 };
 

@@ -54,15 +54,25 @@ void Loops::run(const Task& owner, std::int64_t count, std::int64_t grain, LoopP
   if (loop.error) std::rethrow_exception(loop.error);
 }
 
-bool Loops::join(FunctionRef<bool(const Task&)> admit, FunctionRef<bool()> leave) noexcept {
-  if (!any()) return false;
-  Loop* loop = nullptr;
-  {
-    const Guard guard(lock_);
-    loop = open_.load(std::memory_order_relaxed);
-    if (loop == nullptr) return false;
-    loop->guests.fetch_add(1, std::memory_order_relaxed);
-  }
+Loops::Loop* Loops::find(OwnerTest wanted) const noexcept {
+  Loop* loop = open_.load(std::memory_order_relaxed);
+  while (loop != nullptr && !wanted(loop->owner)) loop = loop->next.load(std::memory_order_relaxed);
+  return loop;
+}
+
+bool Loops::any(OwnerTest wanted) noexcept {
+  if (open_.load() == nullptr) return false;
+  const Guard guard(lock_);
+  return find(wanted) != nullptr;
+}
+
+bool Loops::join(OwnerTest wanted, OwnerTest admit, FunctionRef<bool()> leave) noexcept {
+  if (open_.load() == nullptr) return false;
+  Guard guard(lock_);
+  Loop* const loop = find(wanted);
+  if (loop == nullptr) return false;
+  loop->guests.fetch_add(1, std::memory_order_relaxed);
+  guard.unlock();
   const bool admitted = admit(loop->owner);
   if (admitted) {
     bool more = true;

@@ -17,14 +17,16 @@ class Loops {
   void run(const Task& owner, std::int64_t count, std::int64_t grain, LoopPiece piece,
            FunctionRef<void()> announce);
 
-  /// Runs pieces of an open loop, if `admit(its owner)`, until it should `leave`. Returns whether
-  /// it joined one.
-  bool join(FunctionRef<bool(const Task&)> admit, FunctionRef<bool()> leave) noexcept;
+  using OwnerTest = FunctionRef<bool(const Task&)>;
 
-  [[nodiscard]] bool any() const noexcept { return open_.load() != nullptr; }
+  /// Runs pieces of an open loop whose owner is `wanted`, if `admit(owner)`, until it should
+  /// `leave`. Returns whether it joined one. `wanted` is called under a lock.
+  bool join(OwnerTest wanted, OwnerTest admit, FunctionRef<bool()> leave) noexcept;
+  [[nodiscard]] bool any(OwnerTest wanted) noexcept;
 
  private:
   struct Loop;
+  [[nodiscard]] Loop* find(OwnerTest wanted) const noexcept PLAIT_REQUIRES(lock_);
   void close(Loop& loop) noexcept;
 
   const int threads_;

@@ -42,26 +42,32 @@ void ParallelExecutor::serve(WorkerPool::Role role, Goal* goal) noexcept {
   current = outer;
 }
 
-void ParallelExecutor::count_sleepers(int change) noexcept {
-  if (change > 0) {
-    place_.queues.any(
-        [](DeviceQueue& queue, unsigned) { return queue.leave_oldest(false), false; });
-  }
-  place_.pool.count_sleepers(change);
+void ParallelExecutor::lend_slot() noexcept {
+  if (Worker::occupied != nullptr) Worker::occupied->vacate();
+  place_.pool.count_lent(1);
+}
+
+void ParallelExecutor::reclaim_slot() noexcept {
+  if (Worker::occupied != nullptr) Worker::occupied->occupy();
+  place_.pool.count_lent(-1);
+}
+
+bool ParallelExecutor::has_open_loop() noexcept {
+  return place_.loops.any([this](const Task& owner) { return !place_.queues[owner.queue].full(); });
 }
 
 bool ParallelExecutor::has_work() noexcept {
   const auto any = [](const DeviceQueue& queue, unsigned) {
     return !queue.full() && (queue.has_ready() || !queue.ring().empty());
   };
-  if (place_.loops.any() || place_.queues.any(any)) return true;
+  if (has_open_loop() || place_.queues.any(any)) return true;
   producers_.pass();
   place_.queues.any([](const DeviceQueue& queue, unsigned) { return queue.pass(), false; });
   return place_.queues.any(any);
 }
 
 bool ParallelExecutor::backlogged() noexcept {
-  bool found = place_.loops.any();
+  bool found = has_open_loop();
   place_.queues.any([&](const DeviceQueue& queue, unsigned device) {
     const std::uint64_t head = queue.ring().head();
     const std::uint64_t taken = head - heads_seen_[device].exchange(head);

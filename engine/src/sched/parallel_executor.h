@@ -36,11 +36,12 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
   void disown() noexcept override { place_.pool.disown(); }
 
  private:
-  void lend_slot() noexcept override { place_.pool.count_lent(1); }
-  void reclaim_slot() noexcept override { place_.pool.count_lent(-1); }
-  void count_sleepers(int change) noexcept override;
+  void lend_slot() noexcept override;
+  void reclaim_slot() noexcept override;
+  void count_sleepers(int change) noexcept override { place_.pool.count_sleepers(change); }
 
   void time_pushes() noexcept;
+  [[nodiscard]] bool has_open_loop() noexcept;
 
   bool has_work() noexcept override;
   bool backlogged() noexcept override;

@@ -20,6 +20,7 @@ struct Task {
   void reset_hints() noexcept {
     inherited.store(INT_MIN, std::memory_order_relaxed);
     chain_length.store(0, std::memory_order_relaxed);
+    chain_head.store(nullptr, std::memory_order_relaxed);
   }
   [[nodiscard]] int urgency() const noexcept {
     return std::max(priority, inherited.load(std::memory_order_relaxed));

@@ -139,12 +139,15 @@ bool Worker::link_ring() noexcept {
 }
 
 [[gnu::noinline]] bool Worker::join_loop() noexcept {
+  const auto wanted = [this](const Task& owner) {
+    return may_enter(place_.queues[owner.queue]) && (goal_ == nullptr || goal_->wants(owner));
+  };
   const auto admit = [this](const Task& owner) {
-    if ((goal_ != nullptr && !goal_->wants(owner)) || !enter(owner.queue)) return false;
+    if (!enter(owner.queue)) return false;
     if (tasks_run_++ == 0) place_.pool.look_again(2);
     return true;
   };
-  if (!place_.loops.join(admit, [this] { return must_stop(); })) return false;
+  if (!place_.loops.join(wanted, admit, [this] { return must_stop(); })) return false;
   if (round_start_ != Clock::time_point()) round_start_ = Clock::now();
   return true;
 }
@@ -217,15 +220,16 @@ bool Worker::enter(unsigned device) noexcept {
   pin(queue.binding());
   device_ = device;
   queue_ = &queue;
-  if (goal_ != nullptr) queue.leave_oldest(goal_->kind == Goal::Kind::some);
+  if (queue.binding() != nullptr) occupied = &queue;
+  if (goal_ != nullptr && goal_->kind == Goal::Kind::some) queue.leave_oldest();
   return true;
 }
 
 void Worker::leave_device() noexcept {
   stop_draining();
-  DeviceQueue* const queue = std::exchange(queue_, nullptr);
-  if (queue == nullptr || queue->binding() == nullptr) return;
-  queue->vacate();
+  queue_ = nullptr;
+  if (occupied == nullptr) return;
+  std::exchange(occupied, nullptr)->vacate();
   place_.pool.look_again();
 }
 
@@ -259,28 +263,35 @@ std::optional<unsigned> Worker::search() noexcept {
   return std::nullopt;
 }
 
-bool Worker::sees_work() noexcept {
-  return place_.loops.any() || place_.queues.any([this](DeviceQueue& queue, unsigned) {
-    if (queue.binding() != nullptr && (role_ == Role::caller || queue.full())) return false;
-    if (queue.has_ready()) return true;
-    return queue.being_drained() ? batch_is_stuck(queue) : !queue.ring().empty();
-  });
+bool Worker::may_enter(const DeviceQueue& queue) const noexcept {
+  return &queue == queue_ || queue.binding() == nullptr || (role_ != Role::caller && !queue.full());
 }
 
-/// Watches another thread's batch, and ends the batching if a long body is holding it up.
-bool Worker::batch_is_stuck(DeviceQueue& queue) noexcept {
-  if (watched_.queue != nullptr && now_ < watched_.until) return false;
+bool Worker::sees_work() noexcept {
+  const auto has_work = [this](DeviceQueue& queue, unsigned device) {
+    if (!may_enter(queue)) return false;
+    if (queue.being_drained()) return batch_is_stuck(device) || queue.has_ready();
+    return queue.has_ready() || !queue.ring().empty();
+  };
+  const auto may_join = [this](const Task& owner) { return may_enter(place_.queues[owner.queue]); };
+  return place_.loops.any(may_join) || place_.queues.any(has_work, watched_.device);
+}
+
+/// Watches other threads' batches, one at a time, and ends the batching of a device if a long body
+/// is holding it up.
+bool Worker::batch_is_stuck(unsigned device) noexcept {
+  if (now_ < watched_.until) return false;
+  DeviceQueue& queue = place_.queues[device];
   const std::uint64_t head = queue.ring().head();
-  if (watched_.queue == &queue) {
-    if (head < watched_.tail && head - watched_.head < tuning::batch_pace) {
-      queue.set_grain(Grain::large);
-      watched_.queue = nullptr;
-      return true;
-    }
-    if (head != watched_.head) dry_since_ = now_;
+  if (watched_.device != device || watched_.until == Clock::time_point()) {
+    watched_ = {device, head, queue.ring().tail(), Clock::now() + tuning::watch_interval};
+    return false;
   }
-  watched_ = {&queue, head, queue.ring().tail(), Clock::now() + tuning::watch_interval};
-  return false;
+  const bool stuck = head < watched_.tail && head - watched_.head < tuning::batch_pace;
+  if (stuck) queue.set_grain(Grain::large);
+  if (head != watched_.head) dry_since_ = now_;
+  watched_ = {(device + 1) % Device::max_cpus, 0, 0, {}};
+  return stuck;
 }
 
 /// Returns false if it has been idle for long enough to sleep.
@@ -297,7 +308,10 @@ bool Worker::pause() noexcept {
     }
   }
   poll_interval_ = std::clamp<Clock::duration>(2 * poll_interval_, tuning::poll_interval, longest);
-  now_ = spin_until(start + poll_interval_);
+  // All the idle workers together look about as often as one.
+  const int searchers = goal_ == nullptr ? std::max(place_.pool.searchers(), 1) : 1;
+  now_ = spin_until(start +
+                    std::min<Clock::duration>(poll_interval_ * searchers, tuning::spin_time / 2));
   const Clock::duration patience =
       place_.settings.may_spin() ? Clock::duration(tuning::spin_time) : 2 * tuning::watch_interval;
   return now_ - dry_since_ < patience;

@@ -25,6 +25,8 @@ class Worker {
 
   /// Set when the calling thread adds work, so that a worker looks for it at once.
   static inline constinit thread_local bool has_pushed = false;
+  /// The device with a binding that the calling thread is running tasks of, if any.
+  static inline constinit thread_local DeviceQueue* occupied = nullptr;
 
  private:
   // With a slot.
@@ -44,6 +46,7 @@ class Worker {
   void measure(Clock::duration elapsed) noexcept;
 
   // Moving between devices.
+  [[nodiscard]] bool may_enter(const DeviceQueue& queue) const noexcept;
   [[nodiscard]] bool enter(unsigned device) noexcept;
   void leave_device() noexcept;
   void stop_draining() noexcept;
@@ -52,7 +55,7 @@ class Worker {
   // Without a slot.
   [[nodiscard]] std::optional<unsigned> search() noexcept;
   [[nodiscard]] bool sees_work() noexcept;
-  [[nodiscard]] bool batch_is_stuck(DeviceQueue& queue) noexcept;
+  [[nodiscard]] bool batch_is_stuck(unsigned device) noexcept;
   [[nodiscard]] bool pause() noexcept;
 
   Workplace& place_;
@@ -82,7 +85,7 @@ class Worker {
   Clock::duration poll_interval_{};
   std::uint64_t caller_visits_ = 0;
   struct {
-    const DeviceQueue* queue = nullptr;
+    unsigned device = 0;
     std::uint64_t head = 0, tail = 0;
     Clock::time_point until;
   } watched_;

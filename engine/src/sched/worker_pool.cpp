@@ -65,6 +65,7 @@ int WorkerPool::workers_allowed() const noexcept {
 
 void WorkerPool::publish() noexcept {
   PLAIT_ASSERT(invited_ >= 0 && invited_ <= searching_ && running_ >= 0 && callers_ >= 0);
+  searchers_.store(searching_, std::memory_order_relaxed);
   const bool wanted = !stopped() && searching_ == 0 && free_slots() > 0 &&
                       (workers() < workers_allowed() || !falling_back_);
   if (wanted_.load(std::memory_order_relaxed) != wanted) wanted_.store(wanted);

@@ -77,6 +77,9 @@ class WorkerPool {
   void note_program_busy() noexcept;
   /// How often a caller has had a slot.
   [[nodiscard]] std::uint64_t caller_visits() const noexcept { return caller_visits_.value(); }
+  [[nodiscard]] int searchers() const noexcept {
+    return searchers_.load(std::memory_order_relaxed);
+  }
   void count_sleepers(int change) noexcept;
   void count_lent(int change) noexcept;
 
@@ -132,6 +135,7 @@ class WorkerPool {
   bool falling_back_ PLAIT_GUARDED_BY(lock_) = false;
   Clock::time_point invited_at_ PLAIT_GUARDED_BY(lock_);
   std::vector<unsigned> free_numbers_ PLAIT_GUARDED_BY(lock_);
+  std::atomic<int> searchers_ = 0;  ///< A copy of `searching_`.
   Counter caller_visits_;
   Counter wake_ups_;
   /// Threads that are using the pool or its arena, which `stop` neither joins nor counts otherwise.

@@ -101,6 +101,7 @@ void save_timeline(const Timeline& timeline, const fs::path& file) {
 
 TraceFile::TraceFile(fs::path file) : file_(for_this_rank(std::move(file))) {
   std::error_code missing;
+  was_empty_ = fs::is_empty(file_, missing);
   written_at_ = fs::last_write_time(file_, missing);
 }
 
@@ -114,7 +115,7 @@ void TraceFile::save(const Timeline& timeline) const {
   static constinit std::atomic<bool> first = true;
   if (first.exchange(false)) {
     contested = fs::is_regular_file(file_, missing) && !fs::is_empty(file_, missing) &&
-                fs::last_write_time(file_, missing) != written_at_;
+                (was_empty_ || fs::last_write_time(file_, missing) != written_at_);
   }
   const fs::path own = contested ? with_tag(file_, "pid" + std::to_string(getpid())) : file_;
   save_timeline(timeline, number > 1 ? with_tag(own, std::to_string(number)) : own);

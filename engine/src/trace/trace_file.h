@@ -18,7 +18,9 @@ class TraceFile {
 
  private:
   std::filesystem::path file_;
-  std::filesystem::file_time_type written_at_;  ///< When the engine was made.
+  // As it was when the engine was made.
+  bool was_empty_;
+  std::filesystem::file_time_type written_at_;
 };
 
 }  // namespace plait::detail

@@ -1,0 +1,198 @@
+// The executors alone. No test here makes a variable.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <latch>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "sched/blocking_executor.h"
+#include "sched/parallel_executor.h"
+#include "sched/serial_executor.h"
+
+namespace plait::detail {
+namespace {
+
+using ::testing::ElementsAre;
+
+/// Runs tasks that each wait for one other at most, and logs their numbers.
+class Jobs final : public Runner {
+ public:
+  struct Job : Task {
+    std::function<void()> body;
+    Job* awaited = nullptr;
+    std::vector<Job*> waiters;
+    bool ended = false;
+  };
+
+  Job& push(
+      Executor& executor, std::function<void()> body = [] {}, Job* after = nullptr,
+      int priority = 0) {
+    Job& job = jobs_.emplace_back();
+    job.body = std::move(body);
+    job.awaited = after;
+    job.priority = priority;
+    job.seq = jobs_.size();
+    Guard guard(producers);
+    const bool flush = executor.append(job);
+    guard.unlock();
+    if (flush) executor.flush(true);
+    return job;
+  }
+
+  /// The numbers of all the jobs in the order of their ends, once they have ended.
+  std::vector<std::uint64_t> finish() {
+    for (;; std::this_thread::yield()) {
+      const std::lock_guard lock(mutex_);
+      if (log_.size() == jobs_.size()) return log_;
+    }
+  }
+
+  Task* link(Task& task) noexcept override {
+    auto& job = static_cast<Job&>(task);
+    const std::lock_guard lock(mutex_);
+    if (job.awaited == nullptr || job.awaited->ended) return nullptr;
+    job.awaited->waiters.push_back(&job);
+    return job.awaited;
+  }
+
+  TaskList run(Task& task, RunContext& context) noexcept override {
+    auto& job = static_cast<Job&>(task);
+    job.body();
+    context.body_time = std::chrono::seconds(1);  // So that no batching begins.
+    const std::lock_guard lock(mutex_);
+    job.ended = true;
+    log_.push_back(job.seq);
+    TaskList ready;
+    for (Job* waiter : job.waiters) ready.push_back(*waiter);
+    return ready;
+  }
+
+  SpinLock producers;
+
+ private:
+  std::deque<Job> jobs_;
+  std::mutex mutex_;
+  std::vector<std::uint64_t> log_;
+};
+
+/// A parallel executor whose threads are all held up, until one is let go.
+class OneFreeThread : public ::testing::TestWithParam<int> {
+ protected:
+  OneFreeThread() {
+    for (int i = 0; i < threads; ++i)
+      jobs.push(executor, [&, i] { held.count_down(), (i == 0 ? first : others).wait(); });
+    held.wait();
+  }
+  ~OneFreeThread() override { executor.stop(); }
+
+  /// The order in which that thread runs the next `count` jobs, which are numbered from 1.
+  std::vector<std::uint64_t> order(int count) {
+    const auto release_others = [&] { others.count_down(); };
+    jobs.push(executor, release_others, nullptr, INT_MIN);
+    first.count_down();
+    std::vector<std::uint64_t> log = jobs.finish();
+    log.erase(log.begin());
+    log.resize(count);
+    for (std::uint64_t& seq : log) seq -= threads;
+    return log;
+  }
+
+  const int threads = GetParam();
+  std::latch held{threads}, first{1}, others{1};
+  const Settings settings{{.threads = threads, .schedule = Schedule::parallel}};
+  Jobs jobs;
+  ParallelExecutor executor{settings, jobs, jobs.producers, true};
+};
+
+INSTANTIATE_TEST_SUITE_P(, OneFreeThread, ::testing::Values(1, 3));
+
+TEST_P(OneFreeThread, RunsASuccessorNextUnlessItIsTheOnlyThread) {
+  Jobs::Job& a = jobs.push(executor);
+  Jobs::Job& b = jobs.push(executor);
+  jobs.push(executor, [] {}, &a);
+  jobs.push(executor, [] {}, &b);
+  EXPECT_EQ(order(4), (threads == 1 ? std::vector<std::uint64_t>{1, 2, 3, 4}
+                                    : std::vector<std::uint64_t>{1, 3, 2, 4}));
+  EngineStats stats;
+  executor.add_stats(stats);
+  EXPECT_EQ(stats.run, 5 + threads);
+  EXPECT_EQ(stats.bypassed, threads == 1 ? 0 : 2);
+}
+
+TEST_P(OneFreeThread, StartsALongChainFirstUnlessItIsTheOnlyThread) {
+  for (int i = 0; i < 20; ++i) jobs.push(executor);
+  Jobs::Job* last = nullptr;
+  for (int i = 0; i < 10; ++i) last = &jobs.push(executor, [] {}, last);
+  EXPECT_EQ(order(30).front(), threads == 1 ? 1 : 21);
+}
+
+TEST_P(OneFreeThread, TakesPrioritiesInOrderAndEqualsInPushOrder) {
+  for (const int priority : {-1, 0, 2, 1, 2, -1}) jobs.push(executor, [] {}, nullptr, priority);
+  EXPECT_THAT(order(6), ElementsAre(3, 5, 4, 2, 1, 6));
+}
+
+TEST(ParallelExecutor, GivesACallerOnlyWhatItsGoalWants) {
+  struct OneJob final : Goal {
+    explicit OneJob(const std::atomic<bool>& flag) : Goal(Kind::insistent), ran(flag) {}
+    bool wants(const Task& task) noexcept override { return task.seq == 4; }
+    bool reached(bool /*idle*/) noexcept override { return ran; }
+    const std::atomic<bool>& ran;
+  };
+  const Settings settings({.threads = 2, .schedule = Schedule::parallel});
+  Jobs jobs;
+  ParallelExecutor executor(settings, jobs, jobs.producers, true);
+  std::latch held(2);
+  std::latch leave(1);
+  for (int i = 0; i < 2; ++i) jobs.push(executor, [&] { held.count_down(), leave.wait(); });
+  held.wait();
+  std::atomic<bool> ran = false;
+  jobs.push(executor);
+  jobs.push(executor, [&] { ran = true; });
+  OneJob goal(ran);
+  executor.help(goal);
+  leave.count_down();
+  EXPECT_EQ(jobs.finish().front(), 4);
+  executor.stop();
+}
+
+TEST(SerialExecutor, RunsATaskInItsPushWhateverItsPriority) {
+  const Settings settings({.schedule = Schedule::serial});
+  Jobs jobs;
+  SerialExecutor executor(settings, jobs, true);
+  std::thread::id runner;
+  jobs.push(executor, [&] { runner = std::this_thread::get_id(); }, nullptr, -5);
+  EXPECT_EQ(runner, std::this_thread::get_id());
+  executor.stop();
+}
+
+TEST(BlockingExecutor, RunsAsManyAtOnceAsItsLimitAndTheAbsent) {
+  const Settings settings({});
+  Jobs jobs;
+  BlockingExecutor executor(settings, jobs, "test", 2);
+  std::latch together(3);
+  std::atomic<int> inside = 0;
+  std::atomic<int> most = 0;
+  jobs.push(executor, [&] {
+    const Executor::Absence absence;
+    together.arrive_and_wait();
+  });
+  for (int i = 0; i < 50; ++i) {
+    jobs.push(executor, [&, i] {
+      if (const int now = ++inside; now > most) most = now;
+      i < 2 ? together.arrive_and_wait() : std::this_thread::yield();
+      --inside;
+    });
+  }
+  EXPECT_EQ(jobs.finish().size(), 51);
+  EXPECT_LE(most, 2);
+  executor.stop();
+}
+
+}  // namespace
+}  // namespace plait::detail
