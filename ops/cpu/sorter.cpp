@@ -10,6 +10,7 @@
 #include <bit>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
@@ -148,9 +149,8 @@ template <class Key>
 struct LineSorter {
   // Sorts each line's keys in its part of `sorted`.
   void run(Context& context) const {
-    // Every piece reads the whole line, so more than a few do not pay.
-    const auto pieces =
-        std::min({task.threads / task.lines, task.length / grain, std::int64_t{16}});
+    // Every piece reads the whole line, so there is only one for each thread.
+    const auto pieces = std::min(task.threads / task.lines, task.length / grain);
     const std::int64_t lines = ceil_div(grain, task.length);
     context.parallel_for(task.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
       if (pieces > 1) return share(context, line, pieces);
@@ -166,8 +166,8 @@ struct LineSorter {
   // Sorts one long line on several threads. Each takes the keys between two pivots and sorts them
   // where they belong, so nothing is merged.
   void share(Context& context, std::int64_t line, std::int64_t pieces) const {
-    constexpr std::int64_t samples = 512;
-    std::array<Key, samples> sample;
+    const std::int64_t samples = std::max<std::int64_t>(512, 32 * pieces);
+    std::vector<Key> sample(samples);
     for (std::size_t i = 0; i < sample.size(); ++i) {
       const std::uint64_t scattered = i * 0x9e3779b97f4a7c15 >> 16;  // In case of a pattern.
       encode(line, static_cast<std::int64_t>(scattered) % task.length, {&sample[i], 1});

@@ -68,7 +68,7 @@ int core_count() {
 TEST(OwnThreads, HaveTheEnginesCoresAndLeaveSignalsToTheHost) {
   Engine engine({.threads = 3, .schedule = Schedule::parallel});
   const int cores = core_count();
-  std::latch done(4);
+  std::latch done(3);
   const auto look = [&] {
     EXPECT_EQ(core_count(), cores);
     EXPECT_TRUE(blocks(SIGTERM));
@@ -79,14 +79,13 @@ TEST(OwnThreads, HaveTheEnginesCoresAndLeaveSignalsToTheHost) {
     cpu_set_t one{};
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    for (const Lane lane : {Lane::compute, Lane::compute, Lane::compute, Lane::copy})
-      engine.push({}, look, {.lane = lane});
+    for (int i = 0; i < 3; ++i) engine.push({}, look);
   });
   done.wait();
   engine.wait_all();
 }
 
-TEST(OwnThreads, GiveABlockingBodyItsPushersSignals) {
+TEST(OwnThreads, GiveABodyOnAnotherLaneItsPushersSignals) {
   Engine engine;
   std::vector<bool> blocked;
   sigset_t term;
@@ -94,10 +93,12 @@ TEST(OwnThreads, GiveABlockingBodyItsPushersSignals) {
   sigaddset(&term, SIGTERM);
   for (const int how : {SIG_BLOCK, SIG_UNBLOCK}) {
     pthread_sigmask(how, &term, nullptr);
-    engine.push({}, [&] { blocked.push_back(blocks(SIGTERM)); }, {.lane = Lane::blocking});
-    engine.wait_all();
+    for (const Lane lane : {Lane::copy, Lane::blocking}) {
+      engine.push({}, [&] { blocked.push_back(blocks(SIGTERM)); }, {.lane = lane});
+      engine.wait_all();
+    }
   }
-  EXPECT_THAT(blocked, ElementsAre(true, false));
+  EXPECT_THAT(blocked, ElementsAre(true, true, false, false));
 }
 
 TEST(OwnThreads, HaveAsMuchStackAsTheMainThread) {

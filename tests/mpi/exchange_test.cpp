@@ -153,7 +153,7 @@ TEST_F(Exchange, RandomProgramsGiveTheSerialResult) {
     std::iota(values.begin(), values.end(), draw() % 100);
     arrays.push_back(number(values[rank]));
   }
-  for (int step = 0; step < 1500; ++step) {  // Past the window of run-ahead.
+  for (int step = 0; step < 1500; ++step) {  // Far enough for backpressure.
     const auto a = draw() % count;
     const auto b = draw() % count;
     const auto r = static_cast<int>(draw() % size);

@@ -15,7 +15,8 @@
 #define PLAIT_REQUIRES(...) PLAIT_LOCKING(requires_capability(__VA_ARGS__))
 #define PLAIT_ACQUIRE(...) PLAIT_LOCKING(acquire_capability(__VA_ARGS__))
 #define PLAIT_RELEASE(...) PLAIT_LOCKING(release_capability(__VA_ARGS__))
-/// For a guard's own code, and around a `fork`, where one function locks and another unlocks.
+/// For what the analysis cannot follow: a guard's own code, a lambda that is called under its
+/// maker's lock, and the handlers of a `fork`.
 #define PLAIT_UNCHECKED PLAIT_LOCKING(no_thread_safety_analysis)
 
 #define PLAIT_ASSERT(condition)                   \

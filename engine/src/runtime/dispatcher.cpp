@@ -27,7 +27,8 @@ namespace plait::detail {
   FailurePtr failure;
   if (op.has(Operation::stoppable) || failures_.any() ||
       stage_.load(std::memory_order_relaxed) >= Stage::abandoning) [[unlikely]] {
-    if ((failure = reason_to_skip(op))) return complete(op, std::move(failure), context);
+    failure = reason_to_skip(op);
+    if (failure) return complete(op, std::move(failure), context);
   }
   try {
     op.lane != Lane::compute || context.timed ? call_with_care(op, context) : call_body(op);

@@ -119,7 +119,8 @@ Task* Worker::take_from_batch() noexcept {
         round_start_ += looked_at_ - now;
         batch_size_ = 0;
       }
-      if ((task = queue_->take_unlinked(true)) == nullptr) break;
+      task = queue_->take_unlinked(true);
+      if (task == nullptr) break;
     }
     ++batch_size_;
     if (place_.runner.link(*task) != nullptr) continue;

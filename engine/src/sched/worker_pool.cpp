@@ -273,7 +273,10 @@ void WorkerPool::stop() noexcept {
   stopped_ = true;
   searching_ -= std::exchange(invited_, 0);
   publish();
-  for (Backoff backoff; workers() + callers_ > lent_; guard.lock()) {
+  // An absent thread is calling `exit`, perhaps from a loop whose owner will never go on.
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(100);
+  for (Backoff backoff; workers() + callers_ > lent_ && (lent_ == 0 || Clock::now() < deadline);
+       guard.lock()) {
     guard.unlock();
     backoff();
   }

@@ -70,8 +70,8 @@ void Recorder::forget() noexcept {
 
 [[gnu::noinline]] void Recorder::record_push(Operation& op, const Variable* replaced) {
   earlier_.clear();
-  const auto add = [&earlier = earlier_](std::span<const Handle> handles) {
-    for (const Handle handle : handles) earlier.push_back(handle.seq);
+  const auto add = [&](std::span<const Handle> handles) PLAIT_ORDERED {
+    for (const Handle handle : handles) earlier_.push_back(handle.seq);
   };
   if (replaced != nullptr) add(replaced->history.predecessors(Mode::write));
   for (const Use use : op.uses) add(use.var().history.predecessors(use.mode()));

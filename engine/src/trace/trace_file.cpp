@@ -99,7 +99,7 @@ void save_timeline(const Timeline& timeline, const fs::path& file) {
   }
 }
 
-TraceFile::TraceFile(fs::path file) : file_(for_this_rank(std::move(file))) {
+TraceFile::TraceFile(const fs::path& file) : file_(for_this_rank(file)) {
   std::error_code missing;
   was_empty_ = fs::is_empty(file_, missing);
   written_at_ = fs::last_write_time(file_, missing);

@@ -12,7 +12,7 @@ void save_timeline(const Timeline& timeline, const std::filesystem::path& file);
 /// The file that `PLAIT_TRACE` names, which other engines and processes may be given too.
 class TraceFile {
  public:
-  explicit TraceFile(std::filesystem::path file);
+  explicit TraceFile(const std::filesystem::path& file);
   /// Saves beside the file, if that holds another engine's or another process's trace.
   void save(const Timeline& timeline) const;
 

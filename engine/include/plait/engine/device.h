@@ -7,8 +7,8 @@ namespace plait {
 
 enum class DeviceType : std::uint8_t { cpu, cuda };
 
-/// Where an operation runs, or memory lies. Each device's scheduler is made on first use: a queue
-/// and a oneTBB arena for a CPU device, and two streams for a CUDA device.
+/// Where an operation runs, or memory lies. Each device's scheduler is made on first use: its
+/// queues for a CPU device, and two streams for a CUDA device.
 class Device {
  public:
   static constexpr int max_cpus = 64;

@@ -41,7 +41,8 @@ struct PushOptions {
   /// Shown in errors, explanations and traces.
   Name name = {};
   Device device = {};
-  /// Among ready operations, higher runs first; equals run in push order.
+  /// Among ready operations, higher starts first. Equals keep push order if the priority is not 0,
+  /// or if the engine has one thread.
   int priority = 0;
   Lane lane = Lane::compute;
   /// If a stop has been requested when its turn comes, the operation fails with `Cancelled`.
@@ -74,7 +75,8 @@ struct EngineOptions {
   std::size_t max_pending = 0;
   /// Unset means `PLAIT_SCHEDULE`, or else parallel.
   std::optional<Schedule> schedule = {};
-  /// Whether a thread that is about a thousand operations ahead runs compute bodies in `push`.
+  /// Whether a thread that is far ahead, by a thousand operations at least, runs compute bodies in
+  /// `push`.
   bool pusher_helps = true;
   /// The seed of `Schedule::shuffle`.
   std::uint64_t seed = 0;

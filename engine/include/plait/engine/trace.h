@@ -14,7 +14,7 @@ struct Internals;
 }  // namespace detail
 
 struct TraceOptions {
-  /// Later operations are counted but not kept. Each takes at most about 1 KB, usually 150 bytes.
+  /// Later operations are counted but not kept. Each takes at most about 1 KB, usually 200 bytes.
   std::size_t max_operations = 250'000;
 };
 
@@ -27,8 +27,8 @@ class Trace {
   [[nodiscard]] std::string dot() const;
   /// Time by operation name, utilisation and the critical path.
   [[nodiscard]] std::string summary() const;
-  /// Writes `dot()` to a `.dot` file, `summary()` to a `.txt` file and `json()` to any other.
-  /// Throws `Error` if it cannot.
+  /// Writes `dot()` to a `.dot` or `.gv` file, `summary()` to a `.txt` file and `json()` to any
+  /// other. Throws `Error` if it cannot, and then an old file is as it was.
   void save(const std::filesystem::path& file) const;
 
  private:
