@@ -6,7 +6,7 @@ set(sources
   base/perturbation base/text
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
   sched/arena sched/blocking_executor sched/device_queue sched/loops sched/parallel_executor
-  sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
+  sched/search sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
   deps/commute_locks deps/compiled_graph deps/failure_log deps/tracker deps/wait_graph
   trace/recorder trace/trace_file trace/writers
   runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push runtime/replay

@@ -466,7 +466,7 @@ void* operator new(std::size_t size, std::align_val_t alignment) {
 }
 extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                               void* (*main)(void*), void* argument) {
-  if (thread_refusals_left > 0 && thread_refusals_left-- > 0) return EAGAIN;
+  if (thread_refusals_left-- > 0) return EAGAIN;
   const auto real = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
   return real(thread, attributes, main, argument);
 }

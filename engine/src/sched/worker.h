@@ -52,7 +52,7 @@ class Worker {
   void stop_draining() noexcept;
   void pin(const cpu_set_t* binding) noexcept;
 
-  // Without a slot.
+  // Without a slot, in search.cpp.
   [[nodiscard]] std::optional<unsigned> search() noexcept;
   [[nodiscard]] bool sees_work() noexcept;
   [[nodiscard]] bool batch_is_stuck(unsigned device) noexcept;
