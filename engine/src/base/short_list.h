@@ -6,7 +6,7 @@
 #include <new>
 
 #include "base/assert.h"
-#include "base/block_pool.h"
+#include "base/spill_pool.h"
 
 namespace plait::detail {
 
@@ -28,7 +28,7 @@ class ShortList {
     PLAIT_ASSERT(size_ < capacity_);
     begin()[size_++] = value;
   }
-  void append(T value, BlockPool& pool) {
+  void append(T value, SpillPool& pool) {
     if (size_ == capacity_) [[unlikely]]
       reserve(std::size_t{capacity_} * 4, pool);
     append(value);
@@ -39,7 +39,7 @@ class ShortList {
     size_ = static_cast<std::uint32_t>(size);
   }
 
-  [[gnu::noinline]] void reserve(std::size_t capacity, BlockPool& pool) {
+  [[gnu::noinline]] void reserve(std::size_t capacity, SpillPool& pool) {
     if (capacity <= capacity_) return;
     if (capacity > UINT32_MAX) throw std::bad_alloc();
     T* larger = static_cast<T*>(pool.allocate(capacity * item_bytes));
@@ -52,7 +52,7 @@ class ShortList {
   }
 
   /// Empties the list and gives back its spill.
-  void release(BlockPool& pool) noexcept {
+  void release(SpillPool& pool) noexcept {
     if (capacity_ != N) [[unlikely]]
       pool.deallocate(static_cast<void*>(spill_), capacity_ * item_bytes);
     size_ = 0;

@@ -23,13 +23,13 @@ inline constexpr unsigned max_streams = 2 * Device::max_cudas;
 }
 
 /// Runs operations that are more than a call of their body: graphs' runs, and work on streams.
-class Driver {
+class OperationDriver {
  public:
   /// It is the turn of `op`. Returns as `Runner::run` does.
   virtual TaskList drive(Operation& op, RunContext& context) noexcept = 0;
 
  protected:
-  ~Driver() = default;
+  ~OperationDriver() = default;
 };
 
 /// Joins the tracker to the executors: it gives each operation an executor, runs it when that says

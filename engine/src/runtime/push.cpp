@@ -115,7 +115,7 @@ void Runtime::pass_gate(OrderLock& lock) {
 }
 
 void Runtime::describe(const OrderLock& lock, Operation& op, const Request& request,
-                       BlockPool* pool) {
+                       SpillPool* pool) {
   tracker_.describe(lock, op, request, pool);
   dispatcher_.route(lock, op, request.options);
   if (!request.options.device.is_cpu()) [[unlikely]]

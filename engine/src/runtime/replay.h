@@ -16,7 +16,7 @@ namespace plait::detail {
 /// Tiny nodes cost less than that. So a run of plain compute nodes starts as a *batch*: one task
 /// that runs them in the recorded order, with no look at their predecessors. The run stays queued
 /// meanwhile, and links the rest if the batch finds them slow, or is stuck in one.
-class Replay final : public Resource, private Driver {
+class Replay final : public Resource, private OperationDriver {
  public:
   explicit Replay(Runtime& runtime) noexcept : runtime_(runtime) {}
   ~Replay() override;

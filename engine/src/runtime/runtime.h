@@ -49,7 +49,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void push(const Request& request);
   /// Fills in a record, but for its closure. Its lists spill into `pool`, if not null.
   void describe(const OrderLock& lock, Operation& op, const Request& request,
-                BlockPool* pool = nullptr) PLAIT_ORDERED;
+                SpillPool* pool = nullptr) PLAIT_ORDERED;
   /// Puts a lease of the calling thread in the order, without waiting for its turn.
   [[nodiscard]] Operation& push_lease(OrderLock& lock, const Request& request) PLAIT_ORDERED;
   /// Turns a lease that has not been granted into an operation that does nothing.

@@ -17,7 +17,7 @@
 namespace plait::detail {
 
 /// An engine's streams, made on first use.
-class Streams final : public Driver {
+class Streams final : public OperationDriver {
  public:
   Streams(const Settings& settings, const Atomic<Stage>& stage, DependencyTracker& tracker,
           FailureLog& failures, Dispatcher& dispatcher) noexcept;

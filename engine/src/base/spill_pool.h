@@ -12,7 +12,7 @@ namespace plait::detail {
 /// Recycles small blocks, for one thread at a time. Large ones come from the heap, and must be
 /// given back. The standard pool resource will not do: GCC 12's crashes after an allocation has
 /// failed.
-class BlockPool {
+class SpillPool {
  public:
   [[nodiscard]] void* allocate(std::size_t bytes) {
     const std::size_t size = size_class(bytes);
