@@ -1,4 +1,23 @@
-# spin's models of the engine; see docs/verification.md.
+# Relacy on the engine's lock-free headers, and spin on models of its protocols; see
+# docs/verification.md.
+
+find_path(PLAIT_RELACY relacy/relacy.hpp)
+if(PLAIT_RELACY)
+  add_executable(lock_free relacy/lock_free.cpp)
+  plait_compile_options(lock_free)
+  # Relacy switches threads with longjmp, and replaces only the `delete` that takes no size.
+  target_compile_options(lock_free PRIVATE -O1 -U_FORTIFY_SOURCE -fno-sized-deallocation)
+  # The first has stand-ins for two headers of the second.
+  target_include_directories(lock_free PRIVATE relacy ${PROJECT_SOURCE_DIR}/engine/src)
+  target_include_directories(lock_free SYSTEM PRIVATE ${PLAIT_RELACY})
+  foreach(case ring status pass ref_count)
+    add_test(NAME Model.lock_free.${case} COMMAND lock_free ${case})
+    add_test(NAME Model.lock_free.${case}_at_length CONFIGURATIONS long
+             COMMAND lock_free ${case} 2000000)
+  endforeach()
+else()
+  plait_leave_out(Model.lock_free "the checks under weak memory: Relacy is not installed")
+endif()
 
 find_program(PLAIT_SPIN spin)
 if(NOT PLAIT_SPIN)
@@ -48,11 +67,6 @@ breaks(order CLOSE_IGNORES_LOCK none_lost OPS=2)
 breaks(order RELEASE_AT_ONCE alive_in_use)
 breaks(order TURN_GIVEN_UP_LATE alive_in_use COMMUTES OPS=1)
 breaks(order DROPPER_STAYS_OWNER released_once)
-
-holds(ring two_takers)
-holds_at_length(ring longer ITEMS=7 SLOTS=3)
-breaks(ring SLOT_READ_LATE taken_in_order)
-breaks(ring TAIL_NEVER_READ_AGAIN none_lost)
 
 holds(wait two_waiters)
 breaks(wait WAKE_TRUSTED not_early)
