@@ -1,4 +1,4 @@
-/* The copy and blocking lanes: side_lane.cpp, over the threads of plain_threads.cpp.
+/* The copy and blocking lanes: sched/blocking_executor.cpp, over sched/thread_pool.cpp.
  *
  * A thread adds OPS ready operations to a lane of LIMIT threads. A body may wait, and a body or a
  * wait may be short or last until nothing else can move.
@@ -10,54 +10,50 @@
 #ifndef LIMIT
 #define LIMIT 2
 #endif
-#define THREADS (2 * OPS) /* The most that can be started; `start_threads` checks it. */
+#define THREADS (OPS + 1) /* The most that can be alive; `call` checks it. */
 
 hidden byte no_lost_wake_up = 1; /* When no thread can move, none is queued or the lane is full. */
 hidden byte within_limit = 1;    /* No body starts while LIMIT others are running. */
 
-/* SideLane. Nothing reads these without its lock, so each holding is one step. */
+/* BlockingExecutor. Nothing reads these without its lock, so each holding is one step. */
 byte ready, serving;
 bool calling;
 
-/* PlainThreads, likewise. `waiting` has a bit for each thread inside the condition variable. */
-byte calls, idle, started, waiting;
+/* ThreadPool, likewise, with a bit for each thread. `notified` is whether its `wake_up` has been
+ * since its last `prepare_wait`. */
+byte alive, idle, called, notified;
+#define self (1 << _pid)
 
 byte running; /* For the properties: bodies, but not those that wait. */
 
 #define judge() assert(no_lost_wake_up && (ready == 0 || running >= LIMIT))
 
-/* SideLane::staff, up to the unlock. */
-inline staff() {
+inline needs_thread() {
   if
   :: ready != 0 && serving < LIMIT && !calling -> calling = true; serving++; must_call = true
   :: else
   fi
 }
 
-inline start_threads() {
-  do :: idle < calls -> idle++; started++; assert(started <= THREADS) :: else -> break od
-}
-
-/* The rest of it: PlainThreads::call. */
+/* ThreadPool::call. It may choose any idle thread. */
 inline call() {
   if
-  :: must_call ->
-    atomic { must_call = false; calls++; start_threads() }
-    atomic { /* notify_one wakes any one. */
-      if
-#ifdef FAULT_NO_NOTIFY
-      :: true
-#else
-      :: waiting == 0
-      :: else ->
-        do
-        :: waiting & 1 << other -> waiting = waiting & ~(1 << other); other = 0; break
-        :: waiting >= 2 << other -> other++
-        od
-#endif
-      fi
+  :: atomic {
+      must_call && idle == 0; must_call = false;
+      assert(alive != (1 << THREADS) - 1); alive = alive | (alive + 1)
     }
-  :: else
+  :: atomic {
+      must_call && idle != 0; must_call = false; other = 1;
+      do :: idle & other -> break :: idle >= 2 * other -> other = 2 * other od;
+      idle = idle & ~other; called = called | other
+    }
+    atomic {
+#ifndef FAULT_NO_NOTIFY
+      notified = notified | other;
+#endif
+      other = 0
+    }
+  :: !must_call
   fi
 }
 
@@ -67,27 +63,27 @@ inline last_any_time() { if :: skip :: skip -> atomic { timeout; judge() } fi }
 inline body() {
   if
   :: last_any_time()
-  :: atomic { /* Crew::Rest makes it absent: lend, then reclaim. */
+  :: atomic { /* Executor::Absence: lend_slot, then reclaim_slot. */
       running--;
-#ifndef FAULT_WAITER_KEEPS_PLACE
+#ifndef FAULT_WAITER_KEEPS_SLOT
       serving--;
 #endif
-      staff()
+      needs_thread()
     }
     call();
     last_any_time();
     atomic {
       running++;
-#ifndef FAULT_WAITER_KEEPS_PLACE
+#ifndef FAULT_WAITER_KEEPS_SLOT
       serving++;
 #endif
-      staff()
+      needs_thread()
     }
     call()
   fi
 }
 
-/* The test of the loop in SideLane::serve, and what follows it under the lock. */
+/* The test of the loop in BlockingExecutor::serve, and what follows it under the lock. */
 inline take_or_leave() {
   if
 #ifdef FAULT_LIMIT_IGNORED
@@ -98,33 +94,47 @@ inline take_or_leave() {
     assert(within_limit && running < LIMIT);
     ready--; running++; has_op = true;
 #ifndef FAULT_NO_RELAY
-    staff()
+    needs_thread()
 #endif
   :: else -> serving--; has_op = false
   fi
 }
 
-/* PlainThreads::serve, whose job is SideLane::serve. */
+/* ThreadPool::serve, whose job is BlockingExecutor::serve. */
 active [THREADS] proctype thread() {
   bool must_call, has_op; byte other;
-  _pid < started;
+start:
+  alive & self;
+job:
+  atomic { calling = false; take_or_leave() }
   do
-  :: atomic { calls == 0; waiting = waiting | 1 << _pid }
-    (waiting & 1 << _pid) == 0
-  :: atomic { calls != 0; calls--; idle-- }
-    atomic { calling = false; take_or_leave() }
-    do
-    :: has_op -> call(); body(); atomic { running--; take_or_leave() }
-    :: else -> break
-    od;
-    idle++
+  :: has_op -> call(); body(); atomic { running--; take_or_leave() }
+  :: else -> break
+  od;
+  atomic { idle = idle | self; notified = notified & ~self } /* await_call */
+  do
+  :: if :: skip -> notified & self :: skip /* Its time is up. */ fi;
+    atomic {
+      notified = notified & ~self;
+      if
+      :: called & self -> called = called & ~self; goto job
+#ifdef FAULT_ENDS_THOUGH_CALLED
+      :: alive != self ->
+#else
+      :: !(called & self) && alive != self ->
+#endif
+        idle = idle & ~self; called = called & ~self; alive = alive & ~self; goto start
+      :: !(called & self)
+      fi
+    }
   od
 }
 
 active proctype pusher() {
   bool must_call; byte other, id;
   for (id : 1 .. OPS) {
-    atomic { ready++; staff() } /* SideLane::add_ready */
+    ready++; /* append */
+    atomic { needs_thread() } /* flush */
     call()
   }
   atomic { timeout; judge() }

@@ -1,11 +1,11 @@
-/* The dependency protocol: push.cpp, run.cpp, records.h, turns.h and the release of a variable.
+/* The dependency protocol: deps/tracker.cpp, deps/commute_locks.cpp and runtime/push.cpp.
  *
  * One thread pushes every program of OPS operations over VARS variables, drops its handles, and
- * WORKERS threads run them. The ring is a channel here (ring.pml checks it), the heap gives its
- * operations in any order, and workers never sleep (crew.pml checks that).
+ * WORKERS threads run them. The ring is a channel here (relacy/lock_free.cpp checks it), the deques
+ * and the queued are one set, and workers never sleep (pool.pml checks that).
  *
- *   -DCOMMUTES    operations may commute, which brings in turns and joins
- *   -DPRIORITIES  operations may have a priority, so the pusher examines them
+ *   -DCOMMUTES    operations may commute, which brings in commute locks and joins
+ *   -DLINKS       a push may link its operation at once, as for large bodies or a priority
  *   -DCAPTURES    the first closure holds a handle, so a worker may drop the last one
  */
 
@@ -49,7 +49,7 @@ hidden byte released_once = 1;
 /* The rest of a record. */
 typedef Operation {
   byte seq, uses, unchecked;
-  byte after[OPS];
+  byte predecessors[OPS];
   byte body;     /* Which of the program's operations it is, from 1. */
   byte releases  /* Which variable, from 1. */
 }
@@ -57,7 +57,7 @@ Operation ops[RECORDS + 1];
 
 typedef Variable {
   byte writer, writer_seq;
-  byte since[OPS], since_seq[OPS], since_size;
+  byte readers[OPS], readers_seq[OPS], readers_size;
   bool commuting;
   byte handles = 1, owners = 1;
   byte holder;
@@ -69,7 +69,7 @@ Variable vars[VARS];
 bool order; /* The order lock. */
 byte next_seq = 1, records_used, pending;
 chan ring = [RECORDS] of { byte };
-short heap;
+short queued;
 
 /* What the properties are judged by. The protocol reads none of it. */
 byte unfinished[OPS + 1]; /* The uses of each body, from its push to its end. */
@@ -78,86 +78,86 @@ bool running[OPS + 1], started[RECORDS + 1];
 hidden byte i, j, k; /* Within one step. */
 
 /* Zeroing what is dead, here and elsewhere, spares states. */
-inline forget(op) { ops[op].uses = 0; ops[op].body = 0; ops[op].releases = 0; urgent[op] = false }
+inline forget(op) { ops[op].uses = 0; ops[op].body = 0; ops[op].releases = 0 }
 
-/* ---- push.cpp ---- */
+/* ---- Pushing ---- */
 
-/* Records::take. The hand may be anywhere, so it gives any vacant record or a new one. Only the
+/* OperationPool::take. The hand may be anywhere, so it gives any vacant record or a new one. Only the
  * holder of the order lock writes to a vacant record, so the load and the store are one step. */
 inline take_record(op) {
   atomic {
     op = 1;
     do
-    :: state[op] == VACANT -> break
+    :: word[op] == VACANT -> break
     :: op <= records_used -> op++
     od;
     atomic {
       if :: op > records_used -> records_used = op :: else fi;
-      state[op] = RESERVED;
+      word[op] = RESERVED;
       ops[op].seq = 0; started[op] = false; forget(op)
     }
   }
 }
 
-/* Follower::follow */
-inline follow(op, earlier, earlier_seq) {
+/* Collector::add */
+inline collect(op, earlier, earlier_seq) {
   k = 0;
-  do :: k < ops[op].unchecked && ops[op].after[k] != earlier -> k++ :: else -> break od;
+  do :: k < ops[op].unchecked && ops[op].predecessors[k] != earlier -> k++ :: else -> break od;
   if
   :: earlier != 0 && ops[earlier].seq == earlier_seq && k == ops[op].unchecked ->
-    ops[op].after[k] = earlier; ops[op].unchecked++
+    ops[op].predecessors[k] = earlier; ops[op].unchecked++
   :: else
   fi
 }
 
-inline follow_latest(op, v) {
+inline collect_latest(op, v) {
   if
-  :: vars[v].since_size == 0 -> follow(op, vars[v].writer, vars[v].writer_seq)
+  :: vars[v].readers_size == 0 -> collect(op, vars[v].writer, vars[v].writer_seq)
   :: else ->
-    for (j : 0 .. vars[v].since_size - 1) { follow(op, vars[v].since[j], vars[v].since_seq[j]) }
+    for (j : 0 .. vars[v].readers_size - 1) { collect(op, vars[v].readers[j], vars[v].readers_seq[j]) }
   fi
 }
 
 inline become_writer(op, v) {
-  vars[v].writer = op; vars[v].writer_seq = (op == 0 -> 0 : next_seq); vars[v].since_size = 0;
-  for (j : 0 .. OPS - 1) { vars[v].since[j] = 0; vars[v].since_seq[j] = 0 }
+  vars[v].writer = op; vars[v].writer_seq = (op == 0 -> 0 : next_seq); vars[v].readers_size = 0;
+  for (j : 0 .. OPS - 1) { vars[v].readers[j] = 0; vars[v].readers_seq[j] = 0 }
 }
 
-/* The end of Core::commit. All before it in the same step is guarded by the order lock. */
+/* The end of DependencyTracker::commit. All before it in the same step is guarded by the order lock. */
 inline open(op) {
   ops[op].seq = next_seq; pending++;
-  state[op] = next_seq << FLAG_BITS; next_seq++
+  word[op] = next_seq << FLAG_BITS; next_seq++
 }
 
-/* push_upkeep, once it has a record. */
-inline commit_upkeep(v) { follow_latest(upkeep, v); become_writer(upkeep, v); open(upkeep) }
+/* DependencyTracker::list_uses_of and commit_as_writer */
+inline commit_upkeep(v) { collect_latest(upkeep, v); become_writer(upkeep, v); open(upkeep) }
 
-/* make_room, as if the list were always full. */
+/* DependencyTracker::make_room, as if the list were always full. */
 inline make_room(v) {
   k = 0;
-  for (j : 0 .. vars[v].since_size - 1) {
-    vars[v].since[k] = vars[v].since[j]; vars[v].since_seq[k] = vars[v].since_seq[j];
-    if :: ops[vars[v].since[j]].seq == vars[v].since_seq[j] -> k++ :: else fi
+  for (j : 0 .. vars[v].readers_size - 1) {
+    vars[v].readers[k] = vars[v].readers[j]; vars[v].readers_seq[k] = vars[v].readers_seq[j];
+    if :: ops[vars[v].readers[j]].seq == vars[v].readers_seq[j] -> k++ :: else fi
   }
-  vars[v].since_size = k
+  vars[v].readers_size = k
 }
 
-/* The rest of Core::order_after, then Core::commit. */
+/* DependencyTracker::list_predecessors, once no join is needed, and commit. */
 inline order_and_commit(op) {
   for (i : 0 .. VARS - 1) {
     if
     :: mode(ops[op].uses, i) == UNUSED
     :: shared(mode(ops[op].uses, i)) ->
       make_room(i);
-      follow(op, vars[i].writer, vars[i].writer_seq);
+      collect(op, vars[i].writer, vars[i].writer_seq);
       vars[i].commuting = mode(ops[op].uses, i) == COMMUTE;
-      vars[i].since[vars[i].since_size] = op; vars[i].since_seq[vars[i].since_size] = next_seq;
-      vars[i].since_size++
+      vars[i].readers[vars[i].readers_size] = op; vars[i].readers_seq[vars[i].readers_size] = next_seq;
+      vars[i].readers_size++
     :: else ->
 #ifdef FAULT_NO_WRITE_AFTER_READ
-      follow(op, vars[i].writer, vars[i].writer_seq);
+      collect(op, vars[i].writer, vars[i].writer_seq);
 #else
-      follow_latest(op, i);
+      collect_latest(op, i);
 #endif
       become_writer(op, i)
     fi
@@ -166,8 +166,90 @@ inline order_and_commit(op) {
   open(op)
 }
 
-/* disown, in handles.cpp */
-inline disown(v) {
+/* ---- CommuteLocks: each call is one step, under its lock. Contenders wait singly. ---- */
+
+inline try_lock_all(op, got) {
+  got = true;
+  for (k : 0 .. VARS - 1) {
+    if
+    :: got && mode(ops[op].uses, k) == COMMUTE && vars[k].holder != 0 ->
+      vars[k].contenders = vars[k].contenders | bit(op); got = false
+    :: else
+    fi
+  }
+  for (k : 0 .. VARS - 1) {
+#ifndef FAULT_LOCK_NOT_HELD
+    if :: got && mode(ops[op].uses, k) == COMMUTE -> vars[k].holder = op :: else fi;
+#endif
+    skip
+  }
+}
+
+inline unlock_all(op) {
+  for (i : 0 .. VARS - 1) { if :: vars[i].holder == op -> vars[i].holder = 0 :: else fi }
+  for (i : 0 .. VARS - 1) {
+    assert(alive_in_use && (mode(ops[op].uses, i) == UNUSED || vars[i].released == 0));
+    for (j : 1 .. RECORDS) {
+      if
+      :: mode(ops[op].uses, i) != UNUSED && vars[i].holder == 0 && (vars[i].contenders & bit(j)) ->
+        vars[i].contenders = vars[i].contenders & ~bit(j);
+        try_lock_all(j, ready);
+        if :: ready -> woken = woken | bit(j); ready = false :: else fi
+      :: else
+      fi
+    }
+  }
+}
+
+/* ---- Linking and running ---- */
+
+/* DependencyTracker::link */
+inline link(op) {
+  ready = true;
+  do
+  :: atomic {
+      ready && ops[op].unchecked != 0;
+      ops[op].unchecked--; earlier = ops[op].predecessors[ops[op].unchecked];
+      ops[op].predecessors[ops[op].unchecked] = 0
+    }
+    wait_unless_ended(op, earlier, ready);
+    earlier = 0
+  :: atomic {
+      !ready || ops[op].unchecked == 0;
+      if :: ready && commutes(ops[op].uses) -> try_lock_all(op, ready) :: else fi; skip
+    }
+    break
+  od
+}
+
+/* DeviceQueue::append */
+inline append(op) {
+  if
+  :: atomic { ring ! op; op = 0 }
+#ifdef LINKS
+  :: link(op);
+    atomic { if :: ready -> queued = queued | bit(op) :: else fi; ready = false; op = 0 }
+#endif
+  fi
+}
+
+/* DependencyTracker::link_all, which turns the list round first. */
+inline link_all(list) {
+  atomic {
+    do
+    :: list != 0 -> k = next[list]; next[list] = other; other = list; list = k
+    :: else -> list = other; other = 0; break
+    od
+  }
+  do
+  :: atomic { list != 0; other = list; list = next[other]; next[other] = 0 }
+    link(other);
+    atomic { if :: ready -> woken = woken | bit(other) :: else fi; ready = false; other = 0 }
+  :: list == 0 -> break
+  od
+}
+
+inline release_owner(v) {
   atomic {
     assert(released_once && vars[v].released == 0);
     vars[v].owners--;
@@ -180,21 +262,22 @@ inline disown(v) {
   }
 }
 
-/* Variable::latest */
-#define latest_size(v) (vars[v].since_size == 0 -> 1 : vars[v].since_size)
-#define latest(v, n) (vars[v].since_size == 0 -> vars[v].writer : vars[v].since[n])
-#define latest_seq(v, n) (vars[v].since_size == 0 -> vars[v].writer_seq : vars[v].since_seq[n])
+/* History::predecessors, for a write. */
+#define latest_size(v) (vars[v].readers_size == 0 -> 1 : vars[v].readers_size)
+#define latest(v, n) (vars[v].readers_size == 0 -> vars[v].writer : vars[v].readers[n])
+#define latest_seq(v, n) (vars[v].readers_size == 0 -> vars[v].writer_seq : vars[v].readers_seq[n])
+#define back(v) (latest_size(v) - 1 - at)
 
-/* Var::drop and Core::retire */
+/* Var::drop and Runtime::retire */
 inline drop(v) {
   if
   :: atomic { vars[v].handles > 1; vars[v].handles-- }
   :: atomic { vars[v].handles == 1; vars[v].handles = 0 }
     atomic { !order; order = true }
-    /* Records::pending on each of Variable::latest. What has ended stays so, so `at` stops at one
-     * that was pending when it was loaded. */
+    /* DependencyTracker::must_wait. What has ended stays so, so `at` stops at one that was pending
+     * when it was loaded. */
     do
-    :: atomic { at < latest_size(v) && number(latest(v, at)) != latest_seq(v, at); at++ }
+    :: atomic { at < latest_size(v) && number(latest(v, back(v))) != latest_seq(v, back(v)); at++ }
     :: else -> break
     od;
     if
@@ -206,85 +289,14 @@ inline drop(v) {
       vars[v].owners++;
       take_record(upkeep);
       d_step { ops[upkeep].releases = v + 1; commit_upkeep(v) }
-      ring ! upkeep
+      append(upkeep)
 #endif
     fi;
     atomic { order = false; at = 0; upkeep = 0; become_writer(0, v) }
 #ifndef FAULT_DROPPER_STAYS_OWNER
-    disown(v)
+    release_owner(v)
 #endif
   fi
-}
-
-/* ---- turns.h: each call is one step, under the turns' lock ---- */
-
-inline take_turn(op, got) {
-  got = true;
-  for (k : 0 .. VARS - 1) {
-    if
-    :: got && mode(ops[op].uses, k) == COMMUTE && vars[k].holder != 0 ->
-      vars[k].contenders = vars[k].contenders | bit(op); got = false
-    :: else
-    fi
-  }
-  for (k : 0 .. VARS - 1) {
-#ifndef FAULT_TURN_NOT_HELD
-    if :: got && mode(ops[op].uses, k) == COMMUTE -> vars[k].holder = op :: else fi;
-#endif
-    skip
-  }
-}
-
-inline give_up_turns(op) {
-  for (i : 0 .. VARS - 1) { if :: vars[i].holder == op -> vars[i].holder = 0 :: else fi }
-  for (i : 0 .. VARS - 1) {
-    assert(alive_in_use && (mode(ops[op].uses, i) == UNUSED || vars[i].released == 0));
-    for (j : 1 .. RECORDS) {
-      if
-      :: mode(ops[op].uses, i) != UNUSED && vars[i].holder == 0 && (vars[i].contenders & bit(j)) ->
-        vars[i].contenders = vars[i].contenders & ~bit(j);
-        take_turn(j, ready);
-        if :: ready -> woken = woken | bit(j); ready = false :: else fi
-      :: else
-      fi
-    }
-  }
-}
-
-/* ---- run.cpp ---- */
-
-/* becomes_ready, with the loop of Operation::ready_or_park. */
-inline becomes_ready(op) {
-  ready = true;
-  do
-  :: atomic {
-      ready && ops[op].unchecked != 0;
-      ops[op].unchecked--; earlier = ops[op].after[ops[op].unchecked];
-      ops[op].after[ops[op].unchecked] = 0
-    }
-    park_unless_ended(op, earlier, ready);
-    earlier = 0
-  :: atomic {
-      !ready || ops[op].unchecked == 0;
-      if :: ready && commutes(ops[op].uses) -> take_turn(op, ready) :: else fi; skip
-    }
-    break
-  od
-}
-
-/* Core::examine */
-inline examine(op) {
-  becomes_ready(op);
-  atomic { if :: ready -> heap = heap | bit(op) :: else fi; ready = false; op = 0 }
-}
-
-inline examine_all(list) {
-  do
-  :: atomic { list != 0; other = list; list = next[other]; next[other] = 0 }
-    becomes_ready(other);
-    atomic { if :: ready -> woken = woken | bit(other) :: else fi; ready = false; other = 0 }
-  :: list == 0 -> break
-  od
 }
 
 #define conflict(a, b) (a != UNUSED && b != UNUSED && (a != b || a == WRITE))
@@ -300,31 +312,31 @@ inline start_body(id) {
   running[id] = true
 }
 
-/* Core::finish and wake. Leaves in `op` what the caller runs next. */
-inline finish(op) {
-#ifndef FAULT_TURN_GIVEN_UP_LATE
+/* DependencyTracker::release_successors and the end of Worker::run. Leaves in `op` the successor
+ * that bypasses the queues. */
+inline release_successors(op) {
+#ifndef FAULT_UNLOCKED_LATE
   d_step {
-    if :: commutes(ops[op].uses) -> give_up_turns(op) :: else fi;
+    if :: commutes(ops[op].uses) -> unlock_all(op) :: else fi;
     forget(op)
   }
 #endif
   close(op);
-#ifdef FAULT_TURN_GIVEN_UP_LATE
-  if :: d_step { commutes(ops[op].uses); give_up_turns(op); skip } :: else fi;
+#ifdef FAULT_UNLOCKED_LATE
+  if :: d_step { commutes(ops[op].uses); unlock_all(op); skip } :: else fi;
 #endif
-  atomic { op = 0; closed_state = 0; both_lists = closed_urgent != 0 && closed_parked != 0 }
-  examine_all(closed_urgent);
-  if :: both_lists -> atomic { heap = heap | woken; woken = 0; both_lists = false } :: else fi;
-  examine_all(closed_parked);
+  op = 0;
+  link_all(closed_waiters);
   atomic {
     if
-    :: woken != 0 && (woken & (woken - 1)) == 0 ->
-      do :: woken != bit(op) -> op++ :: else -> break od
-#ifdef FAULT_KEPT_AND_QUEUED
-      heap = heap | woken
+    :: woken != 0 ->
+      do :: woken & bit(op) -> break :: woken >= bit(op + 1) -> op++ od;
+#ifndef FAULT_BYPASSED_AND_QUEUED
+      woken = woken & ~bit(op)
 #endif
-    :: heap = heap | woken
+    :: skip
     fi;
+    queued = queued | woken;
     woken = 0; pending--
   }
 }
@@ -332,29 +344,29 @@ inline finish(op) {
 #define LOCALS RECORD_LOCALS; byte op, upkeep, earlier, at; bool ready
 
 active [WORKERS] proctype worker() {
-  LOCALS; byte other; short woken; bool both_lists;
+  LOCALS; byte other; short woken;
   do
-  :: atomic { /* take_from */
-      op == 0 && heap != 0; op = 1;
+  :: atomic { /* Worker::take_from */
+      op == 0 && queued != 0; op = 1;
       do
-      :: heap & bit(op) -> heap = heap & ~bit(op); break
-      :: heap >= bit(op + 1) -> op++
+      :: queued & bit(op) -> queued = queued & ~bit(op); break
+      :: queued >= bit(op + 1) -> op++
       od
     }
-  :: atomic { op == 0 && nempty(ring); ring ? op }
-    becomes_ready(op);
+  :: atomic { op == 0 && nempty(ring); ring ? op } /* Worker::take_from_batch */
+    link(op);
     atomic { op = (ready -> op : 0); ready = false }
-  :: atomic { op != 0; assert(runs_once && !started[op]); started[op] = true } /* Core::run */
+  :: atomic { op != 0; assert(runs_once && !started[op]); started[op] = true } /* Dispatcher::run */
     if
     :: d_step { ops[op].body != 0; start_body(ops[op].body) }
       atomic { running[ops[op].body] = false; unfinished[ops[op].body] = 0 }
 #ifdef CAPTURES
       if :: ops[op].body == 1 -> drop(0) :: else fi /* destroy_belongings */
 #endif
-    :: ops[op].releases != 0 -> disown(ops[op].releases - 1)
+    :: ops[op].releases != 0 -> release_owner(ops[op].releases - 1)
     :: else /* A join. */
     fi;
-    finish(op)
+    release_successors(op)
   od
 }
 
@@ -376,32 +388,27 @@ active proctype pusher() {
 #ifdef CAPTURES
   vars[0].handles++;
 #endif
-  for (id : 1 .. OPS) { /* Core::push. No other thread takes the lock while it has its handles. */
+  for (id : 1 .. OPS) { /* Runtime::push. No other thread takes the lock while it has its handles. */
     take_record(op);
     atomic {
       choose_uses();
-      ops[op].uses = chosen; ops[op].body = id; chosen = 0;
-#ifdef PRIORITIES
-      if :: urgent[op] = true :: skip fi
-#endif
+      ops[op].uses = chosen; ops[op].body = id; chosen = 0
     }
 #if defined(COMMUTES) && !defined(FAULT_NO_JOIN)
     for (v : 0 .. VARS - 1) {
       if
-      :: shared(mode(ops[op].uses, v)) && vars[v].since_size != 0 &&
-         vars[v].commuting != (mode(ops[op].uses, v) == COMMUTE) -> /* join */
+      :: shared(mode(ops[op].uses, v)) && vars[v].readers_size != 0 &&
+         vars[v].commuting != (mode(ops[op].uses, v) == COMMUTE) -> /* Runtime::order */
         take_record(upkeep);
-        d_step { urgent[upkeep] = true; commit_upkeep(v) }
-        examine(upkeep)
+        d_step { commit_upkeep(v) }
+        link(upkeep); /* A join has a priority. */
+        atomic { if :: ready -> queued = queued | bit(upkeep) :: else fi; ready = false; upkeep = 0 }
       :: else
       fi
     }
 #endif
     atomic { skip; d_step { order_and_commit(op) } } /* A loop cannot exit into a d_step. */
-    if
-    :: urgent[op] -> examine(op)
-    :: atomic { !urgent[op]; ring ! op; op = 0 }
-    fi
+    append(op)
   }
   for (v : 0 .. DROPPED - 1) { drop(v) }
 
