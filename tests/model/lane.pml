@@ -10,7 +10,7 @@
 #ifndef LIMIT
 #define LIMIT 2
 #endif
-#define THREADS (OPS + 1) /* The most that can be alive; `call` checks it. */
+#define THREADS (2 * OPS) /* The most that can be alive; `call` checks it. */
 
 hidden byte no_lost_wake_up = 1; /* When no thread can move, none is queued or the lane is full. */
 hidden byte within_limit = 1;    /* No body starts while LIMIT others are running. */
