@@ -152,7 +152,7 @@ FAULTS = [
         "",
     ),
     Fault(
-        "a refused push forgets the readers",
+        "readers are forgotten before the commit",
         "release",
         "engine/src/deps/tracker.cpp",
         "collector.add(history.predecessors(Mode::write));",

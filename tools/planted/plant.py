@@ -58,7 +58,7 @@ def stand_in_driver(preset: str) -> str:
 def stress(preset: str, on_streams: bool, seconds: float) -> str | None:
     """Builds the copy and runs the tool. Returns what it found, if anything."""
     options = [f"-DPLAIT_BUILD_{part}=OFF" for part in ["BENCHMARKS", "EXAMPLES", "TESTS"]]
-    if preset == "release":  # Which has most of the faults.
+    if preset != "tsan":  # One of its faults is in a header that most sources include.
         options.append(f"-DCMAKE_PROJECT_INCLUDE={COPY / 'tools' / 'planted' / 'apart.cmake'}")
     cmake("--preset", preset, *options)
     cmake("--build", "--preset", preset, "--target", "plait-stress")
