@@ -54,8 +54,8 @@ FAULTS = [
         "a commute follower is lost",
         "release",
         "engine/src/deps/commute_locks.cpp",
-        "mover.leader->followers.merge(std::exchange(follower->followers, {}));",
-        "",
+        "return mover.leader->followers.push(*follower);",
+        "return;",
     ),
     Fault(
         "a graph's batch goes on after it is taken over",
