@@ -46,7 +46,7 @@ OPERANDS = {name: _sign(name) for name in SIGNS.split()} | {
     "convert": lambda xp, x, v: xp.asarray(v, dtype="float64"),
     "sum": lambda xp, x, v: xp.sum(xp.asarray(v)) if xp is np else xp.sum(v),
     "stack": lambda xp, x, v: xp.stack([v, v]),
-    "full": lambda xp, x, v: xp.full((2, 3), v),
+    "full": lambda xp, x, v: xp.full((2, 3), v, dtype="float64"),
     "full_like": lambda xp, x, v: xp.full_like(x, v),
 }
 REFLECTED = {f"reflected {name}": _sign(name, reflected=True) for name in SIGNS.split()}

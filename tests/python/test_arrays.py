@@ -265,6 +265,27 @@ def test_a_copied_generator_continues_the_stream(clone):
     assert (type(twin), twin.name) == (NamedRng, "noise")
 
 
+class RestartingRng(NamedRng):
+    def __getstate__(self):
+        return (self.name,)
+
+    def __setstate__(self, state):
+        self.__init__(*state)
+
+
+class ReducedRng(NamedRng):
+    def __reduce__(self):
+        return ReducedRng, (self.name,)
+
+
+@pytest.mark.parametrize("kind", [RestartingRng, ReducedRng])
+def test_a_generators_subclass_may_pickle_itself(kind):
+    rng = kind("noise")
+    first = rng.uniform(5).tolist()
+    for twin in copy.copy(rng), pickle.loads(pickle.dumps(rng)):
+        assert (type(twin), twin.name, twin.uniform(5).tolist()) == (kind, "noise", first)
+
+
 def test_a_file_may_spell_its_dtype_in_any_of_numpys_ways(tmp_path):
     codes = [order + letter for letter in "?bhilqnpBHILQNPefdFD" for order in ("", "<", ">", "|")]
     names = [name for name, kind in np.sctypeDict.items() if np.dtype(kind).char in codes]

@@ -2,6 +2,7 @@
 
 import gc
 import queue
+from collections import namedtuple
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -10,6 +11,8 @@ import numpy as np
 import plait
 import pytest
 from plait.mx import nd
+
+Batch = namedtuple("Batch", "x number")
 
 
 class BatchError(Exception):
@@ -50,6 +53,8 @@ ERRORS = {
     "attribute": lambda x, view: BatchError(x),
     "frozen": lambda x, view: FrozenError(batch=x),
     "nested": lambda x, view: ValueError("bad batch", {"parts": [(x[1:],)]}),
+    "named tuple": lambda x, view: BatchError(Batch(x, 3)),
+    "object array": lambda x, view: BatchError(np.array([SimpleNamespace(x=x)])),
     "object": lambda x, view: BatchError(SimpleNamespace(x=x)),
     "closure": lambda x, view: BatchError(lambda: x),
     "numpy view": lambda x, view: ValueError("bad batch", view[:5]),
@@ -78,7 +83,7 @@ def failed(make=ERRORS["argument"]):
 
 
 @pytest.mark.parametrize("make", ERRORS.values(), ids=ERRORS)
-@pytest.mark.parametrize("waits", [0, 1, 2])
+@pytest.mark.parametrize("waits", [1, 2])
 def test_an_exception_that_holds_the_failed_array_does_not_keep_it(make, waits):
     before = live_bytes()
     for _ in range(5):
@@ -87,9 +92,6 @@ def test_an_exception_that_holds_the_failed_array_does_not_keep_it(make, waits):
             with pytest.raises((ValueError, BatchError), match="bad batch"):
                 plait.wait(x)
     del x
-    if not waits:
-        with pytest.raises((ValueError, BatchError), match="and 4 more"):
-            plait.wait_all()
     assert live_bytes() == before
 
 
@@ -120,6 +122,51 @@ def test_copies_have_the_arrays_that_the_program_still_holds():
     assert seen == [plait.Array, str]
 
 
+def raised_by(x):
+    with pytest.raises(ValueError) as caught:
+        plait.wait(x)
+    return caught.value
+
+
+def test_copies_keep_what_holds_no_array_and_rebuild_named_tuples():
+    class Tensor:
+        def __dlpack__(self):
+            raise BufferError
+
+    x = failed(lambda x, _: ValueError(Batch(x, 3), np.array(["a", None]), Tensor()))
+    raised_by(x)
+    gc.collect()
+    batch, names, tensor = raised_by(x).args
+    assert batch.x is x
+    assert (batch.number, names.tolist(), type(tensor)) == (3, ["a", None], Tensor)
+
+
+def test_the_first_wait_is_whole_after_wait_all_raised_another_failure():
+    failed(lambda *_: KeyError())
+    x = failed(lambda *_: ValueError(plait.ones(2)))
+    with pytest.raises(KeyError):
+        plait.wait_all()
+    gc.collect()
+    assert raised_by(x).args[0].tolist() == [1, 1]
+
+
+def test_a_waiters_note_is_its_own():
+    x = failed()
+    for _ in range(3):
+        notes = raised_by(x).__notes__
+        assert "mine" not in notes
+        notes.append("mine")
+
+
+def test_only_a_part_of_a_large_graph_is_searched(monkeypatch):
+    rows = [[[[i] for i in range(40)] for _ in range(40)] for _ in range(40)]
+    searched, referents = [], gc.get_referents
+    monkeypatch.setattr(gc, "get_referents", lambda x: searched.append(1) or referents(x))
+    x = failed(lambda *_: FrozenError(rows))
+    assert raised_by(x).batch is raised_by(x).batch is rows
+    assert 0 < len(searched) < 6000
+
+
 def test_a_completion_can_fail_with_the_array_that_awaits_it():
     x, requests = plait.ones(2), queue.SimpleQueue()
     plait.push_async(lambda done: requests.put(done), writes=[x])
@@ -144,6 +191,14 @@ def test_repr_says_why_an_array_has_failed():
     assert caught.value is error
     assert "index 3 is out of range" in repr(plait.arange(3)[[3]])
     assert "index 3 is out of range" in repr(nd.ones(3)[[3]])
+    with pytest.raises(IndexError, match="and 1 more"):
+        plait.wait_all()
+
+
+def test_repr_does_not_count_as_reporting():
+    assert "bad batch" in repr(failed())
+    with pytest.raises(ValueError, match="bad batch"):
+        plait.wait_all()
 
 
 def test_an_exception_may_describe_its_array():
@@ -152,6 +207,8 @@ def test_an_exception_may_describe_its_array():
             return f"bad shape {self.batch.shape}"
 
     assert "ShapeError: bad shape (4096,)" in repr(failed(lambda x, view: ShapeError(x)))
+    with pytest.raises(ShapeError):
+        plait.wait_all()
 
 
 def test_repr_says_that_a_body_cannot_wait():

@@ -142,6 +142,26 @@ def test_what_is_no_number_or_array_keeps_its_own_operators():
     assert (x in (None, "auto"), x + Expression([1, 2])) == (False, "deferred")
 
 
+@pytest.mark.parametrize("base", [Sequence, float])
+def test_a_class_with_a_reflected_method_keeps_it(base):
+    methods = dict.fromkeys(["__rmul__", "__rmatmul__", "__gt__", "__eq__"], lambda *_: "own")
+    other = type("Own", (base,), methods)(2 if base is float else [2, 2])
+    x = y = plait.ones(2)
+    y *= other
+    assert [x * other, x @ other, x < other, x == other, y] == ["own"] * 5
+    assert base is float or (x != other) is False  # A float has its own __ne__.
+    assert (x + other).tolist() == [3, 3]
+
+
+def test_a_reflected_method_may_decline():
+    assert (plait.arange(4) & enum.IntFlag("Bits", "A B").B).tolist() == [0, 0, 2, 2]
+
+
+def test_full_reads_its_value_as_a_python_number():
+    values = np.float32(1), np.int32(1), np.array(1.5, object)
+    assert [plait.full(2, v).dtype.name for v in values] == ["float64", "int64", "float64"]
+
+
 def test_a_shape_needs_an_order_and_axes_do_not():
     with pytest.raises(TypeError, match="not a set"):
         plait.zeros({3, 2})

@@ -198,6 +198,8 @@ class Remote:
 @pytest.mark.parametrize("device_type", [2, 8, 10])
 @pytest.mark.parametrize("copy", [None, True])
 def test_a_producer_is_asked_for_the_host_as_numpy_asks(device_type, copy):
+    if device_type == 2 and plait.cuda_device_count():
+        pytest.skip("Plait can use this device itself")
     ours, theirs = Remote(device_type), Remote(device_type)
     x = plait.from_dlpack(ours, device="cpu", copy=copy)
     assert x.tolist() == np.from_dlpack(theirs, device="cpu", copy=copy).tolist()
@@ -208,9 +210,26 @@ def test_a_producer_is_asked_for_the_host_as_numpy_asks(device_type, copy):
             plait.from_dlpack(ours, **keywords)
 
 
-def test_a_producer_copies_what_dlpack_cannot_describe():
-    field = np.array([(0, 5), (0, 6)], "u1,i4")["f1"]
-    assert plait.from_dlpack(field, copy=True).tolist() == [5, 6]
+def test_a_copy_is_plaits_own():
+    source = np.ones((200, 300), order="F")
+    plait.wait_all()
+    before = plait.memory_stats().live_bytes
+    x = plait.from_dlpack(source, copy=True)
+    view = np.from_dlpack(x)
+    assert view.flags.c_contiguous and view.ctypes.data % 64 == 0
+    assert plait.memory_stats().live_bytes >= before + source.nbytes
+
+
+@pytest.mark.parametrize("refusal", [BufferError, NotImplementedError, ValueError])
+def test_a_producer_on_the_host_may_refuse_the_keywords(refusal):
+    class Plain(Remote):
+        def __dlpack__(self, *, max_version=None, **keywords):
+            if keywords:
+                raise refusal
+            return np.arange(3).__dlpack__(max_version=max_version)
+
+    for convert in plait.from_dlpack, plait.asarray:
+        assert convert(Plain(1), device="cpu", copy=True).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("signature", ["stream=None", "max_version", "max_version, **ignored"])

@@ -1,9 +1,8 @@
 """A Python exception, as the engine keeps it for as long as a variable has failed."""
 
 import traceback
-import weakref
 from contextlib import suppress
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from ._snapshot import Snapshot, without_locals
 
@@ -22,11 +21,8 @@ class Failure:
     An exception may lead to the failed variable or to a completion, through the frames of its
     traceback or through its own arguments and attributes. The garbage collector cannot see through
     the engine, so it would keep those for good. Hence the exception loses its frames' locals at
-    once, and is kept only until it is reported. The copies come from a snapshot that owns no array.
+    once, and is kept only until a wait raises it. Copies come from a snapshot that owns no array.
     """
-
-    # Weak references to those whose exception is still kept, and holds an array.
-    _holding: ClassVar[set["weakref.ref[Failure]"]] = set()
 
     def __init__(self, error: BaseException, origin: Origin) -> None:
         _add_note(error, f"in operation {origin.name!r}, pushed at {origin.file}:{origin.line}")
@@ -39,7 +35,6 @@ class Failure:
             bare = snapshot.copy(with_arrays=False)
             self._snapshot = snapshot
             if snapshot.had_arrays:
-                self._holding.add(weakref.ref(self, self._holding.discard))
                 # To print an array could wait for this very operation. But a class whose text
                 # needs its arrays raises here, and is shown as it is.
                 str(bare)
@@ -49,22 +44,11 @@ class Failure:
 
     def take(self, others: int) -> BaseException:
         source = self._source
-        self._let_go()
+        self._source = self._snapshot or source
         error = source.copy() if isinstance(source, Snapshot) else source
         if others:
             _add_note(error, f"and {others} more failed")
         return error
-
-    @classmethod
-    def all_reported(cls) -> None:
-        """For the end of `wait_all`, after which no wait need ever come for a failure."""
-        for reference in cls._holding.copy():
-            cls._holding.discard(reference)
-            if failure := reference():
-                failure._let_go()
-
-    def _let_go(self) -> None:
-        self._source = self._snapshot or self._source
 
 
 def _add_note(error: BaseException, note: str) -> None:

@@ -3,34 +3,35 @@
 import gc
 import traceback
 import weakref
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from ._core import Var
+from ._core import Array, Offer, Var
 
 # Makes a value again. It is told whether to put back the arrays that are still alive.
 _Recipe = Callable[[bool], Any]
 
 
 class Snapshot:
-    """Shares with its copies whatever leads to no array, and rebuilds the exceptions, tuples, lists
-    and dicts that do. Anything else that does, it refers to weakly."""
+    """Shares with its copies whatever leads to no array, and rebuilds the exceptions, tuples, named
+    tuples, lists and dicts that do. Anything else that does, it refers to weakly."""
 
     def __init__(self, error: BaseException) -> None:
         self._holders = _holders_under(error)
         self._recipes: dict[int, _Recipe] = {}
         self.had_arrays = bool(self._holders)
+        self._notes = tuple(vars(error)["__notes__"])  # The first waiter may add to its own.
         self._make = self._exception(error)
         del self._holders, self._recipes
 
     def copy(self, with_arrays: bool = True) -> BaseException:
         """A new exception, with a short text in place of each value that has gone."""
         twin: BaseException = self._make(with_arrays)
-        vars(twin)["__notes__"] = list(vars(twin)["__notes__"])
+        vars(twin)["__notes__"] = list(self._notes)
         return twin
 
     def _recipe(self, value: Any) -> _Recipe:
@@ -42,6 +43,8 @@ class Snapshot:
                 self._recipes[id(value)] = self._exception(value)
             elif type(value) in (tuple, list):
                 self._recipes[id(value)] = self._collection(type(value), value)
+            elif isinstance(value, tuple) and hasattr(value, "_make"):
+                self._recipes[id(value)] = self._collection(value._make, value)
             elif type(value) is dict:
                 self._recipes[id(value)] = self._mapping(value)
         return self._recipes[id(value)]
@@ -91,17 +94,24 @@ def _weakly(value: object) -> _Recipe:
 
 
 def _holders_under(root: object) -> set[int]:
-    """The ids of the objects, from `root` down, that may keep an array or a variable alive."""
+    """The ids of the objects, from `root` down, that may keep an array or a variable alive.
+
+    The nearest come first, and an object with more parts than are left to look at is passed over.
+    """
     owners: defaultdict[int, list[int]] = defaultdict(list)
     seen = {id(root): root}
-    pending = [root]
+    pending = deque([root])
+    left = _MOST_PARTS
     found = []
     while pending:
-        value = pending.pop()
+        value = pending.popleft()
         if _may_be_handle(value):
             found.append(id(value))
             continue
-        for part in _parts(value):
+        if len(parts := _parts(value)) > left:
+            continue
+        left -= len(parts)
+        for part in parts:
             if type(part) not in _PLAIN:
                 owners[id(part)].append(id(value))
                 if id(part) not in seen:
@@ -115,17 +125,15 @@ def _holders_under(root: object) -> set[int]:
     return holders
 
 
+_MOST_PARTS = 5000  # An exception may lead to a whole data set.
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def _may_be_handle(value: object) -> bool:
-    """Nothing shows whose memory a tensor or a capsule has, or what a running frame holds."""
-    if isinstance(value, np.ndarray):
-        return bool(value.dtype.hasobject)
+    """Nothing shows what a running frame holds."""
     if isinstance(value, FrameType):
         return "__name__" in value.f_globals
-    kind = type(value)
-    return isinstance(value, Var) or hasattr(kind, "__dlpack__") or kind.__name__ == "PyCapsule"
+    return isinstance(value, Array | Offer | Var)
 
 
 def _parts(value: object) -> list[object]:
@@ -135,7 +143,8 @@ def _parts(value: object) -> list[object]:
     if isinstance(value, FunctionType):
         return [value.__closure__, value.__defaults__, value.__kwdefaults__]
     if isinstance(value, np.ndarray):
-        return [value.base, *gc.get_referents(value)]
+        listed = value.dtype.hasobject and value.size <= _MOST_PARTS
+        return [value.base, np.ndarray.tolist(value) if listed else None, *gc.get_referents(value)]
     return gc.get_referents(value)
 
 

@@ -6,6 +6,8 @@
 #include <nanobind/stl/string_view.h>
 
 #include <array>
+#include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -82,13 +84,27 @@ bool tries(Elementwise id, nb::handle other) {
   return is_operand(other) || (equality && is_abstract_number(other));
 }
 
-void bind_sign(nb::class_<Array>& array, const std::string& name, Elementwise id, bool reflected,
-               const char* signature = nullptr) {
-  const auto apply = [id, reflected](Self self, ArrayLike other) {
+// What `other.mirror(self)` gives, if that is written in Python and `other` is not a plain operand.
+// Invalid if there is no such method, or it declines, as that of an `IntFlag` does.
+Result own_answer(nb::handle self, nb::handle other, const std::string& mirror) {
+  if (mirror.empty() || is_plain_operand(other)) return {};
+  const auto in_python = [other](const char* name) {
+    return PyFunction_Check(nb::getattr(other.type(), name, nb::none()).ptr()) != 0;
+  };
+  if (!in_python(mirror.c_str()) && !(mirror == "__ne__" && in_python("__eq__"))) return {};
+  const nb::object answer = call(other.attr(mirror.c_str()), self);
+  return answer.is(Py_NotImplemented) ? Result() : nb::borrow<Result>(answer);
+}
+
+// `mirror` is the method that Python would try on the other operand. A reflected sign has none.
+void bind_sign(nb::class_<Array>& array, const std::string& name, Elementwise id,
+               const std::string& mirror, const char* signature = nullptr) {
+  const auto apply = [id, mirror](Self self, ArrayLike other) {
     if (!tries(id, other.object)) return not_implemented();
+    if (Result answer = own_answer(self.h, other.object, mirror)) return answer;
     const Operand operand(other.object);
     std::array<ArrayOrScalar, 2> inputs = {*self.p, operand};
-    if (reflected) std::swap(inputs[0], inputs[1]);
+    if (mirror.empty()) std::swap(inputs[0], inputs[1]);
     return new_like(self.h, detail::map(id, inputs));
   };
   if (signature == nullptr) {
@@ -112,22 +128,24 @@ void bind_signs(nb::class_<Array>& array) {
                                         {"xor", Elementwise::bitwise_xor},
                                         {"lshift", Elementwise::bitwise_left_shift},
                                         {"rshift", Elementwise::bitwise_right_shift}}) {
-    bind_sign(array, "__" + name + "__", operation, false);
-    bind_sign(array, "__r" + name + "__", operation, true);
-    const auto in_place = [id = operation](Self self, ArrayLike other) {
+    const std::string mirror = "__r" + name + "__";
+    bind_sign(array, "__" + name + "__", operation, mirror);
+    bind_sign(array, mirror, operation, {});
+    const auto in_place = [id = operation, mirror](Self self, ArrayLike other) {
       if (!is_operand(other.object)) return not_implemented();
+      if (Result answer = own_answer(self.h, other.object, mirror)) return answer;
       detail::map(id, std::array<ArrayOrScalar, 2>{*self.p, Operand(other.object)}, *self.p);
       return nb::borrow<Result>(self.h);
     };
     array.def(("__i" + name + "__").c_str(), in_place, nb::is_operator());
   }
-  bind_sign(array, "__lt__", Elementwise::less, false);
-  bind_sign(array, "__le__", Elementwise::less_equal, false);
-  bind_sign(array, "__gt__", Elementwise::greater, false);
-  bind_sign(array, "__ge__", Elementwise::greater_equal, false);
-  bind_sign(array, "__eq__", Elementwise::equal, false,
+  bind_sign(array, "__lt__", Elementwise::less, "__gt__");
+  bind_sign(array, "__le__", Elementwise::less_equal, "__ge__");
+  bind_sign(array, "__gt__", Elementwise::greater, "__lt__");
+  bind_sign(array, "__ge__", Elementwise::greater_equal, "__le__");
+  bind_sign(array, "__eq__", Elementwise::equal, "__eq__",
             "def __eq__(self, other: object, /) -> typing.Any");
-  bind_sign(array, "__ne__", Elementwise::not_equal, false,
+  bind_sign(array, "__ne__", Elementwise::not_equal, "__ne__",
             "def __ne__(self, other: object, /) -> typing.Any");
   array.attr("__hash__") = nb::none();
   // Above NumPy's scalars, but below its arrays, whose `+=` must write to them.
@@ -139,7 +157,9 @@ void bind_signs(nb::class_<Array>& array) {
       .def("__invert__", [](const Array& x) { return ~x; })
       .def("__matmul__",
            [](Self a, ArrayLike b) {
-             return is_operand(b.object) ? new_like(a.h, matmul(*a.p, b)) : not_implemented();
+             if (!is_operand(b.object)) return not_implemented();
+             if (Result answer = own_answer(a.h, b.object, "__rmatmul__")) return answer;
+             return new_like(a.h, matmul(*a.p, b));
            })
       .def("__rmatmul__",
            [](Self b, ArrayLike a) {
@@ -147,6 +167,7 @@ void bind_signs(nb::class_<Array>& array) {
            })
       .def("__imatmul__", [](Self a, ArrayLike b) {
         if (!is_operand(b.object)) return not_implemented();
+        if (Result answer = own_answer(a.h, b.object, "__rmatmul__")) return answer;
         const Array product = matmul(*a.p, b);
         if (product.shape() != a.p->shape() || product.dtype() != a.p->dtype()) {
           fail<ValueError>("matmul", "a product of ", product.dtype(), ' ', product.shape(),
@@ -213,19 +234,43 @@ nb::object in_brackets(const std::string& message) {
   return nb::str("<{}>").format(text.attr("decode")("utf-8", "backslashreplace"));
 }
 
+// Waits for pending writes, and is empty unless they failed. To wait for the array itself would
+// count as reporting the failure, after which `wait_all` and the exit would not mention it.
+std::string peek_at_failure(const Array& x) {
+  Engine& engine = default_engine();
+  const Var seen = engine.var();
+  engine.wait(seen);  // Where a wait is refused, nothing is pushed.
+  const auto message = std::make_shared<std::string>();  // Ctrl-C may end the wait first.
+  const auto peek = [message](Context& context) {
+    try {
+      if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
+    } catch (const OpError& failure) {
+      *message = message_of(failure);
+    }
+  };
+  // On this lane it need not queue for a worker.
+  engine.push({reads(x), writes(seen)}, peek,
+              {.name = "repr", .lane = Lane::blocking, .always = true}, {});
+  engine.wait(seen);
+  return *message;
+}
+
+// Empty if the values can be read.
+std::string why_no_values(const Array& x) {
+  try {
+    return peek_at_failure(x);
+  } catch (const Error& error) {
+    return std::string("not available: ") + error.what();
+  }
+}
+
 // Debuggers, logs and exceptions call this, so it says why it has no values instead of raising.
 nb::str describe(const Array& x) {
-  nb::object values;
-  bool shows_shape = false;
-  try {
-    values = call(numpy().attr("array2string"), numpy_copy(x), "separator"_a = ", ",
-                  "prefix"_a = "Array(");
-    shows_shape = x.size() != 0 || x.rank() == 1;
-  } catch (const OpError& failure) {
-    values = in_brackets(message_of(failure));
-  } catch (const Error& error) {
-    values = in_brackets(std::string("not available: ") + error.what());
-  }
+  const std::string reason = why_no_values(x);
+  const nb::object values = reason.empty() ? call(numpy().attr("array2string"), numpy_copy(x),
+                                                  "separator"_a = ", ", "prefix"_a = "Array(")
+                                           : in_brackets(reason);
+  const bool shows_shape = reason.empty() && (x.size() != 0 || x.rank() == 1);
   std::string form = "Array({0}";
   if (!shows_shape) form += ", shape={2}";
   form += x.device().is_cpu() ? ", dtype={1})" : ", dtype={1}, device='{3}')";
@@ -263,6 +308,7 @@ void bind_values(nb::class_<Array>& array) {
            })
       .def("__str__", [](const Array& x) { return nb::str(call(numpy_copy(x).attr("__str__"))); })
       .def("__repr__", describe)
+      .def("_has_values", [](const Array& x) { return why_no_values(x).empty(); })
       .def("__reduce__", [](const Array& x) -> nb::object {
         return nb::make_tuple(
             nb::module_::import_("plait").attr("_unpickle"),

@@ -36,9 +36,6 @@ struct Request {
 /// "operation 'name' failed: cause".
 [[nodiscard]] std::string message_of(const OpError& failure);
 
-/// Sets Python's error indicator to the exception that stands for `failure`.
-void raise_failure(const OpError& failure);
-
 /// A reference to a Python object that may be copied and dropped on any thread.
 using SharedObject = std::shared_ptr<PyObject>;
 [[nodiscard]] SharedObject share(nb::object object);

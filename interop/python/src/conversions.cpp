@@ -239,12 +239,6 @@ NumberLike::operator Scalar() const {
   fail<TypeError>("number", "expected a bool, int or float, not ", nb::inst_name(object).c_str());
 }
 
-std::optional<DType> NumberLike::dtype() const {
-  if (const Array* array = array_in(object)) return array->dtype();
-  if (is_number(object)) return {};
-  return dtype_from_numpy(numpy_values(object).attr("dtype"));
-}
-
 ArrayLike::operator Array() const {
   const Array* array = array_in(object);
   return array ? *array : copy_of(object);
@@ -274,13 +268,15 @@ bool is_array_like(nb::handle object) {
   return nb::hasattr(object, "__array__") || nb::hasattr(object, "__dlpack__");
 }
 
+bool is_plain_operand(nb::handle object) {
+  PyObject* other = object.ptr();
+  return array_in(object) != nullptr || is_number(object) || PyList_Check(other) ||
+         PyTuple_Check(other) || PyComplex_Check(other) || is_array_like(object);
+}
+
 bool is_operand(nb::handle object) {
   PyObject* other = object.ptr();
-  if (array_in(object) != nullptr || PyLong_Check(other) || PyFloat_Check(other) ||
-      PyList_Check(other) || PyTuple_Check(other) || PyComplex_Check(other) ||
-      is_array_like(object)) {
-    return true;
-  }
+  if (PyLong_Check(other) || PyFloat_Check(other) || is_plain_operand(object)) return true;
   // The attributes are how a class tells NumPy that it has operators of its own for arrays.
   if (PyUnicode_Check(other) || PyBytes_Check(other) || nb::hasattr(object, "__array_ufunc__") ||
       nb::hasattr(object, "__array_priority__")) {

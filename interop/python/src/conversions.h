@@ -53,8 +53,6 @@ struct DeviceLike : Argument {
 struct NumberLike : Argument {
   static constexpr auto name = nb::detail::const_name("float");
   operator Scalar() const;
-  /// Unset for a Python number, which has no width of its own.
-  [[nodiscard]] std::optional<DType> dtype() const;
 };
 
 struct ArrayLike : Argument {
@@ -86,6 +84,10 @@ class Operand {
 
 /// Whether the object offers its elements through `__array__` or `__dlpack__`.
 [[nodiscard]] bool is_array_like(nb::handle object);
+
+/// Whether the object is an array, a list, a tuple or one of Python's own numbers. Beside an
+/// `Array`, such an object's own signs are not tried.
+[[nodiscard]] bool is_plain_operand(nb::handle object);
 
 /// Whether an operator should try the object, rather than leave the operation to it: it is a
 /// number, a sequence other than text, a buffer or an array.

@@ -116,16 +116,10 @@ nb::object view(const BodyContext& self, const Array& x) {
   return numpy().attr("asarray")(holder("__array_interface__"_a = layout, "array"_a = Array(x)));
 }
 
-// The class of that name in plait/_failure.py. Null until a body has raised.
-constinit PyObject* failure_class = nullptr;
-
 // `origin` says which operation it is.
 Raised raised_in(nb::handle origin, nb::handle exception) {
-  if (failure_class == nullptr) {
-    failure_class =
-        nb::object(nb::module_::import_("plait._failure").attr("Failure")).release().ptr();
-  }
-  const nb::object failure = nb::handle(failure_class)(exception, origin);
+  const nb::object failure =
+      nb::module_::import_("plait._failure").attr("Failure")(exception, origin);
   return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
 }
 
@@ -197,21 +191,9 @@ bool wait(VarLike x, std::optional<double> timeout) {
   return true;
 }
 
-void note_all_reported() {
-  const nb::error_scope kept;
-  if (failure_class != nullptr) call(nb::handle(failure_class).attr("all_reported"));
-}
-
 void wait_all() {
   const DisposeAfterwards dispose;
-  try {
-    default_engine().wait_all();
-  } catch (const OpError& failure) {
-    raise_failure(failure);
-    note_all_reported();
-    nb::raise_python_error();
-  }
-  note_all_reported();
+  default_engine().wait_all();
 }
 
 void bind_bodies(nb::module_& module) {

@@ -149,8 +149,7 @@ void bind_creation(nb::module_& module) {
   module.def(
       "full",
       [](ShapeLike shape, NumberLike value, DTypeLike type, DeviceLike on) {
-        return full(shape, value, type.object.is_none() ? value.dtype() : type.if_given(),
-                    on.value_or({}));
+        return full(shape, value, type.if_given(), on.value_or({}));
       },
       "shape"_a, "fill_value"_a, dtype, nb::kw_only(), device,
       "An array with one value throughout.");

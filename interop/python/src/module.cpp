@@ -38,6 +38,17 @@ void set_error(PyObject* type, const std::string& message) {
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 
+void raise_failure(const OpError& failure) {
+  try {
+    std::rethrow_exception(failure.cause());
+  } catch (const Raised& raised) {
+    const nb::object exception = raised.take(failure.others());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (const std::exception& cause) {
+    set_error(natural_type(cause), message_of(failure));
+  }
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   if (!thrown) sleep_forever();  // Not a C++ exception: the unwinding of `may_take_gil`.
   try {
@@ -72,17 +83,6 @@ std::string message_of(const OpError& failure) {
       message += " (and " + std::to_string(failure.others()) + " more failed)";
     }
     return message;
-  }
-}
-
-void raise_failure(const OpError& failure) {
-  try {
-    std::rethrow_exception(failure.cause());
-  } catch (const Raised& raised) {
-    const nb::object exception = raised.take(failure.others());
-    PyErr_SetObject(exception.type().ptr(), exception.ptr());
-  } catch (const std::exception& cause) {
-    set_error(natural_type(cause), message_of(failure));
   }
 }
 

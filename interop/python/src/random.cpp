@@ -13,13 +13,20 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object reduce_rng(nb::pointer_and_handle<Rng> self) {
-  const auto [seed, next_block] = detail::RngState::of(*self.p);
+nb::object reduce_rng(nb::pointer_and_handle<Rng> self, nb::handle protocol) {
   const nb::handle type = self.h.type();
+  const nb::object base = nb::builtins()["object"];
+  // A subclass that restores itself does so from an instance that has not been initialised.
+  if (nb::hasattr(type, "__setstate__") || !type.attr("__reduce__").is(base.attr("__reduce__"))) {
+    return call(base.attr("__reduce_ex__"), self.h, protocol);
+  }
+  const auto [seed, next_block] = detail::RngState::of(*self.p);
   const nb::handle subclass = type.is(nb::type<Rng>()) ? nb::handle(Py_None) : type;
+  const nb::object state = nb::hasattr(type, "__getstate__")
+                               ? call(self.h.attr("__getstate__"))
+                               : nb::getattr(self.h, "__dict__", nb::none());
   return nb::make_tuple(nb::module_::import_("plait").attr("_unpickle_rng"),
-                        nb::make_tuple(seed, next_block, subclass),
-                        nb::getattr(self.h, "__dict__", nb::none()));
+                        nb::make_tuple(seed, next_block, subclass), state);
 }
 
 }  // namespace
@@ -31,7 +38,8 @@ void bind_random(nb::module_& module) {
                   "a pickle repeats what the original will draw.")
       .def(nb::init<std::uint64_t>(), "seed"_a)
       .def("seed", &Rng::seed, "seed"_a, "Starts again. Queued draws are not affected.")
-      .def("__reduce__", reduce_rng)
+      .def("__reduce_ex__", reduce_rng,
+           nb::sig("def __reduce_ex__(self, protocol: typing.SupportsIndex, /) -> typing.Any"))
       .def("_restore",
            [](Rng& rng, std::uint64_t seed, std::uint64_t next_block) {
              detail::RngState{seed, next_block}.restore(rng);

@@ -76,10 +76,6 @@ Array consume(nb::handle capsule, Managed* tensor, ImportOptions options) {
   // One of Plait's own says for itself whether it is read-only, though its struct cannot.
   if (!versioned<Managed> && detail::is_own_export(*tensor) && options.read_only == false)
     options.read_only.reset();
-  if constexpr (versioned<Managed>) {  // One copy will do.
-    const bool copied = readable && tensor->flags == DLPACK_FLAG_BITMASK_IS_COPIED;
-    if (copied && options.copy == true) options.copy.reset();
-  }
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
   return from_dlpack(tensor, options);
 }
@@ -103,37 +99,47 @@ void refuse_hidden_meaning(nb::handle source) {
   }
 }
 
-// Offers the keywords that were asked for, and then fewer of them, for older producers. Of devices
-// it names only the host, since Plait itself moves what it has imported to a CUDA device.
+bool can_use(std::int64_t device_type) {
+  if (device_type == kDLCUDA) return cuda_device_count() > 0;
+  return device_type == kDLCPU || device_type == kDLCUDAHost || device_type == kDLROCMHost;
+}
+
+// Asks the producer to bring its data to the host. Invalid if it cannot.
+nb::object host_capsule_from(nb::handle method, nb::handle version, std::optional<bool> copy) {
+  try {
+    return call(method, "max_version"_a = version, "dl_device"_a = pair_of({}), "copy"_a = copy);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_BufferError) &&
+        !error.matches(PyExc_NotImplementedError)) {
+      throw;
+    }
+  }
+  return {};
+}
+
+// A producer may refuse any keyword, so it is asked only for what Plait cannot do itself.
 nb::object capsule_from(nb::handle source, void* stream, const Request& request) {
   const nb::object method = source.attr("__dlpack__");
   refuse_hidden_meaning(source);
-  const bool on_cuda = nb::hasattr(source, "__dlpack_device__") &&
-                       call(source.attr("__dlpack_device__"))[0].equal(nb::int_(+kDLCUDA));
-  nb::dict old;  // What DLPack had before 1.0.
-  if (on_cuda) old["stream"] = stream != nullptr ? reinterpret_cast<std::intptr_t>(stream) : 1;
-  nb::dict keywords;
-  keywords["max_version"] = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
-  if (request.copy) keywords["copy"] = *request.copy;
-  const auto attempt = [&](const nb::dict& more, bool may_refuse) {
-    try {
-      return call(method, **keywords, **more);
-    } catch (const nb::python_error& error) {
-      if (error.matches(PyExc_TypeError)) return nb::object();
-      if (may_refuse && error.matches(PyExc_BufferError)) return nb::object();
-      throw;
-    }
-  };
-
-  if (request.device && request.device->is_cpu()) {
-    nb::dict host;  // It has no stream.
-    host["dl_device"] = pair_of({});
-    if (nb::object capsule = attempt(host, on_cuda)) return capsule;
+  std::int64_t device_type = kDLCPU;
+  if (nb::hasattr(source, "__dlpack_device__")) {
+    const nb::object given = call(source.attr("__dlpack_device__"))[0];
+    nb::try_cast(given, device_type);
   }
-  if (nb::object capsule = attempt(old, false)) return capsule;
-  if (request.copy == true) {
-    nb::del(keywords["copy"]);
-    if (nb::object capsule = attempt(old, false)) return capsule;
+  const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
+  if (request.device && request.device->is_cpu() && !can_use(device_type)) {
+    if (nb::object capsule = host_capsule_from(method, version, request.copy)) return capsule;
+  }
+  nb::dict old;  // What DLPack had before 1.0.
+  if (device_type == kDLCUDA) {
+    old["stream"] = stream != nullptr ? reinterpret_cast<std::intptr_t>(stream) : 1;
+  }
+  try {
+    // Plait makes its own copies, which are aligned and count against the budget.
+    return request.copy == false ? call(method, "max_version"_a = version, "copy"_a = false, **old)
+                                 : call(method, "max_version"_a = version, **old);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
   }
   return call(method, **old);
 }

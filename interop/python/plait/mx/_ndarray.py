@@ -214,10 +214,9 @@ class NDArray:
         return self._described(str(self.asnumpy()))
 
     def __repr__(self) -> str:
-        try:
+        if self._array._has_values():
             return str(self)
-        except Exception:
-            return self._described(repr(self._array))  # It says why there are no values.
+        return self._described(repr(self._array))  # It says why there are none.
 
     def _described(self, values: str) -> str:
         return f"\n{values}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
