@@ -28,8 +28,10 @@ namespace plait::detail {
 
 #ifdef PLAIT_SANITIZED
 inline constexpr bool assertions_on = true;
+#define PLAIT_FLATTEN  // With a sanitizer it would take minutes to compile.
 #else
 inline constexpr bool assertions_on = false;
+#define PLAIT_FLATTEN [[gnu::flatten]]
 #endif
 
 [[noreturn]] inline void assertion_failed(const char* condition, const char* file, int line) {

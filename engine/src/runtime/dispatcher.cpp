@@ -12,7 +12,7 @@
 
 namespace plait::detail {
 
-[[gnu::flatten]] TaskList Dispatcher::run(Task& task, RunContext& context) noexcept {
+PLAIT_FLATTEN TaskList Dispatcher::run(Task& task, RunContext& context) noexcept {
   Operation& op = operation_of(task);
   PLAIT_ASSERT(op.status.pending() && op.unchecked == 0);
   const ExecutionScope scope(&runtime_, &op);

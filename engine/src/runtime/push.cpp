@@ -43,7 +43,7 @@ namespace {
 }  // namespace
 
 // Flattened, since this is the path that every operation takes.
-[[gnu::flatten]] void Runtime::push(const Request& request) {
+PLAIT_FLATTEN void Runtime::push(const Request& request) {
   check(request, "push");
   const BodyType& type = *request.body.type;
   const int priority = request.options.priority;

@@ -18,6 +18,15 @@ namespace {
 // `memset`s, but not the locks of oneTBB's allocator, so it needs one that it can see.
 constinit std::mutex recycling;
 
+/// oneTBB gives each thread that comes to it an arena of its own, with such memory.
+void introduce_thread() {
+  static constinit thread_local bool introduced = false;
+  if (introduced) return;
+  introduced = true;
+  const std::lock_guard lock(recycling);
+  tbb::this_task_arena::isolate([] {});
+}
+
 }  // namespace
 
 struct Arena::State {
@@ -53,10 +62,12 @@ void Arena::enqueue(void (*task)(std::uint64_t), std::uint64_t argument) {
 
 // `execute` also leaves the caller's context, so that an algorithm in there starts one of its own.
 void Arena::run(void (*function)(void*), void* argument) noexcept {
+  introduce_thread();
   state_->arena.execute([&] { tbb::this_task_arena::isolate([&] { function(argument); }); });
 }
 
 void Arena::isolate(void (*function)(void*), void* argument) noexcept {
+  introduce_thread();
   using Context = tbb::task_group_context;
   Context context(Context::isolated, Context::default_traits | Context::fp_settings);
   tbb::task_group group(context);

@@ -26,7 +26,7 @@ void Worker::serve() noexcept {
   }
 }
 
-[[gnu::flatten]] void Worker::work() noexcept {
+PLAIT_FLATTEN void Worker::work() noexcept {
   round_size_ = round_left_ = 1;
   round_start_ = role_ == Role::caller ? Clock::time_point() : Clock::now();
   for (Task* task = nullptr; task != nullptr || (task = take()) != nullptr || join_loop();) {
