@@ -61,7 +61,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
 }
 
 bool Dispatcher::append(const OrderLock&, Operation& op) noexcept {
-  // Some virtual machines predict no indirect call. There this one would be a fifth of a push.
+  // A direct call lets the usual executor's `append` be inlined into the push.
   if (op.route == 0 && settings_.schedule == Schedule::parallel) [[likely]]
     return static_cast<ParallelExecutor&>(compute()).append(op);
   return executor_of(op).append(op);
