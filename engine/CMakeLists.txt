@@ -12,7 +12,7 @@ set(sources
   runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push runtime/replay
   runtime/routes runtime/streams runtime/throttle runtime/wait
   process/background process/process
-  api/engine api/extension api/graph api/handles api/trace)
+  api/engine api/extension api/graph api/handles api/in_place api/trace)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})
 target_include_directories(plait_engine PRIVATE src)

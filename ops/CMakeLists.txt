@@ -26,6 +26,7 @@ plait_add_layer(ops
   src/elementwise.cpp
   src/indexing.cpp
   src/joining.cpp
+  src/launch.cpp
   src/layout.cpp
   src/matmul.cpp
   src/random.cpp

@@ -3,6 +3,7 @@ find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 
 nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
   src/array.cpp
+  src/backlog.cpp
   src/conversions.cpp
   src/engine.cpp
   src/functions.cpp

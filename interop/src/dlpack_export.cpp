@@ -7,6 +7,7 @@
 #include "plait/interop/detail/tensors.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
+#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/device_memory.h"
 
@@ -146,7 +147,7 @@ class Export {
 
   // Not an operation, so that it works after the engine has ended.
   std::byte* hold_copy(const Array& array) {
-    const Lease turn = array.engine().acquire({reads(array)});
+    const Lease turn = detail::turn_to_read(array, "to_dlpack");
     copy_ = Memory::make(detail::byte_size(array));
     detail::gather(copy_->data(), array.dtype(), array);
     return array.size() == 0 ? nullptr : copy_->data();

@@ -76,14 +76,14 @@ Array load(const std::filesystem::path& path, Placement where) {
 
 void save(const std::filesystem::path& path, const Array& array) {
   const std::string caller = "save: " + path.string();
-  Engine& engine = detail::engine_of(array, caller.c_str());
+  detail::require_handle(array, caller.c_str());
   if (array.dtype() == DType::bfloat16) {
     fail<TypeError>(caller, ".npy has no bfloat16; convert the array to float32 with astype");
   }
   const std::size_t size = detail::byte_size(array);
   const std::string header = detail::format_npy_header(array.dtype(), array.shape());
 
-  Lease turn = engine.acquire({reads(array)});
+  Lease turn = detail::turn_to_read(array, caller.c_str());
   std::unique_ptr<detail::Memory> packed;
   if (!array.contiguous() || !array.device().is_cpu()) {
     packed = detail::Memory::make(size);

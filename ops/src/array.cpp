@@ -1,27 +1,12 @@
 #include "plait/ops/array.h"
 
-#include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/cast.h"
-#include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/detail/device_memory.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait {
-namespace {
-
-// A writable array repeats no element, so it covers its buffer if it is as large.
-Access access_to(const Array& array, const detail::Memory& memory, Mode mode, const char* caller) {
-  if (mode != Mode::read) detail::require_writable(array, caller);
-  const bool partial = mode == Mode::overwrite && detail::byte_size(array) != memory.size();
-  return {static_cast<const Var&>(array), partial ? Mode::write : mode};
-}
-
-Access access_to(const Array& array, Mode mode, const char* caller) {
-  return access_to(array, detail::memory_of(array.buffer()), mode, caller);
-}
-
-}  // namespace
 
 Engine& Array::engine() const { return detail::engine_of(*this, "engine"); }
 
@@ -47,41 +32,33 @@ std::pair<Lease, void*> Array::acquire(bool modifies, std::source_location site)
 }
 
 void Array::read(DType element, detail::FunctionRef<void*()> destination) const {
-  Engine& engine = detail::engine_of(*this, "to_vector");
+  detail::require_handle(*this, "to_vector");
   if (!detail::holds_exactly(element, dtype_)) {
     detail::fail<TypeError>("to_vector", element, " cannot hold every ", dtype_,
                             "; ask for the array's own type, or convert it with astype");
   }
-  const Lease turn = engine.acquire({reads(*this)});
+  const Lease turn = detail::turn_to_read(*this, "to_vector");
   detail::gather(destination(), element, *this);
 }
 
-Access writes(const Array& array) { return access_to(array, Mode::write, "writes"); }
-Access overwrites(const Array& array) { return access_to(array, Mode::overwrite, "overwrites"); }
-Access commutes(const Array& array) { return access_to(array, Mode::commute, "commutes"); }
+// A writable array repeats no element, so it covers its buffer if it is as large.
+Access detail::access_to(const Array& array, Mode mode, const char* caller) {
+  const Memory& memory = memory_of(array.buffer());
+  if (mode != Mode::read) require_writable(array, caller);
+  const bool partial = mode == Mode::overwrite && byte_size(array) != memory.size();
+  return {static_cast<const Var&>(array), partial ? Mode::write : mode};
+}
 
-detail::Route detail::prepare_launch(const char* name, std::span<const Operand> operands,
-                                     const LaunchOptions& options, Access* accesses,
-                                     Place* places) {
-  Route route = {.engine = &engine_of(*operands[0].array, name), .shared = false};
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const auto [array, mode] = operands[i];
-    if (i > 0 && &engine_of(*array, name) != route.engine) {
-      fail<Error>(name, "the arrays live on different engines");
-    }
-    if (array->device() != options.device && options.lane == Lane::compute) {
-      fail<Error>(name, "the arrays are on ", options.device, " and ", array->device(),
-                  "; bring them to one device with .to(device)");
-    }
-    Memory& memory = memory_of(array->buffer());
-    accesses[i] = access_to(*array, memory, mode, name);
-    places[i] = {&memory, array->offset() * item_size(array->dtype())};
-    if (!memory.conflicts(mode)) continue;
-    route.shared = true;
-    if (DeviceMemory* shared = on_device(memory)) shared->foreign_streams().mark();
-  }
-  if (route.shared) require_wait(*route.engine, std::span(accesses, operands.size()), name);
-  return route;
+Access writes(const Array& array) { return detail::access_to(array, Mode::write, "writes"); }
+Access overwrites(const Array& array) { return detail::access_to(array, Mode::overwrite, "overwrites"); }
+Access commutes(const Array& array) { return detail::access_to(array, Mode::commute, "commutes"); }
+
+Lease detail::turn_to_read(const Array& array, const char* caller, std::source_location site) {
+  Engine& engine = engine_of(array, caller);
+  if (!array.device().is_cpu() || !standing_of(engine, {reads(array)}).in_place)
+    return engine.acquire({reads(array)}, site);
+  run_in_place(engine, {reads(array)}, [](Context&) {});  // It throws the array's failure.
+  return {};
 }
 
 }  // namespace plait

@@ -25,13 +25,18 @@ constexpr auto relaxed = std::memory_order_relaxed;
 
 std::size_t excess(std::size_t a, std::size_t b) { return a > b ? a - b : 0; }
 
+bool passes(std::size_t bytes, std::size_t limit, double stretch) {
+  return static_cast<double>(bytes) > static_cast<double>(limit) * stretch;
+}
+
 // Often one thread allocates and another frees, so each has a running total on its own cache line.
 struct Counts {
   [[nodiscard]] std::size_t live() const {
     const std::size_t gone = freed.load(relaxed);
     return excess(allocated.load(relaxed), gone);
   }
-  [[nodiscard]] std::size_t charged() const { return live() + reserved.load(relaxed); }
+  [[nodiscard]] std::size_t in_memory() const { return live() + imported.load(relaxed); }
+  [[nodiscard]] std::size_t charged() const { return in_memory() + reserved.load(relaxed); }
 
   alignas(64) std::atomic<std::size_t> allocated = 0;
   std::atomic<std::size_t> freed_earlier = 0;  // Some past value of `freed`.
@@ -39,6 +44,7 @@ struct Counts {
 
   alignas(64) std::atomic<std::size_t> freed = 0;
   std::atomic<std::size_t> reserved = 0;
+  std::atomic<std::size_t> imported = 0;
   // The charge that remained when draining last freed no more, or the lowest seen since: an
   // estimate of what the program itself holds.
   std::atomic<std::size_t> held = 0;
@@ -91,7 +97,7 @@ MemoryStats memory_stats() {
   return {.live_bytes = counts.live(),
           .cached_bytes = detail::BlockPool::instance().cached() + detail::device_pool::cached(),
           .peak_bytes = counts.peak.load(relaxed),
-          .reserved_bytes = counts.reserved.load(relaxed)};
+          .reserved_bytes = counts.reserved.load(relaxed) + counts.imported.load(relaxed)};
 }
 
 void trim_memory() {
@@ -126,10 +132,9 @@ void require_within_limit(std::size_t size) {
 
 void make_room(Engine& engine, std::size_t size) {
   if (const std::size_t limit = current_limit(); limit != 0) {
-    const auto over = [&](double stretch) {
-      return static_cast<double>(counts.charged() + size) > static_cast<double>(limit) * stretch;
-    };
-    if (over(1)) throttle(engine, over);
+    const auto over = [&](double stretch) { return passes(counts.charged() + size, limit, stretch); };
+    if (!over(1)) return;
+    throttle(engine, over, [&](double stretch) { return passes(counts.in_memory(), limit, stretch); });
     return;
   }
   if (size <= small_size) return;  // The bound on pending operations bounds these.
@@ -138,13 +143,16 @@ void make_room(Engine& engine, std::size_t size) {
     const std::size_t charged = counts.charged();
     const std::size_t held = counts.held.load(relaxed);
     if (charged < held) counts.held.store(charged, relaxed);
-    return static_cast<double>(excess(charged, held)) > default_headroom * stretch;
+    return passes(excess(charged, held), default_headroom, stretch);
   };
   if (!over(1)) return;
   // Only a drain shows what the program holds. A thread that is never held back, an idle engine or
   // a stretched limit says nothing of that, and would raise the limit without end.
   bool drained_in_vain = false;
-  throttle(engine, [&](double stretch) { return drained_in_vain = over(stretch); });
+  const auto pressing = [](double stretch) {
+    return passes(excess(counts.in_memory(), counts.held.load(relaxed)), default_headroom, stretch);
+  };
+  throttle(engine, [&](double stretch) { return drained_in_vain = over(stretch); }, pressing);
   if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);
 }
 
@@ -162,6 +170,8 @@ void add_live(std::size_t size) noexcept {
 void remove_live(std::size_t size) noexcept { counts.freed.fetch_add(size, relaxed); }
 void add_reserved(std::size_t size) noexcept { counts.reserved.fetch_add(size, relaxed); }
 void remove_reserved(std::size_t size) noexcept { counts.reserved.fetch_sub(size, relaxed); }
+void add_imported(std::size_t size) noexcept { counts.imported.fetch_add(size, relaxed); }
+void remove_imported(std::size_t size) noexcept { counts.imported.fetch_sub(size, relaxed); }
 
 }  // namespace detail
 }  // namespace plait

@@ -5,6 +5,7 @@
 
 #include "ledger.h"
 #include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/in_place.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/detail/memory.h"
 #include "plait/storage/scratch.h"
@@ -33,7 +34,7 @@ std::size_t Buffer::size() const { return detail::memory_of(*this).size(); }
 
 void* Buffer::declared_data(const Context& context, bool modifies) const {
   detail::Memory& memory = detail::memory_of(*this);
-  const std::optional<Mode> mode = detail::declared(context, &memory);
+  const std::optional<Mode> mode = detail::declared(context, var_);
   if (!mode) {
     throw Error(std::string("data: the operation did not declare this memory; add ") +
                 (modifies ? "writes" : "reads") + "(...) to its access list");

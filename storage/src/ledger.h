@@ -1,6 +1,6 @@
 #pragma once
 
-// The counts behind the budget. A byte is charged while it is reserved or live.
+// The counts behind the budget. A byte is charged while it is reserved, live or imported.
 
 #include <cstddef>
 
@@ -21,5 +21,7 @@ void add_live(std::size_t size) noexcept;
 void remove_live(std::size_t size) noexcept;
 void add_reserved(std::size_t size) noexcept;
 void remove_reserved(std::size_t size) noexcept;
+void add_imported(std::size_t size) noexcept;
+void remove_imported(std::size_t size) noexcept;
 
 }  // namespace plait::detail

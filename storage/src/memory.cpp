@@ -51,9 +51,9 @@ class Memory::Borrowed final : public Memory {
   Borrowed(std::span<std::byte> bytes, std::size_t charge, bool read_only,
            std::unique_ptr<Resource> owner) noexcept
       : Memory(bytes, read_only), charge_(charge), owner_(std::move(owner)) {
-    add_reserved(charge);
+    add_imported(charge);
   }
-  ~Borrowed() override { remove_reserved(charge_); }
+  ~Borrowed() override { remove_imported(charge_); }
 
  private:
   std::size_t charge_;

@@ -25,7 +25,7 @@ function(plait_add_python_test name)
 endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
-foreach(name arrays docs engine failures inputs mx process programs sharing)
+foreach(name arrays docs engine failures in_body inputs mx process programs sharing)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)

@@ -4,9 +4,11 @@
 processes, each of which loads Plait afresh and exits as any Python program does.
 """
 
+import functools
 import importlib
 import multiprocessing
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -293,6 +295,47 @@ def ctrl_c_in_a_body_reaches_the_push_that_ran_it(plait):
     except KeyboardInterrupt as interrupt:
         assert not hasattr(interrupt, "__notes__")
         ok()
+
+
+@case
+def ctrl_c_while_fork_drains(plait):
+    forking = queue.SimpleQueue()
+
+    def interrupt_the_drain():
+        forking.get()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    # It runs just before Plait's hook, and has no Python code in which to take the signal.
+    os.register_at_fork(before=functools.partial(forking.put, None))
+    plait.push(interrupt_the_drain)
+    try:
+        if os.fork() == 0:
+            os._exit(0)
+        raise AssertionError("the interrupt was lost")
+    except KeyboardInterrupt:
+        os.wait()
+        ok()
+
+
+@case
+def bodies_that_hold_a_megabyte_each(plait):
+    alive, most = weakref.WeakSet(), 0
+
+    class Batch:
+        def __init__(self):
+            self.data = np.ones(2**17)
+
+        def __call__(self):
+            for _ in range(10):
+                self.data.std()
+
+    var = plait.Var()
+    for _ in range(600):
+        alive.add(batch := Batch())
+        plait.push(batch, writes=[var])
+        most = max(most, len(alive))
+    assert most < 250, most
+    ok()
 
 
 @case

@@ -1,5 +1,9 @@
 """Exit, fork and signals, each in many processes. PLAIT_TEST_REPEAT multiplies the runs."""
 
+import signal
+import subprocess
+import sys
+
 import pytest
 from process_cases import run_case
 
@@ -18,6 +22,8 @@ from process_cases import run_case
         ("fork_from_a_body", 5),
         ("multiprocessing_pools", 1),
         ("ctrl_c_ends_every_wait", 1),
+        ("ctrl_c_while_fork_drains", 3),
+        ("bodies_that_hold_a_megabyte_each", 1),
     ],
 )
 def test_the_process_ends_cleanly(case, runs):
@@ -50,3 +56,19 @@ def test_exit_prints_a_failure_that_nobody_waited_for():
 
 def test_ctrl_c_is_not_swallowed_by_a_body():
     run_case("ctrl_c_in_a_body_reaches_the_push_that_ran_it", 1, PLAIT_SCHEDULE="serial")
+
+
+def test_an_interrupted_program_says_what_it_is_finishing_and_stops_at_a_second_ctrl_c():
+    program = """
+import plait, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+var = plait.Var()
+for _ in range(50):
+    plait.push(threading.Event().wait, writes=[var], lane="blocking")
+raise KeyboardInterrupt
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True) as run:
+        line = next(line for line in run.stderr if line.startswith("plait:"))
+        run.send_signal(signal.SIGINT)
+    assert "finishing 50 queued operations; press Ctrl-C again" in line
+    assert run.returncode == -signal.SIGINT

@@ -200,10 +200,27 @@ TEST_F(Storage, AStallOnlyDoublesTheDefaultLimit) {
   const Var order = engine.var();
   Gate gate(engine, {writes(order)});
   const auto start = std::chrono::steady_clock::now();
-  while (charged() < 300 * mib) engine.push({reads(order), reads(Buffer(4 * mib, engine))}, [] {});
+  while (charged() < 300 * mib) {
+    const Buffer buffer(4 * mib, engine);
+    touch(buffer);
+    engine.push({reads(order), reads(buffer)}, [] {});
+  }
   // One second to pass 128 MiB, and another to pass 256 MiB.
   EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(2));
   gate.open();
+}
+
+TEST_F(Storage, UnallocatedBuffersBehindACompletionDoNotHoldUpItsThread) {
+  // At a second for each doubling of the limit, this would outlast the test's timeout.
+  for (int i = 0; i < 40; ++i) {
+    const Var own = engine.var();
+    Gate brief(engine, {writes(own)});
+    for (int j = 0; j < 3; ++j)
+      engine.push({reads(own), reads(Buffer(1024 * mib, engine))}, [] {});
+    EXPECT_EQ(memory_stats().reserved_bytes, 3072 * mib);
+    brief.open();
+    engine.wait_all();
+  }
 }
 
 TEST_F(Storage, AFullBudgetDoesNotDeadlockAPusherWhoseOwnActIsAwaited) {

@@ -85,6 +85,7 @@ Var Engine::make_var(std::string_view name, std::unique_ptr<detail::Resource> re
   auto var = std::make_unique<Variable>();
   var->name = name;
   var->runtime = runtime_;
+  if (const auto* maker = detail::ExecutionScope::innermost_in(runtime_)) var->maker = maker->seq;
   runtime_->references().retain();
   var->resource = std::move(resource);
   return Internals::adopt(var.release());

@@ -19,18 +19,8 @@ Resource* resource_of(const Var& var) noexcept { return Internals::variable(var)
 
 Engine& engine_of(const Var& var) noexcept { return Internals::variable(var)->runtime->view(); }
 
-std::optional<Mode> declared(const Context& context, const Resource* resource) noexcept {
-  for (const Use use : Internals::operation(context).uses) {
-    if (use.var().resource.get() == resource) return use.mode();
-  }
-  return std::nullopt;
-}
-
 void keep_until_end(Context& context, std::unique_ptr<Resource> resource) {
-  Operation& op = Internals::operation(context);
-  auto* const kept = new Kept{std::move(resource), nullptr};
-  kept->next = op.kept.exchange(kept);
-  op.notes.fetch_or(Operation::keeps, std::memory_order_relaxed);
+  Internals::operation(context).keep(std::move(resource));
 }
 
 void judge_at_finish(Context& context, std::unique_ptr<Resource> verdict) {
@@ -46,8 +36,20 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller) 
   wait.begin(lock, accesses);
 }
 
-void throttle(Engine& engine, FunctionRef<bool(double)> over) {
-  Internals::runtime(engine).throttle().sleep_while(over, 1);
+void throttle(Engine& engine, FunctionRef<bool(double)> over, FunctionRef<bool(double)> pressing) {
+  Runtime& runtime = Internals::runtime(engine);
+  runtime.throttle().sleep_while(over, 1, [&](double stretch) {
+    if (pressing(stretch)) return false;
+    const OrderLock lock(runtime.tracker().lock());
+    return !runtime.waits().can_progress(lock, [](const Operation&) { return true; });
+  });
+}
+
+std::uint64_t pending_in_engines() {
+  std::uint64_t count = 0;
+  for (const std::shared_ptr<Runtime>& runtime : all_runtimes())
+    count += runtime->tracker().pending();
+  return count;
 }
 
 std::string explain_engines() {

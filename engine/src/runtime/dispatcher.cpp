@@ -100,7 +100,7 @@ void destroy_belongings(Operation& op) noexcept {
   if (op.notes.load(std::memory_order_relaxed) == 0) [[likely]]
     return;
   op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
-  for (Kept* kept = op.kept.exchange(nullptr); kept != nullptr;)
+  for (Kept* kept = op.take_kept(); kept != nullptr;)
     delete std::exchange(kept, kept->next);
 }
 

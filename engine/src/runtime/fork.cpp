@@ -64,7 +64,7 @@ void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& d
     if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
     failures_.propagate(op, failure);
     op.notes = 0;
-    op.kept = nullptr;
+    (void)op.take_kept();
     if (op.has(Operation::follows_launch)) std::construct_at(&op.thrown);
     return false;
   });

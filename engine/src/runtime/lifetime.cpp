@@ -49,7 +49,7 @@ void destroy(Variable*& var) noexcept {
     (void)runtime.failures().add(runtime.tracker().next_seq(), release_name(*var), {},
                                  std::current_exception());
   }
-  runtime.failures().set(*var, nullptr);
+  if (var->failure) runtime.failures().set(*var, nullptr);
   delete var;
   runtime.references().release();
 }

@@ -30,6 +30,10 @@ class ExecutionScope {
     }
     return nullptr;
   }
+  /// The same, unless the thread has since entered a callback or another engine.
+  [[nodiscard]] static Operation* innermost_in(const Runtime* runtime) noexcept {
+    return active() && innermost->runtime_ == runtime ? innermost->op_ : nullptr;
+  }
   /// Calls `visit` on every operation that the calling thread is inside.
   static void for_each_operation(const auto& visit) {
     for (const ExecutionScope* scope = innermost; scope != nullptr; scope = scope->outer_) {

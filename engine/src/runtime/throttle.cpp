@@ -97,7 +97,8 @@ void Throttle::grant(OrderLock& lock, int priority) {
   for (; (room = spare(limit_factor(lock))) < 1; checked_at_ = Clock::now()) {
     if (exempt(lock)) return;
     const Unlocked unlocked(lock);
-    sleep_while([&](double factor) { return spare(factor) < 1; }, tracker_.pending() / 8 + 1);
+    sleep_while([&](double factor) { return spare(factor) < 1; }, tracker_.pending() / 8 + 1,
+ [](double) { return false; });
   }
   granted_until_ =
       tracker_.pushed() + static_cast<std::uint64_t>(std::min(static_cast<double>(credit), room));
@@ -139,11 +140,12 @@ std::uint64_t Throttle::catch_up(int priority) {
   return ended();
 }
 
-void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch) {
+void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch, FunctionRef<bool(double)> in_vain) {
+  double factor = 1;
   const auto must_sleep = [&] {
     OrderLock lock(tracker_.lock());
     if (tracker_.pending() == 0 || exempt(lock)) return false;
-    const double factor = limit_factor(lock);
+    factor = limit_factor(lock);
     lock.unlock();
     return over(factor);
   };
@@ -157,8 +159,12 @@ void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch) 
     count_time(std::exchange(now, Clock::now()));
     gil.poll(now);
     const std::uint64_t before = std::exchange(finished, tracker_.finished());
-    if (finished != before || dispatcher_.compute().busy()) moved = now;
-    if (now - moved >= 1s) double_limits(moved = now);
+    if (finished != before || dispatcher_.compute().busy()) {
+      moved = now;
+    } else if (now - moved >= 1s || in_vain(factor)) {
+      double_limits(moved);
+      moved = Clock::now();
+    }
   }
 }
 
@@ -171,14 +177,14 @@ double Throttle::limit_factor(const OrderLock& lock) noexcept {
 }
 
 /// The oldest operation may be waiting for something that the sleeping pusher has yet to do.
-void Throttle::double_limits(Clock::time_point now) noexcept {
+void Throttle::double_limits(Clock::time_point still_since) noexcept {
   const OrderLock lock(tracker_.lock());
-  if (now - stall_.at < 1s) return;  // Another pusher has.
+  if (stall_.at > still_since) return;  // Another pusher has.
   Handle oldest{nullptr, UINT64_MAX};
   tracker_.for_each_pending(lock, [&](Operation& op) {
     if (op.seq < oldest.seq) oldest = {&op, op.seq};
   });
-  if (oldest.op != nullptr) stall_ = {limit_factor(lock) * 2, oldest, tracker_.pending(), now};
+  if (oldest.op != nullptr) stall_ = {limit_factor(lock) * 2, oldest, tracker_.pending(), Clock::now()};
 }
 
 void Throttle::count_time(Clock::time_point since) noexcept {

@@ -21,8 +21,10 @@ class Throttle {
     if (tracker_.pushed() >= check_at_) [[unlikely]]
       check(lock, priority);
   }
-  /// As `detail::throttle`. It looks again after about `batch` operations.
-  void sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch);
+  /// As `detail::throttle`. It looks again after about `batch` operations. If nothing has moved
+  /// since the last look, and the sleep is `in_vain`, the limits double at once.
+  void sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch,
+                   FunctionRef<bool(double)> in_vain);
 
   [[nodiscard]] Clock::duration time_throttled() const noexcept {
     return Clock::duration(throttled_.load(std::memory_order_relaxed));
@@ -35,7 +37,7 @@ class Throttle {
   [[nodiscard]] std::uint64_t allowance() noexcept PLAIT_ORDERED;
   [[nodiscard]] std::uint64_t catch_up(int priority);
   [[nodiscard]] double limit_factor(const OrderLock& lock) noexcept PLAIT_ORDERED;
-  void double_limits(Clock::time_point now) noexcept;
+  void double_limits(Clock::time_point still_since) noexcept;
   void count_time(Clock::time_point since) noexcept;
 
   const Settings& settings_;

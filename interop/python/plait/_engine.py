@@ -143,6 +143,10 @@ def _finish(drain: Callable[[], None]) -> None:
         drain()
         return
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    if interrupted and drain is _core._drain and (count := _core._pending()):
+        message = f"plait: finishing {count} queued operations; press Ctrl-C again to stop at once"
+        print(message, file=sys.stderr, flush=True)
     drain()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

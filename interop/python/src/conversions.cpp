@@ -352,7 +352,7 @@ nb::object numpy_copy(const Array& array) {
   const DType dtype = array.dtype() == DType::bfloat16 ? DType::float32 : array.dtype();
   nb::object result = numpy().attr("empty")(tuple_of(array.shape()), numpy_dtype(dtype));
   const Bytes bytes(result);
-  const Lease turn = default_engine().acquire({reads(array)}, {});
+  const Lease turn = detail::turn_to_read(array, "numpy", {});
   std::optional<Unlocked> unlocked;  // Another library's stream may take long, or need the GIL.
   if (!array.device().is_cpu()) unlocked.emplace();
   detail::gather(bytes->buf, dtype, array);

@@ -6,7 +6,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
@@ -15,10 +14,11 @@
 #include <utility>
 #include <vector>
 
+#include "backlog.h"
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
-#include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/memory.h"
@@ -54,34 +54,9 @@ Lane lane_named(std::string_view name) {
   fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
 }
 
-// The arrays that an operation named, sorted, since a body may ask for each of very many.
-class DeclaredArrays {
- public:
-  void add(const Array& x, Mode mode) {
-    entries_.emplace_back(&detail::memory_of(x.buffer()), mode == Mode::read);
-  }
-  void sort() { std::ranges::sort(entries_); }
-
-  /// Throws `Error`, starting with `caller`, unless the operation named the array.
-  [[nodiscard]] bool only_read(const Array& x, const char* caller) const {
-    const detail::Memory* memory = &detail::memory_of(x.buffer());
-    const auto found = std::ranges::lower_bound(entries_, memory, {}, &Entry::first);
-    if (found == entries_.end() || found->first != memory) {
-      fail<Error>(caller, "the operation did not declare this array; add it to its lists");
-    }
-    return found->second;
-  }
-
- private:
-  // With whether it is read. So if it is named twice, a write sorts first.
-  using Entry = std::pair<const detail::Memory*, bool>;
-  std::vector<Entry> entries_;
-};
-
 // Python's `Context`, which may outlive the real one.
 struct BodyContext {
   const Context* context;
-  const DeclaredArrays* arrays;
 
   [[nodiscard]] const Context& get() const {
     if (context == nullptr) fail<Error>("context", "it ended when its body returned");
@@ -89,8 +64,9 @@ struct BodyContext {
   }
 
   [[nodiscard]] bool only_reads(const Array& x, const char* caller) const {
-    (void)get();
-    return arrays->only_read(x, caller);
+    const std::optional<Mode> mode = detail::declared(get(), x);
+    if (!mode) fail<Error>(caller, "the operation did not declare this array; add it to its lists");
+    return mode == Mode::read;
   }
 };
 
@@ -130,11 +106,10 @@ struct Done {
 };
 
 // Calls the task, and lets go of it while this thread still has the GIL.
-void run(SharedObject& shared, const DeclaredArrays& arrays, Context& context,
-         std::optional<Completion> completion) {
+void run(QueuedTask& queued, Context& context, std::optional<Completion> completion) {
   const Locked locked;
-  const nb::object task = nb::borrow(std::exchange(shared, nullptr).get());
-  const nb::object handle = nb::cast(BodyContext{&context, &arrays});
+  const nb::object task = queued.take();
+  const nb::object handle = nb::cast(BodyContext{&context});
   const nb::object done =
       completion ? nb::cast(Done{std::move(*completion), task.attr("origin")}) : nb::none();
   const nb::object result =
@@ -152,25 +127,21 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
   require_interpreter("push");
   dispose_pending();
   std::vector<Access> accesses;
-  DeclaredArrays arrays;
   for (const Mode mode : {Mode::read, Mode::write, Mode::overwrite, Mode::commute}) {
     for (const nb::handle target : nb::cast<nb::tuple>(lists[static_cast<std::size_t>(mode)])) {
       accesses.push_back(access_to(target, mode));
-      if (const Array* array = array_in(target)) arrays.add(*array, mode);
     }
   }
-  arrays.sort();
+  await_room();
   const PushOptions options = {
       .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
   if (asynchronous) {
-    auto body = [shared = share(std::move(task)), arrays = std::move(arrays)](
-                    Context& context, Completion done) mutable {
-      run(shared, arrays, context, std::move(done));
+    auto body = [queued = QueuedTask(std::move(task))](Context& context, Completion done) mutable {
+      run(queued, context, std::move(done));
     };
     default_engine().push_async(accesses, std::move(body), options, {});
   } else {
-    auto body = [shared = share(std::move(task)), arrays = std::move(arrays)](
-                    Context& context) mutable { run(shared, arrays, context, {}); };
+    auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable { run(queued, context, {}); };
     default_engine().push(accesses, std::move(body), options, {});
   }
 }

@@ -17,6 +17,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
+#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
@@ -380,7 +381,7 @@ void bind_files(nb::module_& module) {
       "save",
       [](const std::filesystem::path& path, ArrayLike like) {
         const Array x = like;
-        default_engine().acquire({reads(x)}, {}).release();  // The part that answers Ctrl-C.
+        detail::turn_to_read(x, "save", {}).release();  // The part that answers Ctrl-C.
         const Unlocked unlocked;
         save(path, x);
       },

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <new>
 #include <string>
 #include <thread>
@@ -18,6 +19,7 @@ namespace {
 struct ThisThread {
   int visits = 0;
   bool interrupted = false;
+  nanobind::python_error* raised_in_fork = nullptr;
 };
 constinit thread_local ThisThread this_thread;
 constinit std::atomic<unsigned long> main_thread = 0;
@@ -172,10 +174,22 @@ void before_exit() noexcept {
   dispose_pending();
 }
 
-void before_fork() noexcept { detail::begin_fork(); }
+// Python ignores what a fork's hooks raise. So a signal's handler runs here, and its exception is
+// kept for the parent.
+void before_fork() noexcept {
+  detail::begin_fork();
+  if (PyErr_CheckSignals() != 0) this_thread.raised_in_fork = new nanobind::python_error;
+}
 
 void after_fork(bool child) noexcept {
   detail::end_fork();
+  const auto raise = [](void* error) {
+    std::unique_ptr<nanobind::python_error>(static_cast<nanobind::python_error*>(error))->restore();
+    return -1;
+  };
+  if (auto* error = std::exchange(this_thread.raised_in_fork, nullptr)) {
+    if (child || Py_AddPendingCall(raise, error) != 0) delete error;
+  }
   if (!child) return;
   main_thread = PyThread_get_thread_ident();
   visitors = this_thread.visits;

@@ -6,6 +6,7 @@
 #include <new>
 #include <string>
 
+#include "backlog.h"
 #include "bindings.h"
 #include "interpreter.h"
 #include "plait/c_api.h"
@@ -68,7 +69,11 @@ void bind_process(nb::module_& module) {
   module.def("_drain", [] { detail::drain_at_exit(); });
   module.def("_before_exit", [] { before_exit(); });
   module.def("_before_fork", [] { before_fork(); });
-  module.def("_after_fork", [](bool child) { after_fork(child); });
+  module.def("_after_fork", [](bool child) {
+ after_fork(child);
+ if (child) forget_backlog();
+ });
+  module.def("_pending", detail::pending_in_engines);
 }
 
 }  // namespace

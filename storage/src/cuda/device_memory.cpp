@@ -51,11 +51,11 @@ DeviceMemory::DeviceMemory(std::span<std::byte> bytes, Device device, std::size_
                            bool read_only, std::unique_ptr<Resource> owner)
     : Memory(bytes, read_only), home_(device), reserved_(charge), owner_(std::move(owner)) {
   device_ = device;
-  add_reserved(reserved_);
+  add_imported(reserved_);
 }
 
 DeviceMemory::~DeviceMemory() {
-  remove_reserved(reserved_);
+  foreign() ? remove_imported(reserved_) : remove_reserved(reserved_);
   if (owner_) give_back(owner_, foreign_streams_);
   if (!block_) return;
   block_.mapped().foreign.take_over(foreign_streams_);

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,10 +23,6 @@ namespace plait::detail {
 /// ended, pushes throw `Error`, while waits and `acquire` return at once or throw a failure.
 [[nodiscard]] Engine& engine_of(const Var& var) noexcept;
 
-/// How the running operation named the variable that owns `resource`, if it did.
-[[nodiscard]] std::optional<Mode> declared(const Context& context,
-                                           const Resource* resource) noexcept;
-
 /// Destroys `resource` when the operation ends. The pieces of a parallel loop may call it too.
 void keep_until_end(Context& context, std::unique_ptr<Resource> resource);
 
@@ -38,7 +33,9 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 /// Runs or sleeps through pending work while `over(stretch)`, as a push does at `max_pending`.
 /// `stretch` is the factor by which the caller is to raise its limit: 1, doubled for each second in
 /// which nothing moved. Returns at once if nothing is pending or this thread's pushes never sleep.
-void throttle(Engine& engine, FunctionRef<bool(double stretch)> over);
+/// Unless it is also `pressing`, it hardly waits for work that needs an outside act.
+void throttle(Engine& engine, FunctionRef<bool(double stretch)> over,
+              FunctionRef<bool(double stretch)> pressing);
 
 /// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
 /// waits for that thread, but `wait_all` does not.
@@ -74,6 +71,9 @@ void end_fork() noexcept;
 
 /// Tells traces how to read the bytes in use.
 void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
+
+/// How many operations are pending in all engines.
+[[nodiscard]] std::uint64_t pending_in_engines();
 
 /// As `Engine::explain`, for all that is pending in every engine.
 [[nodiscard]] std::string explain_engines();

@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/array.h"
 #include "plait/storage/detail/memory.h"
 
@@ -42,7 +43,9 @@ struct LaunchOptions {
 
 struct Route {
   Engine* engine;
-  bool shared;  ///< Whether foreign code could conflict with the operation.
+  bool shared = false;  ///< Whether foreign code could conflict with the operation.
+  bool in_place = false;  ///< Whether it belongs to the body that called it.
+  bool lengthy = false;  ///< For that case.
 };
 
 /// Checks the operands and fills in an access and a place for each.
@@ -51,7 +54,8 @@ struct Route {
 
 /// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
 /// The first operand must be one that the kernel writes. If foreign code shares an operand and
-/// could conflict, this is also a wait for the operation.
+/// could conflict, this is also a wait for the operation. In a body that owns all the operands, it
+/// runs the kernel instead.
 ///
 /// Pushing allocates nothing if `16 * count + sizeof(kernel)` is within `closure_bytes`.
 template <std::size_t count, class Kernel>
@@ -60,15 +64,16 @@ void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
   std::array<Access, count> accesses;
   std::array<Place, count> places;
   const Route route = prepare_launch(name, operands, options, accesses.data(), places.data());
-  route.engine->push(
-      accesses,
-      [places, kernel = std::move(kernel)](Context& context) {
-        std::array<std::byte*, count> data;
-        for (std::size_t i = 0; i < count; ++i) {
-          data[i] = places[i].memory->data(&context) + places[i].byte_offset;
-        }
-        kernel(context, data.data());
-      },
+  auto body = [places, kernel = std::move(kernel)](Context& context) {
+    std::array<std::byte*, count> data;
+    for (std::size_t i = 0; i < count; ++i) {
+      data[i] = places[i].memory->data(&context) + places[i].byte_offset;
+    }
+    kernel(context, data.data());
+  };
+  if (route.in_place)
+    return run_in_place(*route.engine, accesses, body, {name, options.site, route.lengthy});
+  route.engine->push(accesses, std::move(body),
       {.name = name, .device = options.device, .lane = options.lane}, options.site);
   // Another thread may have exported an operand while the push helped or slept.
   bool shared = route.shared;

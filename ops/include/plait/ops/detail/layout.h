@@ -49,6 +49,13 @@ void require_broadcast(const Shape& from, const Shape& to, const char* caller);
 /// Throws `ValueError` if the array is read-only.
 void require_writable(const Array& array, const char* caller);
 
+/// As `writes` and the like.
+[[nodiscard]] Access access_to(const Array& array, Mode mode, const char* caller);
+
+/// A turn in which to copy out the elements. A body has that already for its own arrays.
+[[nodiscard]] Lease turn_to_read(const Array& array, const char* caller,
+                                 std::source_location site = std::source_location::current());
+
 /// Throws `Error` for an empty handle.
 void require_handle(const Array& array, const char* caller);
 

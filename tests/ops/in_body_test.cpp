@@ -1,0 +1,126 @@
+// Operators that are called inside a body.
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/sweep.h"
+#include "plait/ops.h"
+#include "plait/storage.h"
+
+namespace plait::testing {
+namespace {
+
+using ::testing::internal::CaptureStderr;
+using ::testing::internal::GetCapturedStderr;
+
+PLAIT_SWEEP(InBody);
+
+std::vector<std::int64_t> ints(const Array& x) { return x.to_vector<std::int64_t>(); }
+
+TEST_P(InBody, AnOperatorOnDeclaredArraysRunsBeforeLaterWork) {
+  const Array x = ones({100'000}, DType::int64, engine);
+  const Array y = zeros_like(x);
+  Gate gate(engine, {writes(x)});
+  engine.push({reads(x), writes(y)}, [=] { assign(y, x + ones_like(x)); });
+  const Array z = y * 10;
+  assign(x, x + 100);
+  gate.open();
+  EXPECT_THAT(ints(y), Each(2));
+  EXPECT_THAT(ints(z), Each(20));
+  EXPECT_EQ(static_cast<const Var&>(y).version(), 3);
+}
+
+TEST_P(InBody, PiecesOfALoopAndNodesOfAGraphDoTheSame) {
+  const Array x = zeros({64}, DType::int64, engine);
+  Graph graph(engine);
+  graph.add({writes(x)}, [=](Context& context) {
+    const Array step = ones_like(x);
+    context.parallel_for(64, 4, [&](std::int64_t begin, std::int64_t end) {
+      const Array part = slice(x, {begin, end});
+      assign(part, part + slice(step, {begin, end}));
+    });
+  });
+  for (int i = 0; i < 3; ++i) {
+    graph.run();
+    assign(x, x * 2);
+  }
+  EXPECT_THAT(ints(x), Each(14));
+}
+
+TEST_P(InBody, ItsOwnArraysCanBeReadAndOutliveIt) {
+  const Array x = ones({3}, DType::int64, engine);
+  Array kept;
+  engine.push({reads(x), writes(a)}, [&] {
+    kept = x * sum(x).item<std::int64_t>();
+    EXPECT_THAT(ints(x), Each(1));
+  });
+  engine.wait(a);
+  EXPECT_THAT(ints(kept + 1), Each(4));
+}
+
+TEST_P(InBody, AnOperatorOnAnUndeclaredArrayJoinsTheEndAndWarnsOnce) {
+  const Array x = ones({2}, DType::int64, engine);
+  const Array other = zeros({1, 2}, DType::int64, engine);
+  CaptureStderr();
+  for (int i = 0; i < 3; ++i) {
+    // Without a site, the name tells it from the other schedules' pushes.
+    engine.push({reads(x)}, [=] { assign(other, x + 1); }, {.name = "late " + GetParam()}, {});
+  }
+  engine.push({}, [=] { assign(other, other + ones_like(other)); }, {.name = "unrelated"}, {});
+  engine.wait_all();
+  const std::string printed = GetCapturedStderr();
+  EXPECT_THAT(printed, AllOf(HasSubstr("late"), HasSubstr("writes the int64 array of shape (1, 2)")));
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 1);
+  EXPECT_THAT(ints(other), Each(::testing::Ge(1)));
+}
+
+TEST_P(InBody, AnArrayThatItHasPushedWorkOnIsOrderedAfterThat) {
+  std::vector<std::int64_t> seen;
+  const auto body = [&] {
+    const Array made = zeros({2}, DType::int64, engine);
+    engine.push({writes(made)}, [=] { assign(made, 5); });
+    seen = ints(made + 1);
+  };
+  engine.push({writes(a)}, body, {.lane = Lane::blocking});
+  engine.wait(a);
+  EXPECT_THAT(seen, ElementsAre(6, 6));
+}
+
+TEST_P(InBody, AFailureFollowsTheDataUntilItReachesADeclaredArray) {
+  const Array x = ones({3}, DType::int64, engine);
+  const Array y = zeros_like(x);
+  Array kept;
+  engine.push({reads(x), writes(a)}, [&] { kept = take(x, x * 7) + 1; });
+  engine.push({reads(x), writes(y)}, [=] { assign(y, take(x, x * 9)); });
+  engine.wait(a);
+  EXPECT_THAT(thrown_by<OpError>([&] { engine.wait(kept); }), HasSubstr("index 7"));
+  EXPECT_THAT(thrown_by<OpError>([&] { engine.wait(y); }), HasSubstr("index 9"));
+  engine.wait_all();
+}
+
+TEST_P(InBody, ScratchAndTemporariesEndWithEachOperator) {
+  const Array x = ones({10'000}, DType::float64, engine);
+  engine.push({reads(x)}, [=] {
+    const std::size_t before = memory_stats().live_bytes;
+    for (int i = 0; i < 10; ++i) (void)argsort(x + 1);
+    EXPECT_EQ(memory_stats().live_bytes, before);
+  });
+  engine.wait_all();
+}
+
+TEST_P(InBody, EachArrayOfALongListIsFound) {
+  std::vector<Array> arrays;
+  std::vector<Access> accesses;
+  arrays.reserve(100);
+  accesses.reserve(100);
+  for (int i = 0; i < 100; ++i)
+    accesses.push_back(writes(arrays.emplace_back(full({1}, i, DType::int64, engine))));
+  engine.push(accesses, [&] {
+    for (const Array& x : arrays) assign(x, x * 2);
+  });
+  for (const Array& x : arrays) assign(x, x + 1);
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(arrays[i].item<std::int64_t>(), 2 * i + 1);
+}
+
+}  // namespace
+}  // namespace plait::testing
