@@ -6,6 +6,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -82,10 +83,12 @@ class Samples:
         try:
             [result] = json.loads(self._run(probe))["benchmarks"]
         except BenchmarkError as error:
-            # GCC's OpenMP can take minutes over a stencil. That costs it the row, not the report.
-            too_slow = isinstance(error.__cause__, subprocess.TimeoutExpired)
-            if not too_slow or probe.contender.runtime == "Plait":
+            # GCC's OpenMP can take minutes over a stencil, and LLVM's can abort on an assertion.
+            # That costs a peer the run, not the report.
+            wrong = getattr(error.__cause__, "returncode", 0) > 0
+            if wrong or probe.contender.runtime == "Plait":
                 raise
+            print(f"{probe.contender.runtime} gave no figure: {error}", file=sys.stderr)
             result = {}
         if label := result.get("label"):
             expected, source = self._labels.setdefault(probe.benchmark, (label, probe.contender))

@@ -14,6 +14,7 @@ add_executable(plait-stress
   stress/heap.cpp
   stress/main.cpp
   stress/program.cpp
+  stress/scenarios/arrays.cpp
   stress/scenarios/crashes.cpp
   stress/scenarios/failure.cpp
   stress/scenarios/lifecycle.cpp

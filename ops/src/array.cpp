@@ -50,7 +50,9 @@ Access detail::access_to(const Array& array, Mode mode, const char* caller) {
 }
 
 Access writes(const Array& array) { return detail::access_to(array, Mode::write, "writes"); }
-Access overwrites(const Array& array) { return detail::access_to(array, Mode::overwrite, "overwrites"); }
+Access overwrites(const Array& array) {
+  return detail::access_to(array, Mode::overwrite, "overwrites");
+}
 Access commutes(const Array& array) { return detail::access_to(array, Mode::commute, "commutes"); }
 
 Lease detail::turn_to_read(const Array& array, const char* caller, std::source_location site) {

@@ -14,7 +14,8 @@ namespace {
 std::string why_deferred(const char* name, std::span<const Operand> operands,
                          std::optional<std::size_t> stranger) {
   std::ostringstream text;
-  text << name << " does not run in the body, but after all work that has been pushed so far, since ";
+  text << name
+       << " does not run in the body, but after all work that has been pushed so far, since ";
   if (stranger) {
     const auto [array, mode] = operands[*stranger];
     text << "the operation did not declare that it " << (mode == Mode::read ? "reads" : "writes")

@@ -132,9 +132,12 @@ void require_within_limit(std::size_t size) {
 
 void make_room(Engine& engine, std::size_t size) {
   if (const std::size_t limit = current_limit(); limit != 0) {
-    const auto over = [&](double stretch) { return passes(counts.charged() + size, limit, stretch); };
+    const auto over = [&](double stretch) {
+      return passes(counts.charged() + size, limit, stretch);
+    };
     if (!over(1)) return;
-    throttle(engine, over, [&](double stretch) { return passes(counts.in_memory(), limit, stretch); });
+    throttle(engine, over,
+             [&](double stretch) { return passes(counts.in_memory(), limit, stretch); });
     return;
   }
   if (size <= small_size) return;  // The bound on pending operations bounds these.

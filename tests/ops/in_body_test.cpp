@@ -69,7 +69,8 @@ TEST_P(InBody, AnOperatorOnAnUndeclaredArrayJoinsTheEndAndWarnsOnce) {
   engine.push({}, [=] { assign(other, other + ones_like(other)); }, {.name = "unrelated"}, {});
   engine.wait_all();
   const std::string printed = GetCapturedStderr();
-  EXPECT_THAT(printed, AllOf(HasSubstr("late"), HasSubstr("writes the int64 array of shape (1, 2)")));
+  EXPECT_THAT(printed,
+              AllOf(HasSubstr("late"), HasSubstr("writes the int64 array of shape (1, 2)")));
   EXPECT_EQ(std::ranges::count(printed, '\n'), 1);
   EXPECT_THAT(ints(other), Each(::testing::Ge(1)));
 }

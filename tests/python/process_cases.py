@@ -339,6 +339,27 @@ def bodies_that_hold_a_megabyte_each(plait):
 
 
 @case
+def options_come_before_any_use(plait):
+    import pytest
+
+    for options, words in [
+        ({"threads": 0}, "threads is 0"),
+        ({"max_pending": -1}, "max_pending is -1"),
+        ({"schedule": "random"}, "not 'random'"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            plait.configure(**options)
+    plait.configure(threads=2, max_pending=8)
+    var, ran = plait.Var(), []
+    for pushed in range(1, 200):
+        plait.push(lambda: ran.append(None), writes=[var])
+        assert pushed - len(ran) <= 8
+    with pytest.raises(plait.Error, match="the engine has started"):
+        plait.configure(threads=1)
+    ok()
+
+
+@case
 def exit_owning_torch_tensors(plait):
     import torch
 

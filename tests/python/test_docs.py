@@ -22,9 +22,11 @@ def examples():
 
 
 @pytest.mark.parametrize(("page", "code"), list(examples()))
-def test_an_example_runs(page, code, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile(code, page, "exec"), {"__name__": "__main__"})
+def test_an_example_runs(page, code, tmp_path):
+    script = tmp_path / f"{page.stem}_example.py"
+    script.write_text(code)
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_the_manual_names_every_public_function():

@@ -23,6 +23,7 @@ from process_cases import run_case
         ("multiprocessing_pools", 1),
         ("ctrl_c_ends_every_wait", 1),
         ("ctrl_c_while_fork_drains", 3),
+        ("options_come_before_any_use", 1),
         ("bodies_that_hold_a_megabyte_each", 1),
     ],
 )

@@ -215,8 +215,7 @@ TEST_F(Storage, UnallocatedBuffersBehindACompletionDoNotHoldUpItsThread) {
   for (int i = 0; i < 40; ++i) {
     const Var own = engine.var();
     Gate brief(engine, {writes(own)});
-    for (int j = 0; j < 3; ++j)
-      engine.push({reads(own), reads(Buffer(1024 * mib, engine))}, [] {});
+    for (int j = 0; j < 3; ++j) engine.push({reads(own), reads(Buffer(1024 * mib, engine))}, [] {});
     EXPECT_EQ(memory_stats().reserved_bytes, 3072 * mib);
     brief.open();
     engine.wait_all();

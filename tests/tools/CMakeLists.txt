@@ -9,6 +9,7 @@ endfunction()
 
 add_stress_test(RandomProgramsGiveTheResultOfRunningInPushOrder programs 8)
 add_stress_test(DenseProgramsDoToo dense 1)
+add_stress_test(SoDoOperatorsInBodies arrays 6)
 add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
 add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 2)
 add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 3)

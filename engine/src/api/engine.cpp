@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "plait/engine/detail/extension.h"
 #include "process/process.h"
 #include "runtime/scope.h"
 #include "runtime/wait.h"
@@ -54,6 +55,9 @@ detail::Operation* await_lease(Runtime& runtime, AccessList accesses, std::sourc
   }
   return &lease;
 }
+
+// Not a guarded static: a `fork` while another thread held the guard would hang the child.
+constinit std::atomic<Engine*> shared_engine = nullptr;
 
 }  // namespace
 
@@ -168,13 +172,17 @@ EngineStats Engine::stats() const noexcept {
 
 int Engine::threads() const noexcept { return runtime_->settings().bodies_at_once(); }
 
+bool detail::start_default_engine(const EngineOptions& options) {
+  if (shared_engine.load() != nullptr) return false;
+  auto made = std::make_unique<Engine>(options);
+  Engine* none = nullptr;
+  return shared_engine.compare_exchange_strong(none, made.get()) && made.release() != nullptr;
+}
+
 Engine& default_engine() {
-  // Not a guarded static: a `fork` while another thread held the guard would hang the child.
-  static constinit std::atomic<Engine*> shared = nullptr;
-  Engine* engine = shared.load(std::memory_order_acquire);
-  if (engine != nullptr) return *engine;
-  auto made = std::make_unique<Engine>();
-  return shared.compare_exchange_strong(engine, made.get()) ? *made.release() : *engine;
+  if (shared_engine.load(std::memory_order_acquire) == nullptr)
+    (void)detail::start_default_engine({});
+  return *shared_engine.load(std::memory_order_acquire);
 }
 
 }  // namespace plait

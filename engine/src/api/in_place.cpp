@@ -138,7 +138,8 @@ void warn_about_body(const Engine& engine, FunctionRef<std::string()> text) {
   static constinit std::array<std::atomic<std::size_t>, 32> warned = {};  // More would be noise.
   const Operation& body = *ExecutionScope::innermost_in(&Internals::runtime(engine));
   const std::string_view place = body.site.line() != 0 ? body.site.file_name() : body.name();
-  const std::size_t key = (std::hash<std::string_view>()(place) + 2 * std::size_t{body.site.line()}) | 1U;
+  const std::size_t key =
+      (std::hash<std::string_view>()(place) + 2 * std::size_t{body.site.line()}) | 1U;
   for (std::atomic<std::size_t>& entry : warned) {
     std::size_t found = 0;
     if (entry.compare_exchange_strong(found, key))

@@ -100,8 +100,7 @@ void destroy_belongings(Operation& op) noexcept {
   if (op.notes.load(std::memory_order_relaxed) == 0) [[likely]]
     return;
   op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
-  for (Kept* kept = op.take_kept(); kept != nullptr;)
-    delete std::exchange(kept, kept->next);
+  for (Kept* kept = op.take_kept(); kept != nullptr;) delete std::exchange(kept, kept->next);
 }
 
 TaskList Dispatcher::release_successors(Operation& op, const RunContext& context,

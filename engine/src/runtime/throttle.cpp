@@ -98,7 +98,7 @@ void Throttle::grant(OrderLock& lock, int priority) {
     if (exempt(lock)) return;
     const Unlocked unlocked(lock);
     sleep_while([&](double factor) { return spare(factor) < 1; }, tracker_.pending() / 8 + 1,
- [](double) { return false; });
+                [](double) { return false; });
   }
   granted_until_ =
       tracker_.pushed() + static_cast<std::uint64_t>(std::min(static_cast<double>(credit), room));
@@ -140,7 +140,8 @@ std::uint64_t Throttle::catch_up(int priority) {
   return ended();
 }
 
-void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch, FunctionRef<bool(double)> in_vain) {
+void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch,
+                           FunctionRef<bool(double)> in_vain) {
   double factor = 1;
   const auto must_sleep = [&] {
     OrderLock lock(tracker_.lock());
@@ -184,7 +185,8 @@ void Throttle::double_limits(Clock::time_point still_since) noexcept {
   tracker_.for_each_pending(lock, [&](Operation& op) {
     if (op.seq < oldest.seq) oldest = {&op, op.seq};
   });
-  if (oldest.op != nullptr) stall_ = {limit_factor(lock) * 2, oldest, tracker_.pending(), Clock::now()};
+  if (oldest.op != nullptr)
+    stall_ = {limit_factor(lock) * 2, oldest, tracker_.pending(), Clock::now()};
 }
 
 void Throttle::count_time(Clock::time_point since) noexcept {

@@ -21,7 +21,7 @@ constexpr std::int64_t headroom = std::int64_t{128} << 20;
 constexpr std::int64_t few = 4;
 
 // These only steer the backpressure, so threads may change them in any order.
-constinit std::atomic<std::int64_t> queued = 0;
+constinit std::atomic<std::int64_t> waiting = 0;
 constinit std::atomic<std::int64_t> most_queued = 0;  // 0 for no limit.
 constinit std::atomic<std::int64_t> size_before = 0;  // 0 while few are queued.
 constinit std::atomic<Clock::time_point> looked_at;
@@ -40,33 +40,33 @@ void look_at_memory() {
   const std::int64_t size = resident_bytes();
   if (size_before == 0) size_before = size;
   if (size - size_before > headroom)
-    most_queued = std::max(queued.load(), few + default_engine().threads());
+    most_queued = std::max(waiting.load(), few + default_engine().threads());
 }
 
 }  // namespace
 
-QueuedTask::QueuedTask(nanobind::object task) noexcept : task_(task.release().ptr()) { ++queued; }
+QueuedTask::QueuedTask(nanobind::object task) noexcept : task_(task.release().ptr()) { ++waiting; }
 
 QueuedTask::~QueuedTask() {
   if (task_ == nullptr) return;
-  --queued;
+  --waiting;
   dispose_with_gil([](void* task) { Py_DecRef(static_cast<PyObject*>(task)); }, task_);
 }
 
 nanobind::object QueuedTask::take() noexcept {
-  --queued;
+  --waiting;
   return nanobind::steal(std::exchange(task_, nullptr));
 }
 
 void await_room() {
-  if (queued < few) {
+  if (waiting < few) {
     // The allocator may keep what a burst has freed, so a limit outlasts a short lull.
     if (most_queued == 0 || Clock::now() - looked_at.load() > 1s) most_queued = size_before = 0;
     return;
   }
   if (most_queued == 0) return look_at_memory();
   const auto over = [most = static_cast<double>(most_queued)](double stretch) {
-    return static_cast<double>(queued) >= most * stretch;
+    return static_cast<double>(waiting) >= most * stretch;
   };
   if (!over(1)) return;
   // If the process has not grown further, these bodies hold little.
@@ -76,6 +76,6 @@ void await_room() {
   looked_at = Clock::now();
 }
 
-void forget_backlog() noexcept { queued = 0; }
+void forget_backlog() noexcept { waiting = 0; }
 
 }  // namespace plait::python

@@ -18,6 +18,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
@@ -52,6 +53,31 @@ Lane lane_named(std::string_view name) {
   if (name == "copy") return Lane::copy;
   if (name == "blocking") return Lane::blocking;
   fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
+}
+
+Schedule schedule_named(std::string_view name) {
+  if (name == "parallel") return Schedule::parallel;
+  if (name == "serial") return Schedule::serial;
+  if (name == "shuffle") return Schedule::shuffle;
+  fail<ValueError>("configure", "the schedule is 'parallel', 'serial' or 'shuffle', not '", name,
+                   "'");
+}
+
+void configure(std::optional<int> threads, std::optional<std::int64_t> max_pending,
+               int blocking_threads, std::optional<std::string_view> schedule, std::uint64_t seed) {
+  const auto count = [](const char* name, auto value) {
+    if (value && *value < 1)
+      fail<ValueError>("configure", name, " is ", *value, ", but must be at least 1");
+    return value.value_or(0);
+  };
+  const EngineOptions options{
+      .threads = count("threads", threads),
+      .max_pending = static_cast<std::size_t>(count("max_pending", max_pending)),
+      .schedule = schedule ? std::optional(schedule_named(*schedule)) : std::nullopt,
+      .seed = seed,
+      .blocking_threads = count("blocking_threads", std::optional(blocking_threads))};
+  if (!detail::start_default_engine(options))
+    fail<Error>("configure", "the engine has started; call it once, before any array or push");
 }
 
 // Python's `Context`, which may outlive the real one.
@@ -141,7 +167,9 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
     };
     default_engine().push_async(accesses, std::move(body), options, {});
   } else {
-    auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable { run(queued, context, {}); };
+    auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable {
+      run(queued, context, {});
+    };
     default_engine().push(accesses, std::move(body), options, {});
   }
 }
@@ -247,6 +275,10 @@ void bind_engine(nb::module_& module) {
   bind_bodies(module);
   bind_memory(module);
 
+  module.def("configure", configure, nb::kw_only(), "threads"_a = nb::none(),
+             "max_pending"_a = nb::none(), "blocking_threads"_a = EngineOptions().blocking_threads,
+             "schedule"_a = nb::none(), "seed"_a = 0,
+             "Starts the engine with these options. Call it before making any array or pushing.");
   module.def("wait", wait, "x"_a, "timeout"_a = nb::none(),
              "Waits for every earlier operation that names x, and raises its failure if it has "
              "one. Returns False if timeout seconds pass first.");

@@ -70,9 +70,9 @@ void bind_process(nb::module_& module) {
   module.def("_before_exit", [] { before_exit(); });
   module.def("_before_fork", [] { before_fork(); });
   module.def("_after_fork", [](bool child) {
- after_fork(child);
- if (child) forget_backlog();
- });
+    after_fork(child);
+    if (child) forget_backlog();
+  });
   module.def("_pending", detail::pending_in_engines);
 }
 

@@ -13,6 +13,9 @@
 
 namespace plait::detail {
 
+/// Makes the default engine. Returns false if there is one already.
+[[nodiscard]] bool start_default_engine(const EngineOptions& options);
+
 /// Makes a variable that owns `resource`. Throws `Error` if the engine has ended.
 [[nodiscard]] Var make_var(Engine& engine, std::unique_ptr<Resource> resource);
 

@@ -43,9 +43,9 @@ struct LaunchOptions {
 
 struct Route {
   Engine* engine;
-  bool shared = false;  ///< Whether foreign code could conflict with the operation.
+  bool shared = false;    ///< Whether foreign code could conflict with the operation.
   bool in_place = false;  ///< Whether it belongs to the body that called it.
-  bool lengthy = false;  ///< For that case.
+  bool lengthy = false;   ///< For that case.
 };
 
 /// Checks the operands and fills in an access and a place for each.
@@ -74,7 +74,7 @@ void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
   if (route.in_place)
     return run_in_place(*route.engine, accesses, body, {name, options.site, route.lengthy});
   route.engine->push(accesses, std::move(body),
-      {.name = name, .device = options.device, .lane = options.lane}, options.site);
+                     {.name = name, .device = options.device, .lane = options.lane}, options.site);
   // Another thread may have exported an operand while the push helped or slept.
   bool shared = route.shared;
   for (std::size_t i = 0; i < count; ++i)
