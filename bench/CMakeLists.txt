@@ -33,6 +33,7 @@ endfunction()
 
 find_package(TBB REQUIRED)
 plait_add_benchmark(plait engine/runtimes/plait.cpp bench_programs plait::engine TBB::tbb)
+plait_add_benchmark(plait_values engine/runtimes/plait_values.cpp bench_programs plait::engine)
 plait_add_benchmark(serial engine/runtimes/serial.cpp bench_programs)
 plait_add_benchmark(by_hand engine/runtimes/by_hand.cpp bench_programs)
 

@@ -62,7 +62,41 @@ def matching(mx: Any) -> Loop:
     return loop
 
 
-BENCHMARKS = {"add": (add, 50_000), "round_trip": (round_trip, 5000), "matching": (matching, 2000)}
+def submitter(library: Any) -> Any:
+    return getattr(library, "submit", None) or library.ThreadPoolExecutor().submit
+
+
+def same(value: int) -> int:
+    return value
+
+
+def tasks(library: Any) -> Loop:
+    submit = submitter(library)
+
+    def loop(count: int) -> None:
+        futures = [submit(same, i) for i in range(count)]
+        check([future.result() for future in futures] == list(range(count)), "a result is wrong")
+
+    return loop
+
+
+def lone_task(library: Any) -> Loop:
+    submit = submitter(library)
+
+    def loop(count: int) -> None:
+        for i in range(count):
+            check(submit(same, i).result() == i, "a result is wrong")
+
+    return loop
+
+
+BENCHMARKS = {
+    "add": (add, 50_000),
+    "round_trip": (round_trip, 5000),
+    "matching": (matching, 2000),
+    "tasks": (tasks, 20_000),
+    "lone_task": (lone_task, 5000),
+}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from contenders import DYNAMIC_PEERS, GRAPH_PEERS, MXNET_WORKERS, PLAIT, SERIAL,
 from measure import Contender, Probe
 from rows import Group, Mean, Row, against_itself, against_peers, probes
 from scheduling import CASES, LENGTHS, PROGRAMS
+from values import VALUES
 
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
 
@@ -25,6 +26,9 @@ KERNELS = ("add", "exp", "sum", "row_sums", "column_sums", "transposed_copy", "u
 CALLS = str(BENCH / "calls.py")
 NUMPY_CALLS = [Contender("NumPy", PEERS_PYTHON, arguments=(CALLS, "numpy"))]
 TORCH_CALLS = [Contender("PyTorch", PEERS_PYTHON, arguments=(CALLS, "torch"))]
+POOL_CALLS = [
+    Contender("ThreadPoolExecutor", PEERS_PYTHON, arguments=(CALLS, "concurrent.futures"))
+]
 MXNET_CALLS = [
     Contender("MXNet", str(BUILD / "deps/mxnet/bin/python"), name, (CALLS, "mxnet"), environment)
     for name, environment in (
@@ -96,6 +100,7 @@ GROUPS = {
     "programs": PROGRAMS,
     "lengths": LENGTHS,
     "cases": CASES,
+    "values": VALUES,
     "streams": Group(
         tuple(against_peers(s, "ns/op", f"streams/{s}", DYNAMIC_PEERS, 2) for s in STREAMS),
         means=(Mean(4),),
@@ -157,6 +162,8 @@ GROUPS = {
             from_python("add, PyTorch", "add", "plait", TORCH_CALLS, 1),
             from_python("round trip", "round_trip", "plait", TORCH_CALLS, 1),
             from_python("matching", "matching", "plait.mx", MXNET_CALLS, 10),
+            from_python("tasks, then their results", "tasks", "plait", POOL_CALLS, 2),
+            from_python("a task, then its result", "lone_task", "plait", POOL_CALLS, 2),
         )
     ),
     "mpi": Group(

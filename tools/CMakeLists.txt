@@ -22,6 +22,7 @@ add_executable(plait-stress
   stress/scenarios/programs.cpp
   stress/scenarios/server.cpp
   stress/scenarios/streams.cpp
+  stress/scenarios/values.cpp
   stress/supervisor.cpp
   stress/worker.cpp)
 target_include_directories(plait-stress PRIVATE stress)

@@ -1,9 +1,10 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 
-nanobind_add_module(plait_python NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
+nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNINGS NOMINSIZE
   src/array.cpp
   src/backlog.cpp
+  src/bodies.cpp
   src/conversions.cpp
   src/engine.cpp
   src/functions.cpp

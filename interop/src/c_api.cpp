@@ -428,7 +428,7 @@ plait_status plait_array_read(const plait_array* array, void* destination, size_
     const std::size_t needed = detail::byte_size(x);
     if (bytes != needed) fail<ValueError>(caller, "the array has ", needed, " bytes, not ", bytes);
     required(static_cast<std::byte*>(destination), bytes, "destination");
-    const Lease turn = detail::turn_to_read(x, caller, {});
+    const detail::ReadingTurn turn(x, caller, {});
     detail::gather(destination, x.dtype(), x);
   });
 }

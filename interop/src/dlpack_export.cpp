@@ -147,7 +147,7 @@ class Export {
 
   // Not an operation, so that it works after the engine has ended.
   std::byte* hold_copy(const Array& array) {
-    const Lease turn = detail::turn_to_read(array, "to_dlpack");
+    const detail::ReadingTurn turn(array, "to_dlpack");
     copy_ = Memory::make(detail::byte_size(array));
     detail::gather(copy_->data(), array.dtype(), array);
     return array.size() == 0 ? nullptr : copy_->data();

@@ -83,7 +83,7 @@ void save(const std::filesystem::path& path, const Array& array) {
   const std::size_t size = detail::byte_size(array);
   const std::string header = detail::format_npy_header(array.dtype(), array.shape());
 
-  Lease turn = detail::turn_to_read(array, caller.c_str());
+  detail::ReadingTurn turn(array, caller.c_str());
   std::unique_ptr<detail::Memory> packed;
   if (!array.contiguous() || !array.device().is_cpu()) {
     packed = detail::Memory::make(size);

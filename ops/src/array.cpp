@@ -37,7 +37,7 @@ void Array::read(DType element, detail::FunctionRef<void*()> destination) const 
     detail::fail<TypeError>("to_vector", element, " cannot hold every ", dtype_,
                             "; ask for the array's own type, or convert it with astype");
   }
-  const Lease turn = detail::turn_to_read(*this, "to_vector");
+  const detail::ReadingTurn turn(*this, "to_vector");
   detail::gather(destination(), element, *this);
 }
 
@@ -55,12 +55,15 @@ Access overwrites(const Array& array) {
 }
 Access commutes(const Array& array) { return detail::access_to(array, Mode::commute, "commutes"); }
 
-Lease detail::turn_to_read(const Array& array, const char* caller, std::source_location site) {
-  Engine& engine = engine_of(array, caller);
-  if (!array.device().is_cpu() || !standing_of(engine, {reads(array)}).in_place)
-    return engine.acquire({reads(array)}, site);
-  run_in_place(engine, {reads(array)}, [](Context&) {});  // It throws the array's failure.
-  return {};
+detail::ReadingTurn::ReadingTurn(const Array& array, const char* caller, std::source_location site)
+    : access_(access_to(array, Mode::read, caller)),
+      own_(engine_of(array, caller), std::span(&access_, 1)) {
+  if (!own_ || !array.device().is_cpu()) {
+    own_.give_up();
+    lease_ = array.engine().acquire({access_}, site);
+  } else if (const std::exception_ptr failure = own_.failure(true)) {
+    std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace plait

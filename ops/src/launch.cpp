@@ -11,19 +11,22 @@
 namespace plait::detail {
 namespace {
 
-std::string why_deferred(const char* name, std::span<const Operand> operands,
-                         std::optional<std::size_t> stranger) {
+std::string why_pushed(const char* name, std::span<const Operand> operands,
+                       std::optional<InPlace::Stranger> stranger) {
   std::ostringstream text;
   text << name
        << " does not run in the body, but after all work that has been pushed so far, since ";
-  if (stranger) {
-    const auto [array, mode] = operands[*stranger];
-    text << "the operation did not declare that it " << (mode == Mode::read ? "reads" : "writes")
-         << " the " << array->dtype() << " array of shape " << array->shape() << " (its "
-         << (mode == Mode::read ? "input " + std::to_string(*stranger) : "target") << ')';
+  if (!stranger)
+    return text.str() + "only operators on the CPU run in a body, and only in one on the CPU";
+  const auto [array, mode] = operands[stranger->index];
+  if (stranger->made) {
+    text << "other work has been pushed on";
   } else {
-    text << "only operators on the CPU run in a body, and only in one on the CPU";
+    text << "the operation did not declare that it " << (mode == Mode::read ? "reads" : "writes");
   }
+  text << " the " << array->dtype() << " array of shape " << array->shape() << " (its "
+       << (mode == Mode::read ? "input " + std::to_string(stranger->index) : "target") << ')';
+  if (stranger->made) text << ", which may have been computed from an array that was not declared";
   return text.str();
 }
 
@@ -49,15 +52,14 @@ Route prepare_launch(const char* name, std::span<const Operand> operands,
     route.shared = true;
     if (DeviceMemory* shared = on_device(memory)) shared->foreign_streams().mark();
   }
-
-  const std::span<const Access> list(accesses, operands.size());
-  const Standing standing = standing_of(*route.engine, list);
-  route.in_place = standing.in_place && options.device.is_cpu() && options.lane == Lane::compute;
-  if (route.in_place) return route;
-  if (route.shared) require_wait(*route.engine, list, name);
-  if (standing.entangled)
-    warn_about_body(*route.engine, [&] { return why_deferred(name, operands, standing.stranger); });
   return route;
+}
+
+void before_push(const char* name, std::span<const Operand> operands, AccessList accesses,
+                 const Route& route, const InPlace& attempt) {
+  if (route.shared) require_wait(*route.engine, accesses, name);
+  if (attempt.entangled())
+    warn_about_body(*route.engine, [&] { return why_pushed(name, operands, attempt.stranger()); });
 }
 
 }  // namespace plait::detail

@@ -136,8 +136,7 @@ void make_room(Engine& engine, std::size_t size) {
       return passes(counts.charged() + size, limit, stretch);
     };
     if (!over(1)) return;
-    throttle(engine, over,
-             [&](double stretch) { return passes(counts.in_memory(), limit, stretch); });
+    throttle(engine, over, [&] { return passes(counts.in_memory() + size, limit, 1); });
     return;
   }
   if (size <= small_size) return;  // The bound on pending operations bounds these.
@@ -152,8 +151,8 @@ void make_room(Engine& engine, std::size_t size) {
   // Only a drain shows what the program holds. A thread that is never held back, an idle engine or
   // a stretched limit says nothing of that, and would raise the limit without end.
   bool drained_in_vain = false;
-  const auto pressing = [](double stretch) {
-    return passes(excess(counts.in_memory(), counts.held.load(relaxed)), default_headroom, stretch);
+  const auto pressing = [] {
+    return passes(excess(counts.in_memory(), counts.held.load(relaxed)), default_headroom, 1);
   };
   throttle(engine, [&](double stretch) { return drained_in_vain = over(stretch); }, pressing);
   if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);

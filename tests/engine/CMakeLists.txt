@@ -3,6 +3,8 @@ plait_add_tests(engine_tests
   SOURCES choice_test.cpp failure_test.cpp graph_test.cpp host.cpp host_test.cpp order_test.cpp
           scheduling_test.cpp trace_file_test.cpp
   LIBRARIES plait::engine TBB::tbb)
+plait_add_tests(value_tests
+  SOURCES coroutine_test.cpp task_group_test.cpp value_test.cpp LIBRARIES plait::engine)
 set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 
 # A shared library does not export the engine's parts.
@@ -52,4 +54,31 @@ if(NOT PLAIT_SANITIZE)
   add_process_case(AChildMayRunAGraphThatAnotherThreadWasRunning 3)
   add_process_case(AForkedChildStopsShortOfOneTbbsDestructors 1)
   add_process_case(NoThreadUsesOneTbbAfterItsDestructors 5)
+endif()
+
+add_executable(process_value_cases process_value_cases.cpp)
+target_include_directories(process_value_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(process_value_cases PRIVATE plait::engine)
+plait_compile_options(process_value_cases)
+plait_add_program_test(Process.ExitFinishesCoroutinesAndReductions COMMAND process_value_cases exit)
+plait_add_program_test(Process.ExitMayComeFromAChild COMMAND process_value_cases child)
+if(PLAIT_SANITIZE)
+  return()
+endif()
+plait_add_program_test(Process.ForkFailsOnlyWhatStaysSuspended COMMAND process_value_cases fork)
+
+# As an installed package's, the headers are the system's, where a compiler hides most warnings.
+function(add_misuse_test name number message)
+  add_test(NAME Misuse.${name}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DCASE=${number}
+                   -isystem ${PROJECT_SOURCE_DIR}/engine/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse.cpp)
+  set_tests_properties(Misuse.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+add_misuse_test(ABodyCannotModifyWhatItReads 1 "error[^\n]*const T& if it is only read")
+add_misuse_test(OnlyPlusMayOmitTheIdentity 2 "error[^\n]*only std::plus may omit")
+add_misuse_test(GetCannotCopyEverything 3 "error[^\n]*use take")
+add_misuse_test(PushWarnsOfAForeignCoroutine 4 "warning[^\n]*another library's coroutine")
+add_misuse_test(SubmitDoesToo 5 "warning[^\n]*another library's coroutine")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_misuse_test(AValueMustBeNamedToBeAwaited 6 "error[^\n]*name the Value first")
 endif()

@@ -87,6 +87,49 @@ TEST_P(InBody, AnArrayThatItHasPushedWorkOnIsOrderedAfterThat) {
   EXPECT_THAT(seen, ElementsAre(6, 6));
 }
 
+TEST(InBodyOnThreads, AnArrayThatEscapesIsNeverRacedOn) {
+  Engine engine({.threads = 2, .schedule = Schedule::parallel});
+  for (int round = 0; round < 5; ++round) {
+    std::promise<Array> escaped;
+    const auto body = [&] {
+      const Array made = zeros({100'000}, DType::int64, engine);
+      escaped.set_value(made);
+      for (int i = 0; i < 20; ++i) made += 1;
+    };
+    engine.push({}, body, {.lane = Lane::blocking});
+    const Array made = escaped.get_future().get();
+    const std::vector<std::int64_t> seen = ints(made);
+    EXPECT_THAT(seen, Each(seen[0]));
+    flip(made) += 100;
+    engine.wait_all();
+    EXPECT_THAT(ints(made), Each(120));
+  }
+}
+
+TEST_P(InBody, OneThatAlwaysRunsCannotComputeFromAFailedInput) {
+  const Array x = ones({3}, DType::int64, engine);
+  const Array y = zeros_like(x);
+  engine.push({writes(x)}, fails("no input"));
+  engine.push({reads(x), writes(y)}, [=] { assign(y, x + 1); }, {.always = true});
+  EXPECT_THAT(thrown_by<OpError>([&] { engine.wait(y); }), HasSubstr("no input"));
+  engine.push({overwrites(x)}, [=] { assign(x, 1), assign(x, x + 1); });
+  EXPECT_THAT(ints(x), Each(2));
+}
+
+TEST_P(InBody, ChildrenAndResumedCoroutinesDoTheSame) {
+  const Array x = ones({3}, DType::int64, engine);
+  const Value<std::int64_t> step = engine.value<std::int64_t>(5);
+  Gate gate(engine, {writes(step)});
+  engine.push({writes(x)}, [&](Context& context) -> Task<> {
+    const Array made = x * 2;
+    const std::int64_t added = co_await step;
+    TaskGroup(context).run([&] { assign(x, made + added); });
+  });
+  const Array later = x * 10;
+  gate.open();
+  EXPECT_THAT(ints(later), Each(70));
+}
+
 TEST_P(InBody, AFailureFollowsTheDataUntilItReachesADeclaredArray) {
   const Array x = ones({3}, DType::int64, engine);
   const Array y = zeros_like(x);

@@ -9,6 +9,7 @@ set(environment
 
 # A test that needs the environment PEER, from `./dev peers`, is skipped without it, unless
 # PLAIT_REQUIRE_PEERS is set.
+set(with_peer sh -c [[test -e "$0" -o -n "$PLAIT_REQUIRE_PEERS" && exec "$@" || exit 77]])
 function(plait_add_python_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PYTHON;PEER" "")
   if(NOT arg_PYTHON)
@@ -16,8 +17,7 @@ function(plait_add_python_test name)
   endif()
   set(command ${arg_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   if(arg_PEER)
-    list(PREPEND command sh -c [[test -e "$0" -o -n "$PLAIT_REQUIRE_PEERS" && exec "$@" || exit 77]]
-         ${peers}/${arg_PEER}/ready)
+    list(PREPEND command ${with_peer} ${peers}/${arg_PEER}/ready)
   endif()
   add_test(NAME Python.${name} COMMAND ${command})
   set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300
@@ -25,7 +25,7 @@ function(plait_add_python_test name)
 endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
-foreach(name arrays docs engine failures in_body inputs mx process programs sharing)
+foreach(name arrays docs engine failures futures in_body inputs mx process programs sharing)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)
@@ -42,3 +42,9 @@ plait_add_python_test(mxnet PEER mxnet)
 add_test(NAME Python.AWheelFromTheSdistRunsTheTracker
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package.sh wheel ${Python_EXECUTABLE})
 set_tests_properties(Python.AWheelFromTheSdistRunsTheTracker PROPERTIES TIMEOUT 1200 COST 100)
+
+add_test(NAME Python.TheGilStaysOffInAFreeThreadedPython
+         COMMAND ${with_peer} ${peers}/free-threaded/ready ${CMAKE_CURRENT_SOURCE_DIR}/package.sh
+                 free-threaded ${peers}/free-threaded/bin/python)
+set_tests_properties(Python.TheGilStaysOffInAFreeThreadedPython PROPERTIES TIMEOUT 1200 COST 100
+                     SKIP_RETURN_CODE 77)

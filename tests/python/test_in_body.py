@@ -61,3 +61,33 @@ def test_writing_what_it_only_reads_joins_the_end_with_a_warning(capfd):
     plait.wait_all()
     assert x.tolist() == [2, 2]
     assert capfd.readouterr().err.count("did not declare that it writes the float64 array") == 1
+
+
+def test_each_line_has_its_own_warning(capfd):
+    a, b, wide = plait.ones(3), plait.zeros(3), plait.ones((5, 3))
+    for i in range(3):
+        plait.push(lambda: plait.add(a, 1, out=b), reads=[a], name=f"step {i}")
+    plait.wait_all()
+    plait.push(lambda: plait.add(a, wide.sum(axis=0), out=b), reads=[a], writes=[b])
+    plait.wait_all()
+    first, second = capfd.readouterr().err.splitlines()
+    assert "test_in_body.py:" in first
+    assert "computed from an array that was not declared" in second
+
+
+@pytest.mark.parametrize("lane", ["compute", "blocking"])
+def test_repr_shows_its_own_arrays_and_changes_nothing(lane):
+    def body(a, b):
+        made = a + 1
+        shown = repr([a, made, a[[7]]])
+        made *= 2
+        b[:] = made
+        return shown
+
+    a, b = plait.ones(1), plait.zeros(1)
+    shown = plait.submit(body, a, b, writes=[b], lane=lane)
+    assert (b * 10).tolist() == [40]
+    assert shown.result().startswith("[Array([1.], dtype=float64), Array([2.], dtype=float64)")
+    assert "out of range" in shown.result()
+    with pytest.raises(IndexError):
+        plait.wait_all()

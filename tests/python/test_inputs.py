@@ -189,6 +189,7 @@ def test_a_dtype_that_plait_lacks_is_refused(dtype):
         "plait.asarray(masked, copy=False)",
         "plait.from_dlpack(masked)",
         "plait.asarray([[masked], [masked]])",
+        "plait.asarray(__import__('collections').deque([masked]))",
         "plait.asarray(Lazy(masked))",
         "plait.stack([masked, x])",
         "plait.full(3, np.ma.masked)",

@@ -68,7 +68,9 @@ for _ in range(50):
     plait.push(threading.Event().wait, writes=[var], lane="blocking")
 raise KeyboardInterrupt
 """
-    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stderr=subprocess.PIPE, text=True
+    ) as run:
         line = next(line for line in run.stderr if line.startswith("plait:"))
         run.send_signal(signal.SIGINT)
     assert "finishing 50 queued operations; press Ctrl-C again" in line

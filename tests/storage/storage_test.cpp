@@ -210,6 +210,19 @@ TEST_F(Storage, AStallOnlyDoublesTheDefaultLimit) {
   gate.open();
 }
 
+TEST_F(Storage, BuffersThatAreAllocatedBehindACompletionDoHoldItUp) {
+  configure_memory({.limit = 16 * mib});
+  const Var order = engine.var();
+  Gate gate(engine, {writes(order)});
+  while (charged() < 24 * mib) {
+    const Buffer buffer(4 * mib, engine);
+    touch(buffer);
+    engine.push({reads(order), reads(buffer)}, [] {});
+  }
+  EXPECT_GE(engine.stats().throttled, std::chrono::milliseconds(900));
+  gate.open();
+}
+
 TEST_F(Storage, UnallocatedBuffersBehindACompletionDoNotHoldUpItsThread) {
   // At a second for each doubling of the limit, this would outlast the test's timeout.
   for (int i = 0; i < 40; ++i) {

@@ -118,9 +118,9 @@ FAULTS = [
     Fault(
         "a loop's guest does not release",
         "tsan",
-        "engine/src/sched/loops.cpp",
-        "guests.fetch_sub(1, std::memory_order_release);",
-        "guests.fetch_sub(1, std::memory_order_relaxed);",
+        "engine/src/sched/openings.cpp",
+        "guests_.fetch_sub(1, std::memory_order_release);",
+        "guests_.fetch_sub(1, std::memory_order_relaxed);",
     ),
     Fault(
         "the last handle does not acquire",
@@ -134,7 +134,7 @@ FAULTS = [
         "an overwrite does not heal",
         "release",
         "engine/src/deps/failure_log.cpp",
-        ": use.mode() == Mode::overwrite)",
+        ": use.mode() == Mode::overwrite;",
         ": op.kind == OpKind::upkeep)",
     ),
     Fault(

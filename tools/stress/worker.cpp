@@ -31,6 +31,7 @@ using namespace std::chrono_literals;
 constexpr auto table = std::to_array<Scenario>({
     {"programs", play_programs, "random programs from many pushers, against a sequential model"},
     {"arrays", play_arrays, "random array operators, outside and inside bodies, likewise"},
+    {"values", play_values, "results, reductions, children and coroutines, likewise"},
     {"lifetime", play_lifetime, "handles, views, exports and imports dropped on random threads"},
     {"crashes", play_crashes, "the three crashes that MXNet's users reported"},
     {"failure", play_failure, "throws, cancellations, dropped completions and failed allocations"},

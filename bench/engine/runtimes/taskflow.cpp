@@ -21,6 +21,7 @@
 #include "engine/edges.h"
 #include "engine/lengths.h"
 #include "engine/programs.h"
+#include "engine/recursion.h"
 #include "engine/replay.h"
 #include "engine/workloads.h"
 
@@ -106,6 +107,8 @@ class Runtime {
     on_worker_ ? executor_.corun(graph) : executor_.run(graph).get();
   }
 
+  tf::Executor& executor() { return executor_; }
+
   void enter(const std::function<void()>& program) {
     if (!on_worker_) return program();
     executor_.silent_async(program);
@@ -150,6 +153,20 @@ class Loops final : public bench::Loops {
   tf::Taskflow loop_;  // Built once, for every pass.
 };
 
+class Group {
+ public:
+  using Scope = tf::Executor;
+  explicit Group(Scope& executor) : executor_(executor), group_(executor.task_group()) {}
+  void run(auto child) {
+    group_.silent_async([child, &executor = executor_] { child(executor); });
+  }
+  void wait() { group_.corun(); }
+
+ private:
+  tf::Executor& executor_;
+  tf::TaskGroup group_;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -164,6 +181,9 @@ int main(int argc, char** argv) {
   bench::add_programs(runtime);
   bench::add_frames(runtime);
   bench::add_request(runtime);
+  bench::add_recursion<Group>([&executor = runtime.executor()](const auto& root) {
+    executor.async([&] { root(executor); }).get();
+  });
   Loops loops(runtime);
   bench::add_loops(loops, [&runtime](const auto& action) { runtime.enter(action); });
   return bench::run();

@@ -1,8 +1,10 @@
-// oneTBB's algorithms, and its `enqueue`. The configuration names the loops' partitioner.
+// oneTBB's algorithms, its `task_group` and its `enqueue`. The configuration names the loops'
+// partitioner.
 
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_pipeline.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include <atomic>
 #include <cstddef>
@@ -12,6 +14,7 @@
 #include "engine/cases/inner_loops.h"
 #include "engine/cases/light_load.h"
 #include "engine/programs.h"
+#include "engine/recursion.h"
 
 namespace {
 
@@ -64,6 +67,22 @@ class Queue {
   tbb::task_arena arena_;
 };
 
+class Group {
+ public:
+  struct Scope {};
+  explicit Group(Scope& /*scope*/) {}
+  void run(auto child) {
+    group_.run([child] {
+      Scope scope;
+      child(scope);
+    });
+  }
+  void wait() { group_.wait(); }
+
+ private:
+  tbb::task_group group_;
+};
+
 template <class Partitioner>
 int run() {
   Loops<Partitioner> loops;
@@ -80,6 +99,10 @@ int main(int argc, char** argv) {
   bench::add_inner_loops(outside);
   bench::PlainRuntime<Queue> queue;
   bench::add_trickle(queue);
+  bench::add_recursion<Group>([](const auto& root) {
+    Group::Scope scope;
+    root(scope);
+  });
   if (partitioner == "affinity") return run<tbb::affinity_partitioner>();
   return partitioner == "static" ? run<tbb::static_partitioner>() : run<tbb::auto_partitioner>();
 }

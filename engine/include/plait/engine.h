@@ -6,6 +6,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "plait/engine/body.h"
@@ -16,7 +17,11 @@
 #include "plait/engine/lease.h"
 #include "plait/engine/options.h"
 #include "plait/engine/stats.h"
+#include "plait/engine/submission.h"
+#include "plait/engine/task.h"
+#include "plait/engine/task_group.h"
 #include "plait/engine/trace.h"
+#include "plait/engine/value.h"
 #include "plait/engine/var.h"
 
 namespace plait {
@@ -26,6 +31,8 @@ namespace plait {
 /// Any thread may call any member, operations too. A compute body may run on any thread that
 /// pushes or waits, so it must not wait for such a thread or take a lock that it holds.
 class Engine {
+  using Site = std::source_location;
+
  public:
   Engine() : Engine(EngineOptions{}) {}
   /// Throws `Error` for a bad option or environment variable.
@@ -54,22 +61,82 @@ class Engine {
     return make_var(name, std::make_unique<Callback>(std::move(release)));
   }
 
-  /// Appends an operation whose body is `body()` or `body(Context&)`. If it throws (`Error` for an
-  /// empty or foreign variable or a bad option, or `std::bad_alloc`), nothing was pushed.
+  /// Makes a variable that owns `initial`.
+  template <class T>
+  [[nodiscard]] Value<T> value(T initial, std::string_view name = {}) {
+    Value<T> made = detail::make_empty_value<T>(*this, name);
+    detail::Values::cell(made)->data.emplace(std::move(initial));
+    return made;
+  }
+
+  /// Appends an operation whose body is `body()` or `body(Context&)`, and may return a `Task`. If
+  /// it throws (`Error` for an empty or foreign variable or a bad option, or `std::bad_alloc`),
+  /// nothing was pushed.
   template <detail::SyncBody F>
   void push(AccessList accesses, F&& body, const PushOptions& options = {},
-            std::source_location site = std::source_location::current()) {
-    detail::with_body<false>(std::forward<F>(body),
-                             [&](detail::Body erased) { submit(accesses, erased, options, site); });
+            Site site = Site::current()) {
+    if constexpr (detail::ReturnsTask<F>) {
+      detail::push_task(*this, accesses, std::forward<F>(body), options, site);
+    } else {
+      append<false>(accesses, std::forward<F>(body), options, site);
+    }
   }
 
   /// As `push`, for `body(Completion)` or `body(Context&, Completion)`. The operation ends once the
   /// body has returned and the completion has fired or been dropped.
   template <detail::AsyncBody F>
   void push_async(AccessList accesses, F&& body, const PushOptions& options = {},
-                  std::source_location site = std::source_location::current()) {
-    detail::with_body<true>(std::forward<F>(body),
-                            [&](detail::Body erased) { submit(accesses, erased, options, site); });
+                  Site site = Site::current()) {
+    static_assert(!detail::ReturnsTask<F, Completion>,
+                  "plait: a body that returns a Task needs no Completion; use push or submit");
+    append<true>(accesses, std::forward<F>(body), options, site);
+  }
+
+  /// `submit(options, body, accesses...)` is `push` with data. The options may be left out, and an
+  /// access may be a span of them. The body gets an optional `Context&`, and then an argument for
+  /// each access of a `Value`. What it returns, or its `Task` does, becomes the result.
+  ///
+  /// The default arguments only learn the caller's line, which takes at most five accesses.
+  template <class F, class A = Site, class B = Site, class C = Site, class D = Site, class E = Site,
+            class G = Site, class... More>
+    requires(!detail::GivesForeignCoroutine<F, A, B, C, D, E, G, More...>)
+  auto submit(const PushOptions& options, F&& body, A&& a = Site::current(),
+              B&& b = Site::current(), C&& c = Site::current(), D&& d = Site::current(),
+              E&& e = Site::current(), G&& g = Site::current(), More&&... more) {
+    return detail::submit(*this, options, std::forward<F>(body), std::forward<A>(a),
+                          std::forward<B>(b), std::forward<C>(c), std::forward<D>(d),
+                          std::forward<E>(e), std::forward<G>(g), std::forward<More>(more)...);
+  }
+  template <detail::NotOptions F, class A = Site, class B = Site, class C = Site, class D = Site,
+            class E = Site, class G = Site, class... More>
+    requires(!detail::GivesForeignCoroutine<F, A, B, C, D, E, G, More...>)
+  auto submit(F&& body, A&& a = Site::current(), B&& b = Site::current(), C&& c = Site::current(),
+              D&& d = Site::current(), E&& e = Site::current(), G&& g = Site::current(),
+              More&&... more) {
+    return detail::submit(*this, {}, std::forward<F>(body), std::forward<A>(a), std::forward<B>(b),
+                          std::forward<C>(c), std::forward<D>(d), std::forward<E>(e),
+                          std::forward<G>(g), std::forward<More>(more)...);
+  }
+
+  // The same three, with a warning.
+  template <detail::SyncBody F>
+    requires detail::ForeignCoroutine<detail::ReturnOf<F>>
+  PLAIT_DETAIL_FOREIGN_COROUTINE void push(AccessList accesses, F&& body,
+                                           const PushOptions& options = {},
+                                           Site site = Site::current()) {
+    append<false>(accesses, std::forward<F>(body), options, site);
+  }
+  template <class F, class... Accesses>
+    requires detail::GivesForeignCoroutine<F, Accesses...>
+  PLAIT_DETAIL_FOREIGN_COROUTINE auto submit(const PushOptions& options, F&& body,
+                                             Accesses&&... accesses) {
+    return detail::submit(*this, options, std::forward<F>(body),
+                          std::forward<Accesses>(accesses)...);
+  }
+  template <detail::NotOptions F, class... Accesses>
+    requires detail::GivesForeignCoroutine<F, Accesses...>
+  PLAIT_DETAIL_FOREIGN_COROUTINE auto submit(F&& body, Accesses&&... accesses) {
+    return detail::submit(*this, {}, std::forward<F>(body), std::forward<Accesses>(accesses)...);
   }
 
   /// Waits until every earlier operation that names `var` has ended and its closure is destroyed.
@@ -87,11 +154,17 @@ class Engine {
   /// Throws the earliest failure that no wait has reported, after which all count as reported.
   void wait_all();
 
+  /// As `wait_all`, but returns false after `timeout`, and runs no body itself.
+  template <class Rep, class Period>
+  [[nodiscard]] bool wait_all_for(std::chrono::duration<Rep, Period> timeout) {
+    return wait_all_seconds(std::chrono::duration<double>(timeout).count());
+  }
+
   /// Waits for the caller's own turn at the variables. Throws as `wait` does.
-  Lease acquire(AccessList accesses, std::source_location site = std::source_location::current());
+  Lease acquire(AccessList accesses, Site site = Site::current());
 
   /// Heals `var`, in push order, keeping its contents.
-  void clear_failure(const Var& var, std::source_location site = std::source_location::current());
+  void clear_failure(const Var& var, Site site = Site::current());
 
   /// Says what `var` is waiting for, down to the running body, open completion or lease.
   [[nodiscard]] std::string explain(const Var& var) const;
@@ -107,15 +180,24 @@ class Engine {
   /// How many compute bodies it runs at once, unless the host limits oneTBB to fewer. See
   /// `EngineOptions`.
   [[nodiscard]] int threads() const noexcept;
+  /// How many values `Context::worker` has: one more than `threads`, for a pusher that is far
+  /// ahead.
+  [[nodiscard]] int workers() const noexcept { return threads() + 1; }
 
  private:
   friend struct detail::Internals;
   Engine(std::nullptr_t, detail::Runtime* runtime) noexcept : runtime_(runtime) {}
 
   Var make_var(std::string_view name, std::unique_ptr<detail::Resource> resource);
-  void submit(AccessList accesses, detail::Body body, const PushOptions& options,
-              std::source_location site);
+  template <bool async, class F>
+  void append(AccessList accesses, F&& body, const PushOptions& options, Site site) {
+    detail::with_body<async>(std::forward<F>(body), [&](detail::Body erased) {
+      append_erased(accesses, erased, options, site);
+    });
+  }
+  void append_erased(AccessList accesses, detail::Body body, const PushOptions& options, Site site);
   bool wait_seconds(const Var& var, double seconds);
+  bool wait_all_seconds(double seconds);
 
   std::shared_ptr<detail::Runtime> owned_;  // Null in the view that `detail::engine_of` returns.
   detail::Runtime* runtime_;

@@ -1,8 +1,6 @@
 #include "plait/engine.h"
 
-#include <algorithm>
 #include <atomic>
-#include <climits>
 #include <thread>
 
 #include "base/text.h"
@@ -23,37 +21,19 @@ using detail::Wait;
 
 namespace {
 
-bool wait_until(Runtime& runtime, const Var& var, std::string_view caller,
-                std::optional<Clock::time_point> deadline) {
-  runtime.check({writes(var)}, caller);
-  const Variable& state = *Internals::variable(var);
-  {
-    Wait wait(runtime, caller, deadline, &state);
-    OrderLock lock(runtime.tracker().lock());
-    wait.begin(lock, {writes(var)});
-    lock.unlock();
-    if (!wait.finish()) return false;
-  }
-  detail::report(runtime, runtime.failures().of(state));
+bool wait_on(Runtime& runtime, const Var& var, std::string_view caller,
+             std::optional<Clock::time_point> deadline) {
+  if (!detail::wait_until(runtime, writes(var), caller, deadline)) return false;
+  detail::report(runtime, runtime.failures().of(*Internals::variable(var)));
   return true;
 }
 
-/// Returns null if the engine has ended.
-detail::Operation* await_lease(Runtime& runtime, AccessList accesses, std::source_location site) {
-  Wait wait(runtime, "acquire");
-  OrderLock lock(runtime.tracker().lock());
-  if (runtime.ended()) return nullptr;
-  wait.begin(lock, accesses);
-  detail::Operation& lease = runtime.push_lease(
-      lock, {accesses, detail::no_body(), {.name = "(lease)"}, site, detail::OpKind::lease});
-  lock.unlock();
-  try {
-    wait.finish();
-  } catch (...) {
-    runtime.withdraw(lease);
-    throw;
-  }
-  return &lease;
+bool wait_on_all(Runtime& runtime, std::optional<Clock::time_point> deadline) {
+  if (!Wait::for_all(runtime, deadline)) return false;
+  const auto [earliest, count] = runtime.failures().take_unreported(runtime.tracker().next_seq());
+  if (count == 0) return true;
+  runtime.host().stop_if_exiting();
+  throw earliest.front()->error(count - 1);
 }
 
 // Not a guarded static: a `fork` while another thread held the guard would hang the child.
@@ -89,58 +69,38 @@ Var Engine::make_var(std::string_view name, std::unique_ptr<detail::Resource> re
   auto var = std::make_unique<Variable>();
   var->name = name;
   var->runtime = runtime_;
-  if (const auto* maker = detail::ExecutionScope::innermost_in(runtime_)) var->maker = maker->seq;
+  if (const auto* maker = detail::ExecutionScope::innermost_in(runtime_)) {
+    var->maker = maker->seq;
+    var->ownership.grant();
+  }
   runtime_->references().retain();
   var->resource = std::move(resource);
   return Internals::adopt(var.release());
 }
 
-void Engine::submit(AccessList accesses, detail::Body body, const PushOptions& options,
-                    std::source_location site) {
+void Engine::append_erased(AccessList accesses, detail::Body body, const PushOptions& options,
+                           std::source_location site) {
   runtime_->push({accesses, body, options, site});
 }
 
-void Engine::wait(const Var& var) { wait_until(*runtime_, var, "wait", std::nullopt); }
+void Engine::wait(const Var& var) { wait_on(*runtime_, var, "wait", std::nullopt); }
 
 bool Engine::wait_seconds(const Var& var, double seconds) {
-  constexpr double century = 3.2e9;  // Longer ones would overflow the clock.
-  const std::chrono::duration<double> timeout(seconds > 0 ? std::min(seconds, century) : 0);
-  return wait_until(*runtime_, var, "wait_for",
-                    Clock::now() + std::chrono::ceil<Clock::duration>(timeout));
+  return wait_on(*runtime_, var, "wait_for", detail::deadline_after(seconds));
 }
 
-void Engine::wait_all() {
-  Wait::for_all(*runtime_);
-  const auto [earliest, count] =
-      runtime_->failures().take_unreported(runtime_->tracker().next_seq());
-  if (count == 0) return;
-  runtime_->host().stop_if_exiting();
-  throw earliest.front()->error(count - 1);
+void Engine::wait_all() { wait_on_all(*runtime_, std::nullopt); }
+
+bool Engine::wait_all_seconds(double seconds) {
+  return wait_on_all(*runtime_, detail::deadline_after(seconds));
 }
 
 Lease Engine::acquire(AccessList accesses, std::source_location site) {
-  runtime_->check(accesses, "acquire");
-  detail::Operation* const op = await_lease(*runtime_, accesses, site);
-  if (op == nullptr) {
-    for (const Access& access : accesses) {
-      if (access.mode() != Mode::overwrite)
-        detail::report(*runtime_, runtime_->failures().of(*Internals::variable(access)));
-    }
-    return {};
-  }
-  detail::trace_start(*op);
-  if (const FailurePtr failure = detail::FailureLog::of_inputs(*op)) {
-    (void)runtime_->dispatcher().release_successors(*op, detail::Dispatcher::outside());
-    detail::report(*runtime_, failure);
-  }
-  op->phase = detail::Phase::open;
-  return Internals::token<Lease>(runtime_->shared_from_this(), *op);
+  return detail::acquire(*runtime_, accesses, "acquire", site);
 }
 
 void Engine::clear_failure(const Var& var, std::source_location site) {
-  runtime_->check({writes(var)}, "clear_failure");
-  const PushOptions options{.name = "clear_failure", .priority = INT_MAX};
-  runtime_->push({{overwrites(var)}, detail::no_body(), options, site, detail::OpKind::upkeep});
+  runtime_->clear_failures({overwrites(var)}, site);
 }
 
 std::string Engine::explain(const Var& var) const {

@@ -12,7 +12,7 @@ Var make_var(Engine& engine, std::unique_ptr<Resource> resource) {
     runtime.host().stop_if_exiting();
     throw Error("the engine has ended");
   }
-  return Internals::make_var(engine, std::move(resource));
+  return Internals::make_var(engine, {}, std::move(resource));
 }
 
 Resource* resource_of(const Var& var) noexcept { return Internals::variable(var)->resource.get(); }
@@ -28,6 +28,15 @@ void judge_at_finish(Context& context, std::unique_ptr<Resource> verdict) {
   Internals::operation(context).notes.fetch_or(Operation::judged, std::memory_order_relaxed);
 }
 
+void count_as_skipped(Context& context) noexcept {
+  Internals::operation(context).notes.fetch_or(Operation::skipped, std::memory_order_relaxed);
+}
+
+bool wait_for_writers(const Var& var, double seconds, std::string_view caller) {
+  return wait_until(*Internals::variable(var)->runtime, reads(var), caller,
+                    deadline_after(seconds));
+}
+
 void require_wait(Engine& engine, AccessList accesses, std::string_view caller) {
   Runtime& runtime = Internals::runtime(engine);
   runtime.check(accesses, caller);
@@ -36,10 +45,10 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller) 
   wait.begin(lock, accesses);
 }
 
-void throttle(Engine& engine, FunctionRef<bool(double)> over, FunctionRef<bool(double)> pressing) {
+void throttle(Engine& engine, FunctionRef<bool(double)> over, FunctionRef<bool()> pressing) {
   Runtime& runtime = Internals::runtime(engine);
-  runtime.throttle().sleep_while(over, 1, [&](double stretch) {
-    if (pressing(stretch)) return false;
+  runtime.throttle().sleep_while(over, 1, [&] {
+    if (pressing()) return false;
     const OrderLock lock(runtime.tracker().lock());
     return !runtime.waits().can_progress(lock, [](const Operation&) { return true; });
   });

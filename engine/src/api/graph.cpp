@@ -21,6 +21,18 @@ void Graph::record(AccessList accesses, detail::Body body, const PushOptions& op
   replay().add(accesses, body, options, site);
 }
 
-void Graph::run(std::source_location site) { replay().push_run(var_, site); }
+void Graph::run(std::source_location site) { replay().push_run(var_, {}, {}, site); }
+
+Value<void> Graph::submit(const std::stop_token& stop, std::source_location site) {
+  detail::Replay& own = replay();
+  Value<void> result = detail::make_empty_value<void>(detail::engine_of(var_), "graph run");
+  own.push_run(var_, result, stop, site);
+  return result;
+}
+
+void Graph::clear_failure(std::source_location site) {
+  const std::vector<Access> outputs = replay().outputs();
+  detail::Internals::variable(var_)->runtime->clear_failures(outputs, site);
+}
 
 }  // namespace plait

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <string>
 
+#include "deps/compiled_graph.h"
 #include "runtime/runtime.h"
 #include "runtime/scope.h"
 
@@ -40,12 +41,27 @@ void* Context::stream() const {
   return runtime_->streams().handle(*op_);
 }
 
-const std::stop_token& Context::stop_token() const noexcept { return op_->stop; }
+const std::stop_token& Context::stop_token() const noexcept { return detail::stop_token_of(*op_); }
 
 std::exception_ptr Context::failure() const {
   if (!op_->has(detail::Operation::always)) return nullptr;
   const detail::FailurePtr failure = detail::FailureLog::of_inputs(*op_);
   return failure ? std::make_exception_ptr(failure->error()) : nullptr;
+}
+
+std::exception_ptr Context::take_failure() const {
+  std::exception_ptr taken = failure();
+  if (taken) detail::FailureLog::of_inputs(*op_)->report(runtime_->tracker().next_seq());
+  return taken;
+}
+
+int Context::worker() const {
+  const unsigned slot = detail::Executor::own_slot();
+  if (op_->lane != Lane::compute || !device().is_cpu() ||
+      slot > static_cast<unsigned>(runtime_->settings().bodies_at_once())) {
+    throw Error("worker: only a thread that runs a compute body of a CPU device has an index");
+  }
+  return static_cast<int>(slot);
 }
 
 void Context::parallel_for(std::int64_t count, std::int64_t grain,

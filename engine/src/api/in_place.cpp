@@ -65,17 +65,24 @@ std::exception_ptr call(Runtime& runtime, const Operation& body, FunctionRef<voi
   return thrown;
 }
 
-void count_writes(Runtime& runtime, const Operation& body, AccessList accesses) noexcept {
+void count_writes(Runtime& runtime, AccessList accesses, bool derived) noexcept {
   const OrderLock lock(runtime.tracker().lock());
-  bool derived = false;
-  for (const Access& access : accesses)
-    derived = derived || !made_by(body, access) || Internals::variable(access)->derived;
   for (const Access& access : accesses) {
     if (!modifies(access)) continue;
     Variable& var = *Internals::variable(access);
     var.version.fetch_add(1, std::memory_order_relaxed);
-    var.derived = derived;
+    var.derived.store(derived, std::memory_order_relaxed);
   }
+}
+
+FailurePtr failure_among(FailureLog& failures, Operation& body, AccessList accesses) {
+  for (const Access& access : accesses) {
+    const Variable& var = *Internals::variable(access);
+    const FailurePtr failure = access.mode() == Mode::overwrite ? nullptr : failures.of(var);
+    // A body that overwrites a failed variable is about to heal it.
+    if (failure && mode_in(body, &var) != Mode::overwrite) return failure;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -84,42 +91,47 @@ std::optional<Mode> declared(const Context& context, const Var& var) {
   return mode_in(Internals::operation(context), Internals::variable(var));
 }
 
-Standing standing_of(const Engine& engine, AccessList accesses) {
-  Runtime& runtime = Internals::runtime(engine);
-  Operation* const body = ExecutionScope::innermost_in(&runtime);
-  Standing standing;
-  if (body == nullptr) return standing;
+InPlace::InPlace(const Engine& engine, AccessList accesses)
+    : runtime_(Internals::runtime(engine)),
+      accesses_(accesses),
+      body_(ExecutionScope::innermost_in(&runtime_)) {
+  if (body_ == nullptr) return;
   for (std::size_t i = 0; i != accesses.size(); ++i) {
-    const Variable& var = *Internals::variable(accesses[i]);
-    bool own = false;
-    if (made_by(*body, accesses[i])) {
-      const OrderLock lock(runtime.tracker().lock());
-      const Mode mode = modifies(accesses[i]) ? Mode::write : Mode::read;
-      own = var.history.predecessors(mode).front().op == nullptr;
-      standing.entangled = standing.entangled || var.derived;
-    } else if (const std::optional<Mode> mode = mode_in(*body, &var)) {
-      own = *mode != Mode::read || !modifies(accesses[i]);
-      standing.entangled = true;
-    }
-    if (!own && !standing.stranger) standing.stranger = i;
+    Variable& var = *Internals::variable(accesses[i]);
+    const bool made = made_by(*body_, accesses[i]);
+    const std::optional<Mode> mode = made ? std::nullopt : mode_in(*body_, &var);
+    entangled_ = entangled_ || mode || (made && var.derived.load(std::memory_order_relaxed));
+    if (stranger_) continue;
+    const bool own = made ? var.ownership.try_enter(modifies(accesses[i]))
+                          : mode && (*mode != Mode::read || !modifies(accesses[i]));
+    if (!own) stranger_ = {i, made};
   }
-  standing.in_place = !standing.stranger && device_of(body->device).is_cpu();
-  return standing;
+  if (stranger_ || !device_of(body_->device).is_cpu())
+    leave(stranger_ ? stranger_->index : accesses.size());
 }
 
-void run_in_place(const Engine& engine, AccessList accesses, FunctionRef<void(Context&)> work,
-                  const InPlaceOptions& options) {
-  Runtime& runtime = Internals::runtime(engine);
-  FailureLog& failures = runtime.failures();
-  const Operation& body = *ExecutionScope::innermost_in(&runtime);
-  FailurePtr failure;
-  for (const Access& access : accesses) {
-    if (!failure && access.mode() != Mode::overwrite && made_by(body, access))
-      failure = failures.of(*Internals::variable(access));
+void InPlace::leave(std::size_t count) noexcept {
+  for (const Access& access : accesses_.first(count)) {
+    if (made_by(*body_, access)) Internals::variable(access)->ownership.leave(modifies(access));
   }
-  if (const auto thrown = failure ? nullptr : call(runtime, body, work, options.lengthy))
+  body_ = nullptr;
+}
+
+std::exception_ptr InPlace::failure(bool taken) const {
+  const FailurePtr found = failure_among(runtime_.failures(), *body_, accesses_);
+  if (!found) return nullptr;
+  if (taken) found->report(runtime_.tracker().next_seq());
+  return std::make_exception_ptr(found->error());
+}
+
+void InPlace::run(FunctionRef<void(Context&)> work, const InPlaceOptions& options) const {
+  FailureLog& failures = runtime_.failures();
+  Operation& body = *body_;
+  const AccessList accesses = accesses_;
+  FailurePtr failure = failure_among(failures, body, accesses);
+  if (const auto thrown = failure ? nullptr : call(runtime_, body, work, options.lengthy))
     failure = failures.add(body.seq, options.name, options.site, thrown);
-  count_writes(runtime, body, accesses);
+  count_writes(runtime_, accesses, entangled_);
   if (!failures.any() && !failure) return;
 
   bool held = std::ranges::any_of(accesses, modifies);
@@ -131,19 +143,22 @@ void run_in_place(const Engine& engine, AccessList accesses, FunctionRef<void(Co
       failures.set(*Internals::variable(access), failure);
     }
   }
-  if (!held) report(runtime, failure);
+  if (!held) report(runtime_, failure);
 }
 
 void warn_about_body(const Engine& engine, FunctionRef<std::string()> text) {
   static constinit std::array<std::atomic<std::size_t>, 32> warned = {};  // More would be noise.
   const Operation& body = *ExecutionScope::innermost_in(&Internals::runtime(engine));
-  const std::string_view place = body.site.line() != 0 ? body.site.file_name() : body.name();
-  const std::size_t key =
-      (std::hash<std::string_view>()(place) + 2 * std::size_t{body.site.line()}) | 1U;
+  const Interpreter* const interpreter = ScopedGilRelease::interpreter.load();
+  const std::string line = interpreter == nullptr ? "" : interpreter->line();
+  const std::string place = title_of(body.name(), body.site) + (line.empty() ? "" : ", at " + line);
+  const std::string unique = !line.empty()           ? line
+                             : body.site.line() != 0 ? place_of(body.site)
+                                                     : place;
+  const std::size_t key = std::hash<std::string>()(unique) | 1U;
   for (std::atomic<std::size_t>& entry : warned) {
     std::size_t found = 0;
-    if (entry.compare_exchange_strong(found, key))
-      return warn("in " + title_of(body.name(), body.site) + ", " + text());
+    if (entry.compare_exchange_strong(found, key)) return warn("in " + place + ", " + text());
     if (found == key) return;
   }
 }

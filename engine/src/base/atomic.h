@@ -41,6 +41,7 @@ class Atomic : public std::atomic<T> {
   PLAIT_STEP(fetch_sub)
   PLAIT_STEP(fetch_and)
   PLAIT_STEP(fetch_or)
+  PLAIT_STEP(fetch_xor)
 #undef PLAIT_STEP
 
   [[gnu::noinline]] T load(auto... order) const noexcept {

@@ -14,8 +14,9 @@ struct Internals {
 
   static Variable* variable(const Var& var) noexcept { return var.state_; }
   static Variable* variable(const Access& access) noexcept { return access.var_; }
-  static Var make_var(Engine& engine, std::unique_ptr<Resource> resource) {
-    return engine.make_var({}, std::move(resource));
+  static std::uint8_t flags(const Access& access) noexcept { return access.flags_; }
+  static Var make_var(Engine& engine, std::string_view name, std::unique_ptr<Resource> resource) {
+    return engine.make_var(name, std::move(resource));
   }
   static Var adopt(Variable* state) noexcept {
     Var var;

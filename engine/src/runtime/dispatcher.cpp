@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "base/internals.h"
+#include "deps/compiled_graph.h"
 #include "platform/thread.h"
+#include "runtime/children.h"
 #include "runtime/scope.h"
 #include "trace/recorder.h"
 
@@ -25,13 +27,12 @@ PLAIT_FLATTEN TaskList Dispatcher::run(Task& task, RunContext& context) noexcept
   }
   trace_start(op);
   FailurePtr failure;
-  if (op.has(Operation::stoppable) || failures_.any() ||
-      stage_.load(std::memory_order_relaxed) >= Stage::abandoning) [[unlikely]] {
+  if (op.has(Operation::stoppable) || failures_.any() || abandoning()) [[unlikely]] {
     failure = reason_to_skip(op);
     if (failure) return complete(op, std::move(failure), context);
   }
   try {
-    op.lane != Lane::compute || context.timed ? call_with_care(op, context) : call_body(op);
+    call_body(op, context);
   } catch (...) {
     op.thrown = std::current_exception();
     if (!op.type->async) failure = failures_.add(op, std::exchange(op.thrown, nullptr));
@@ -44,12 +45,18 @@ PLAIT_FLATTEN TaskList Dispatcher::run(Task& task, RunContext& context) noexcept
   return complete_async(op, context);  // Its completion has fired already.
 }
 
-[[gnu::noinline]] FailurePtr Dispatcher::reason_to_skip(const Operation& op) noexcept {
-  const bool abandoning = stage_.load(std::memory_order_relaxed) >= Stage::abandoning;
+[[gnu::noinline]] FailurePtr Dispatcher::reason_to_skip(Operation& op) noexcept {
+  FailurePtr reason = find_reason_to_skip(op);
+  if (reason) op.notes.fetch_or(Operation::skipped, std::memory_order_relaxed);
+  return reason;
+}
+
+FailurePtr Dispatcher::find_reason_to_skip(const Operation& op) noexcept {
+  const bool abandoning = this->abandoning();
   if (failures_.any() && (!op.has(Operation::always) || abandoning)) {
     if (const FailurePtr input = FailureLog::of_inputs(op)) return failures_.pass_on(op, input);
   }
-  if (op.stop.stop_requested()) return failures_.add(op, failures_.cancelled);
+  if (stop_token_of(op).stop_requested()) return failures_.add(op, failures_.cancelled);
   if (abandoning && (op.kind != OpKind::upkeep || !op.uses.empty())) {
     return failures_.add(
         op, make_error("the engine ended while it awaited an open completion or a lease"));
@@ -87,10 +94,16 @@ void Dispatcher::call_body(Operation& op) {
 
 TaskList Dispatcher::complete(Operation& op, FailurePtr failure,
                               const RunContext& context) noexcept {
+  bool ran = true;
+  if (op.notes.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    ran = !op.has(Operation::skipped);
+    if (const std::exception_ptr thrown = Children::unclaimed(op); thrown && !failure)
+      failure = failures_.add(op, thrown);
+  }
   destroy_belongings(op);
   trace_end(op, failure != nullptr);
   if (failure || failures_.any()) [[unlikely]]
-    failures_.propagate(op, std::exchange(failure, nullptr));
+    failures_.propagate(op, std::exchange(failure, nullptr), ran);
   return release_successors(op, context);
 }
 

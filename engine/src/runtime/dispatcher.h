@@ -22,7 +22,8 @@ inline constexpr unsigned max_streams = 2 * Device::max_cudas;
   return 2U * static_cast<unsigned>(op.device - Device::max_cpus) + (op.lane == Lane::copy ? 1 : 0);
 }
 
-/// Runs operations that are more than a call of their body: graphs' runs, and work on streams.
+/// Runs operations that are more than one call of their body, such as graphs' runs and work on
+/// streams.
 class OperationDriver {
  public:
   /// It is the turn of `op`. Returns as `Runner::run` does.
@@ -81,8 +82,16 @@ class Dispatcher final : public Runner {
   // called, the context is `outside()`, and they return none.
   [[nodiscard]] static RunContext outside() noexcept { return {nullptr}; }
   /// Why the body of `op`, whose turn it is, must not run, or null.
-  [[nodiscard]] FailurePtr reason_to_skip(const Operation& op) noexcept;
+  [[nodiscard]] FailurePtr reason_to_skip(Operation& op) noexcept;
+  /// Whether the engine's end is failing all that is left.
+  [[nodiscard]] bool abandoning() const noexcept {
+    return stage_.load(std::memory_order_relaxed) >= Stage::abandoning;
+  }
   void call_body(Operation& op);
+  /// The same, as its lane and its executor want.
+  void call_body(Operation& op, RunContext& context) {
+    op.lane != Lane::compute || context.timed ? call_with_care(op, context) : call_body(op);
+  }
   /// Ends an operation whose body has run or been skipped.
   TaskList complete(Operation& op, FailurePtr failure, const RunContext& context) noexcept;
   TaskList complete_async(Operation& op, const RunContext& context) noexcept;
@@ -110,6 +119,7 @@ class Dispatcher final : public Runner {
 
   [[nodiscard]] std::unique_ptr<Executor> make_executor(unsigned route);
   void route_elsewhere(Operation& op) PLAIT_ORDERED;
+  [[nodiscard]] FailurePtr find_reason_to_skip(const Operation& op) noexcept;
   void call_with_care(Operation& op, RunContext& context);
 
   Runtime& runtime_;

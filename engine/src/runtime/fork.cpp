@@ -51,8 +51,10 @@ void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& d
   recorder_.forget();
   tracker_.remember_readers(lock, 0);
   forking_thread_ = 0;
+  forked_at_ = tracker_.next_seq();
   dispatcher_.restart(lock);
   streams_.restart();
+  throttle_.restart();
 
   failures_.share_listed(displaced);
   const std::exception_ptr cause = make_error("it was pending when the process forked");
@@ -62,10 +64,11 @@ void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& d
     for (const Use use : op.uses) displaced.push_back(use.var().failure);
     const FailurePtr& failure = displaced.emplace_back(failures_.add(op, cause));
     if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
-    failures_.propagate(op, failure);
+    failures_.propagate(op, failure,
+                        op.phase.load() >= Phase::running || op.has(Operation::partway));
     op.notes = 0;
     (void)op.take_kept();
-    if (op.has(Operation::follows_launch)) std::construct_at(&op.thrown);
+    if (op.has(Operation::driven)) std::construct_at(&op.thrown);
     return false;
   });
 }

@@ -110,8 +110,11 @@ bool Runtime::abandon_open_operations() noexcept {
     Operation& op = operation_of(*task);
     for (const Use use : op.uses) use.var().owners.fetch_add(1, std::memory_order_relaxed);
     if (op.kind != OpKind::lease) {
-      const auto cause =
-          op.thrown ? op.thrown : make_error("the engine ended before its completion fired");
+      const auto cause = op.thrown
+                             ? op.thrown
+                             : make_error(op.has(Operation::suspends)
+                                              ? "the engine ended while it was suspended"
+                                              : "the engine ended before its completion fired");
       failures_.propagate(op, failures_.add(op, cause));
     }
     (void)dispatcher_.release_successors(op, Dispatcher::outside(), true);

@@ -73,7 +73,10 @@ void release_owner(Variable& var) noexcept {
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
   const Phase phase = op.phase.exchange(Phase::fired);
   if (phase == Phase::abandoned) clear_away(*runtime, op);
-  if (phase == Phase::open) unwind<Fired, complete>({std::move(runtime), &op});
+  if (phase != Phase::open) return;
+  if (!op.has(Operation::suspends)) return unwind<Fired, complete>({std::move(runtime), &op});
+  op.phase.store(Phase::queued, std::memory_order_relaxed);
+  (void)runtime->dispatcher().distribute(TaskList(op));
 }
 
 void clear_away(const Runtime& runtime, Operation& op) noexcept {

@@ -44,7 +44,7 @@ namespace {
 
 // Flattened, since this is the path that every operation takes.
 PLAIT_FLATTEN void Runtime::push(const Request& request) {
-  check(request, "push");
+  claim(request, "push");
   const BodyType& type = *request.body.type;
   const int priority = request.options.priority;
 
@@ -80,16 +80,34 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   if (urgent) dispatcher_.compute().flush(false);
 }
 
+void Runtime::check(const Access& access, std::size_t index, std::string_view caller) const {
+  const Variable* var = Internals::variable(access);
+  if (var == nullptr || var->runtime != this || access.mode() > Mode::commute) [[unlikely]]
+    refuse(caller, index, access);
+}
+
 void Runtime::check(AccessList accesses, std::string_view caller) const {
+  for (std::size_t i = 0; i < accesses.size(); ++i) check(accesses[i], i, caller);
+}
+
+void Runtime::claim(AccessList accesses, std::string_view caller) const {
   for (std::size_t i = 0; i < accesses.size(); ++i) {
-    const Variable* var = Internals::variable(accesses[i]);
-    if (var == nullptr || var->runtime != this || accesses[i].mode() > Mode::commute) [[unlikely]]
-      refuse(caller, i, accesses[i]);
+    check(accesses[i], i, caller);
+    Variable& var = *Internals::variable(accesses[i]);
+    if (!var.ownership.ended()) [[unlikely]]
+      revoke(var, accesses[i].mode());
   }
 }
 
-void Runtime::check(const Request& request, std::string_view caller) const {
-  check(request.accesses, caller);
+[[gnu::noinline]] void Runtime::revoke(Variable& var, Mode mode) const noexcept {
+  // A use that was in progress at a `fork` never ends in the child.
+  if (var.ownership.revoke(mode != Mode::read) || var.maker < forked_at_) return;
+  const ScopedGilRelease gil;
+  for (Backoff backoff; !var.ownership.revoke(mode != Mode::read);) backoff();
+}
+
+void Runtime::claim(const Request& request, std::string_view caller) const {
+  claim(request.accesses, caller);
   const PushOptions& options = request.options;
   if (!options.device.is_cpu()) [[unlikely]]
     return Streams::check(options, request.body.type->async, caller);
@@ -160,9 +178,10 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   return dispatcher_.append(lock, op);
 }
 
-Operation& Runtime::push_lease(OrderLock& lock, const Request& request) {
+Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
+  request.body.type->construct(draft->closure.data(), request.body.source);
   draft->holder = thread_number();
   order(lock, *draft);
   Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
@@ -175,6 +194,11 @@ void Runtime::withdraw(Operation& lease) noexcept {
   lease.kind = OpKind::upkeep;
   lease.uses.resize(0);
   if (dispatcher_.append(lock, lease)) dispatcher_.compute().flush(false);
+}
+
+void Runtime::clear_failures(AccessList accesses, std::source_location site) {
+  check(accesses, "clear_failure");
+  push({accesses, no_body(), {.name = "clear_failure", .priority = INT_MAX}, site, OpKind::upkeep});
 }
 
 void Runtime::retire(Variable& var) noexcept {

@@ -28,7 +28,7 @@ CompiledGraph::Draft Replay::draft_node(const OrderLock& lock, const Request& re
 void Replay::add(AccessList accesses, Body body, const PushOptions& options,
                  std::source_location site) {
   const Request request{accesses, body, options, site, OpKind::node, &graph_};
-  runtime_.check(request, "Graph::add");
+  runtime_.claim(request, "Graph::add");
   OrderLock lock(runtime_.tracker().lock());
   if (graph_.sealed()) throw Error("Graph::add: the graph has run, so its recording is closed");
   CompiledGraph::Draft node = draft_node(lock, request);
@@ -39,15 +39,23 @@ void Replay::add(AccessList accesses, Body body, const PushOptions& options,
       plain_ && options.device == device_ && options.lane == Lane::compute && options.priority == 0;
 }
 
-void Replay::push_run(const Var& own, std::source_location site) {
+void Replay::push_run(const Var& own, const Var& result, const std::stop_token& stop,
+                      std::source_location site) {
   if (const OrderLock lock(runtime_.tracker().lock()); !graph_.sealed()) {
     const PushOptions last{.name = "(graph end)", .device = device_};
     const PushOptions batch{.name = "(graph batch)", .device = device_};
     graph_.seal(own, draft_node(lock, {{}, no_body(), last, {}, OpKind::node, &graph_}),
                 draft_node(lock, {{}, no_body(), batch, {}, OpKind::node, &graph_, this}));
   }
-  runtime_.push(
-      {graph_.accesses(), no_body(), {.name = "graph run"}, site, OpKind::run, &graph_, this});
+  std::span<const Access> accesses = graph_.accesses();
+  std::vector<Access> with_result;
+  if (result) {
+    with_result.assign(accesses.begin(), accesses.end());
+    with_result.push_back(overwrites(result));
+    accesses = with_result;
+  }
+  const PushOptions options{.name = "graph run", .stop = stop};
+  runtime_.push({accesses, no_body(), options, site, OpKind::run, &graph_, this});
 }
 
 TaskList Replay::drive(Operation& op, RunContext& context) noexcept {

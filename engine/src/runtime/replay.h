@@ -22,8 +22,10 @@ class Replay final : public Resource, private OperationDriver {
   ~Replay() override;
 
   void add(AccessList accesses, Body body, const PushOptions& options, std::source_location site);
-  /// `own` is the variable that owns this, and orders the runs.
-  void push_run(const Var& own, std::source_location site);
+  /// `own` is the variable that owns this, and orders the runs. `result` may be empty.
+  void push_run(const Var& own, const Var& result, const std::stop_token& stop,
+                std::source_location site);
+  [[nodiscard]] std::vector<Access> outputs() const { return graph_.outputs(); }
 
  private:
   static constexpr std::size_t not_started = SIZE_MAX;

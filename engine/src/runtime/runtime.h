@@ -10,7 +10,9 @@
 #include "base/internals.h"
 #include "base/ref_count.h"
 #include "deps/wait_graph.h"
+#include "runtime/coroutines.h"
 #include "runtime/dispatcher.h"
+#include "runtime/reductions.h"
 #include "runtime/streams.h"
 #include "runtime/throttle.h"
 #include "trace/recorder.h"
@@ -38,22 +40,35 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] Dispatcher& dispatcher() noexcept { return dispatcher_; }
   [[nodiscard]] Throttle& throttle() noexcept { return throttle_; }
   [[nodiscard]] Streams& streams() noexcept { return streams_; }
+  [[nodiscard]] Reductions& reductions() noexcept { return reductions_; }
+  [[nodiscard]] Coroutines& coroutines() noexcept { return coroutines_; }
+  [[nodiscard]] Awaits& awaits() noexcept { return awaits_; }
   [[nodiscard]] Recorder& recorder() noexcept { return recorder_; }
 
   // push.cpp
 
   /// Throws `Error`, starting with `caller`, for an empty or foreign variable or a bad mode.
   void check(AccessList accesses, std::string_view caller) const;
-  /// Also for bad options.
-  void check(const Request& request, std::string_view caller) const;
+  /// The same for accesses that are about to be pushed. It also ends the ownership of any body that
+  /// made their variables, and so may wait for an operator in that body.
+  void claim(AccessList accesses, std::string_view caller) const;
+  /// As that, and it throws for bad options.
+  void claim(const Request& request, std::string_view caller) const;
   void push(const Request& request);
   /// Fills in a record, but for its closure. Its lists spill into `pool`, if not null.
   void describe(const OrderLock& lock, Operation& op, const Request& request,
                 SpillPool* pool = nullptr) PLAIT_ORDERED;
-  /// Puts a lease of the calling thread in the order, without waiting for its turn.
-  [[nodiscard]] Operation& push_lease(OrderLock& lock, const Request& request) PLAIT_ORDERED;
+  /// Puts a lease or an await of the calling thread in the order, without backpressure. No executor
+  /// has it yet.
+  [[nodiscard]] Operation& push_own(OrderLock& lock, const Request& request) PLAIT_ORDERED;
+  /// Whether `var` is healthy, and no writer is pending. It can then be read under the lock.
+  [[nodiscard]] bool is_readable(const OrderLock& lock, Variable& var) noexcept PLAIT_ORDERED {
+    return !dispatcher_.abandoning() && !tracker_.must_wait(lock, var, Mode::read) && !var.failure;
+  }
   /// Turns a lease that has not been granted into an operation that does nothing.
   void withdraw(Operation& lease) noexcept;
+  /// Pushes an operation that does nothing, and so heals what it overwrites.
+  void clear_failures(AccessList accesses, std::source_location site);
   /// Call when the last handle has gone.
   void retire(Variable& var) noexcept;
 
@@ -80,6 +95,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
                          std::vector<FailurePtr>& displaced) noexcept PLAIT_UNCHECKED;
 
  private:
+  void check(const Access& access, std::size_t index, std::string_view caller) const;
+  void revoke(Variable& var, Mode mode) const noexcept;
   void pass_gate(OrderLock& lock) PLAIT_ORDERED;
   void order(OrderLock& lock, Operation& op) PLAIT_ORDERED;
   [[nodiscard]] bool push_upkeep(const OrderLock& lock, Variable& var,
@@ -99,12 +116,16 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Engine view_ = Internals::view(this);
   Atomic<Stage> stage_ = Stage::open;  ///< Written under the order lock.
   Atomic<bool> ending_ = false;        ///< A thread is in `end`.
+  std::uint64_t forked_at_ = 0;        ///< In the child of a `fork`, the first number since.
   std::optional<TraceFile> trace_file_;
 
   DependencyTracker tracker_;
   FailureLog failures_;
   Dispatcher dispatcher_;
   Streams streams_;
+  Reductions reductions_{tracker_, failures_, dispatcher_};
+  Coroutines coroutines_{*this};
+  Awaits awaits_{*this};
   RefCount references_;
 
   alignas(apart) Throttle throttle_;
@@ -119,7 +140,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
 /// Gives up one of the `owners` of `var`. The last one releases and frees it.
 void release_owner(Variable& var) noexcept;
-/// Spends the completion or the lease of `op`.
+/// Spends the completion or the lease of `op`, or wakes its coroutine.
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept;
 /// Frees what an abandoned operation still holds, once it has fired.
 void clear_away(const Runtime& runtime, Operation& op) noexcept;

@@ -90,15 +90,13 @@ void Throttle::grant(OrderLock& lock, int priority) {
   }
 
   const auto limit = static_cast<double>(settings_.max_pending);
-  const auto spare = [&](double factor) {
-    return limit * factor - static_cast<double>(tracker_.pending());
-  };
+  const auto spare = [&](double factor) { return limit * factor - static_cast<double>(backlog()); };
   double room = 0;
   for (; (room = spare(limit_factor(lock))) < 1; checked_at_ = Clock::now()) {
     if (exempt(lock)) return;
     const Unlocked unlocked(lock);
-    sleep_while([&](double factor) { return spare(factor) < 1; }, tracker_.pending() / 8 + 1,
-                [](double) { return false; });
+    sleep_while([&](double factor) { return spare(factor) < 1; }, backlog() / 8 + 1,
+                [] { return false; });
   }
   granted_until_ =
       tracker_.pushed() + static_cast<std::uint64_t>(std::min(static_cast<double>(credit), room));
@@ -106,9 +104,9 @@ void Throttle::grant(OrderLock& lock, int priority) {
 
 /// How many more pushes may come, or 0 if the pusher must first catch up.
 std::uint64_t Throttle::allowance() noexcept {
-  const std::uint64_t finished = tracker_.finished();
-  const std::uint64_t backlog = tracker_.pushed() - finished;
-  const std::uint64_t ended = finished - std::exchange(finished_then_, finished);
+  const std::uint64_t done = progress();
+  const std::uint64_t backlog = tracker_.pushed() + resumptions_.load() - done;
+  const std::uint64_t ended = done - std::exchange(progress_then_, done);
   time_ahead_ *= static_cast<double>(backlog) / static_cast<double>(backlog + ended + 1);
 
   if (backlog < window_) return std::max<std::uint64_t>(window_ - backlog, 16);
@@ -123,8 +121,8 @@ std::uint64_t Throttle::allowance() noexcept {
 std::uint64_t Throttle::catch_up(int priority) {
   ScopedGilRelease gil;
   Executor& executor = dispatcher_.compute();
-  const std::uint64_t before = tracker_.finished();
-  const auto ended = [&] { return tracker_.finished() - before; };
+  const std::uint64_t before = progress();
+  const auto ended = [&] { return progress() - before; };
   const auto help = [&](Goal::Kind kind) {
     if (gil.interpreted()) return;  // Its signal handlers would run inside a body, and fail it.
     CatchUp goal(kind, tracker_, executor, priority);
@@ -141,12 +139,11 @@ std::uint64_t Throttle::catch_up(int priority) {
 }
 
 void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch,
-                           FunctionRef<bool(double)> in_vain) {
-  double factor = 1;
+                           FunctionRef<bool()> in_vain) {
   const auto must_sleep = [&] {
     OrderLock lock(tracker_.lock());
     if (tracker_.pending() == 0 || exempt(lock)) return false;
-    factor = limit_factor(lock);
+    const double factor = limit_factor(lock);
     lock.unlock();
     return over(factor);
   };
@@ -162,7 +159,7 @@ void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch,
     const std::uint64_t before = std::exchange(finished, tracker_.finished());
     if (finished != before || dispatcher_.compute().busy()) {
       moved = now;
-    } else if (now - moved >= 1s || in_vain(factor)) {
+    } else if (now - moved >= 1s || in_vain()) {
       double_limits(moved);
       moved = Clock::now();
     }

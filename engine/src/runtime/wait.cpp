@@ -12,6 +12,28 @@
 #include "runtime/scope.h"
 
 namespace plait::detail {
+namespace {
+
+/// Returns null if the engine has ended.
+Operation* await_lease(Runtime& runtime, AccessList accesses, std::string_view caller,
+                       std::source_location site) {
+  Wait wait(runtime, caller);
+  OrderLock lock(runtime.tracker().lock());
+  if (runtime.ended()) return nullptr;
+  wait.begin(lock, accesses);
+  Operation& lease =
+      runtime.push_own(lock, {accesses, no_body(), {.name = "(lease)"}, site, OpKind::lease});
+  lock.unlock();
+  try {
+    wait.finish();
+  } catch (...) {
+    runtime.withdraw(lease);
+    throw;
+  }
+  return &lease;
+}
+
+}  // namespace
 
 Wait::Wait(Runtime& runtime, std::string_view caller, Kind of_kind)
     : Goal(of_kind),
@@ -21,7 +43,7 @@ Wait::Wait(Runtime& runtime, std::string_view caller, Kind of_kind)
   if (!ExecutionScope::may_wait()) {
     throw Error(std::string(caller) +
                 ": cannot wait inside a compute or copy body, or a destructor or callback that the "
-                "engine runs; name the variable in the access list, or push to Lane::blocking");
+                "engine runs; name the variable in the access list, or push to the blocking lane");
   }
   if (const auto& watchdog = runtime.settings().watchdog) report_at_ = Clock::now() + *watchdog;
 }
@@ -90,30 +112,40 @@ bool Wait::finish() {
   return done() || sleep();
 }
 
-void Wait::for_all(Runtime& runtime) {
+bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) {
   DependencyTracker& tracker = runtime.tracker();
   Wait wait(runtime, "wait_all", Kind::any);
+  wait.deadline_ = deadline;
+  wait.waiter_.timed = deadline.has_value();
   wait.barrier_ = tracker.next_seq();
   // Looking through all the records costs more than waiting a moment for the last few to end.
   if (tracker.pending() != 0) wait.help();
-  for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0; wait.sleep()) {
+  for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0;) {
     wait.unlist();
     targets.clear();
-    const OrderLock lock(tracker.lock());
+    OrderLock lock(tracker.lock());
     tracker.for_each_pending(lock, [&](Operation& op) {
       if (op.origin < wait.barrier_) targets.push_back({&op, op.seq});
     });
-    if (targets.empty()) return;
+    if (targets.empty()) break;
     std::swap(targets.back(), *std::ranges::max_element(targets, {}, &Handle::seq));
     wait.list(lock);
+    lock.unlock();
+    if (!wait.sleep()) return false;
   }
+  return true;
 }
 
 void Wait::help() noexcept {
   gil_.emplace();
   // The watchdog must be able to speak while a body is stuck.
   if (!deadline_ && !ExecutionScope::active() && !report_at_ && !gil_->interpreted())
-    runtime_.dispatcher().compute().help(*this);
+    return runtime_.dispatcher().compute().help(*this);
+  if (!gil_->interpreted() || !runtime_.settings().may_spin()) return;
+  const Clock::time_point end = std::min(Clock::now() + tuning::interpreter_spin_time,
+                                         deadline_.value_or(Clock::time_point::max()));
+  while (!reached(true) && spin_until(Clock::now() + tuning::poll_interval) < end) {
+  }
 }
 
 void Wait::prepare() noexcept try {
@@ -145,7 +177,6 @@ void Wait::expedite() noexcept try {
   const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
   if (nodes.size() > most) return;
   for (const WaitGraph::Node& node : nodes) runtime_.dispatcher().expedite(lock, *node.op, 0);
-
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they run in their own time.
 }
 
@@ -170,6 +201,42 @@ bool Wait::sleep() {
     runtime_.dispatcher().await(waiter_.targets[left_ - 1], until - now);
   }
   return true;
+}
+
+Clock::time_point deadline_after(double seconds) noexcept {
+  constexpr double century = 3.2e9;  // Longer ones would overflow the clock.
+  const std::chrono::duration<double> timeout(seconds > 0 ? std::min(seconds, century) : 0);
+  return Clock::now() + std::chrono::ceil<Clock::duration>(timeout);
+}
+
+bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
+                std::optional<Clock::time_point> deadline) {
+  runtime.check({access}, caller);
+  Wait wait(runtime, caller, deadline, Internals::variable(access));
+  OrderLock lock(runtime.tracker().lock());
+  wait.begin(lock, {access});
+  lock.unlock();
+  return wait.finish();
+}
+
+Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
+              std::source_location site) {
+  runtime.claim(accesses, caller);
+  Operation* const op = await_lease(runtime, accesses, caller, site);
+  if (op == nullptr) {
+    for (const Access& access : accesses) {
+      if (access.mode() != Mode::overwrite)
+        report(runtime, runtime.failures().of(*Internals::variable(access)));
+    }
+    return {};
+  }
+  trace_start(*op);
+  if (const FailurePtr failure = FailureLog::of_inputs(*op)) {
+    (void)runtime.dispatcher().release_successors(*op, Dispatcher::outside());
+    report(runtime, failure);
+  }
+  op->phase = Phase::open;
+  return Internals::token<Lease>(runtime.shared_from_this(), *op);
 }
 
 void report(Runtime& runtime, const FailurePtr& failure) {

@@ -25,8 +25,8 @@ class Wait final : private Goal {
   /// Returns false at the deadline.
   bool finish();
 
-  /// As `Engine::wait_all`, but for failures.
-  static void for_all(Runtime& runtime);
+  /// As `Engine::wait_all`, but for failures. Returns false at the deadline.
+  static bool for_all(Runtime& runtime, std::optional<Clock::time_point> deadline);
 
  private:
   Wait(Runtime& runtime, std::string_view caller, Kind of_kind);
@@ -56,6 +56,17 @@ class Wait final : private Goal {
   bool prepared_ = false;
   std::vector<std::uint64_t> needed_;  ///< Sorted numbers of all that the targets depend on.
 };
+
+/// The end of a timeout.
+[[nodiscard]] Clock::time_point deadline_after(double seconds) noexcept;
+
+/// Waits for the turn of an access, without taking it. Returns false at the deadline.
+bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
+                std::optional<Clock::time_point> deadline);
+
+/// As `Engine::acquire`.
+Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
+              std::source_location site);
 
 /// Throws the `OpError` of `failure`, if not null, which then counts as reported.
 void report(Runtime& runtime, const FailurePtr& failure);

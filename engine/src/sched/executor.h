@@ -11,6 +11,7 @@
 #include "base/spin.h"
 #include "plait/engine/function_ref.h"
 #include "plait/engine/stats.h"
+#include "sched/openings.h"
 #include "sched/task.h"
 
 namespace plait::detail {
@@ -119,6 +120,12 @@ class Executor {
     for (std::int64_t begin = 0, end = 0; begin < count; begin = end)
       piece(begin, end = begin + std::min(grain, count - begin));
   }
+  /// As those of `Openings`. An executor with one thread has no guests to send.
+  virtual void offer(Opening& /*opening*/) noexcept {}
+  virtual void close(Opening& /*opening*/) noexcept {}
+
+  /// The slot in which the calling thread runs compute tasks, or else a large number.
+  [[nodiscard]] static unsigned own_slot() noexcept { return current_slot; }
 
   /// Whether it would find a better order if it held more tasks.
   [[nodiscard]] virtual bool looks_ahead() const noexcept { return false; }
@@ -176,6 +183,8 @@ class Executor {
 
   /// The executor whose tasks the calling thread is running.
   static inline constinit thread_local Executor* current = nullptr;
+  static inline constinit thread_local unsigned current_slot = UINT_MAX;
+  friend class Worker;
 };
 
 }  // namespace plait::detail

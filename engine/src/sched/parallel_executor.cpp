@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/tuning.h"
+#include "sched/parallel_loop.h"
 #include "sched/worker.h"
 
 namespace plait::detail {
@@ -33,7 +34,17 @@ void ParallelExecutor::submit(TaskList ready) noexcept {
 void ParallelExecutor::parallel_for(const Task& owner, std::int64_t count, std::int64_t grain,
                                     LoopPiece piece) {
   if (count <= grain) return Executor::parallel_for(owner, count, grain, piece);
-  place_.loops.run(owner, count, grain, piece, [this] { place_.pool.notify(); });
+  ParallelLoop(owner, place_.settings.threads, count, grain, piece).run(*this);
+}
+
+void ParallelExecutor::offer(Opening& opening) noexcept {
+  place_.openings.offer(opening);
+  place_.pool.notify();
+}
+
+void ParallelExecutor::disown() noexcept {
+  place_.openings.disown();
+  place_.pool.disown();
 }
 
 void ParallelExecutor::serve(WorkerPool::Role role, Goal* goal) noexcept {
@@ -52,22 +63,23 @@ void ParallelExecutor::reclaim_slot() noexcept {
   place_.pool.count_lent(-1);
 }
 
-bool ParallelExecutor::has_open_loop() noexcept {
-  return place_.loops.any([this](const Task& owner) { return !place_.queues[owner.queue].full(); });
+bool ParallelExecutor::has_opening() noexcept {
+  return place_.openings.any(
+      [this](const Task& owner) { return !place_.queues[owner.queue].full(); });
 }
 
 bool ParallelExecutor::has_work() noexcept {
   const auto any = [](const DeviceQueue& queue, unsigned) {
     return !queue.full() && (queue.has_ready() || !queue.ring().empty());
   };
-  if (has_open_loop() || place_.queues.any(any)) return true;
+  if (has_opening() || place_.queues.any(any)) return true;
   producers_.pass();
   place_.queues.any([](const DeviceQueue& queue, unsigned) { return queue.pass(), false; });
   return place_.queues.any(any);
 }
 
 bool ParallelExecutor::backlogged() noexcept {
-  bool found = has_open_loop();
+  bool found = has_opening();
   place_.queues.any([&](const DeviceQueue& queue, unsigned device) {
     const std::uint64_t head = queue.ring().head();
     const std::uint64_t taken = head - heads_seen_[device].exchange(head);

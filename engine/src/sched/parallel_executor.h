@@ -25,6 +25,8 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
   void expedite(Task& task) noexcept override { place_.queues[task.queue].expedite(task); }
   void parallel_for(const Task& owner, std::int64_t count, std::int64_t grain,
                     LoopPiece piece) override;
+  void offer(Opening& opening) noexcept override;
+  void close(Opening& opening) noexcept override { place_.openings.close(opening); }
 
   bool looks_ahead() const noexcept override;
   bool busy() noexcept override { return place_.pool.busy(); }
@@ -33,7 +35,7 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
     return place_.pool.retry_threads(stand_in);
   }
   void stop() noexcept override { place_.pool.stop(); }
-  void disown() noexcept override { place_.pool.disown(); }
+  void disown() noexcept override;
 
  private:
   void lend_slot() noexcept override;
@@ -41,7 +43,7 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
   void count_sleepers(int change) noexcept override { place_.pool.count_sleepers(change); }
 
   void time_pushes() noexcept;
-  [[nodiscard]] bool has_open_loop() noexcept;
+  [[nodiscard]] bool has_opening() noexcept;
 
   bool has_work() noexcept override;
   bool backlogged() noexcept override;

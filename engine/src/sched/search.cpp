@@ -35,7 +35,7 @@ bool Worker::sees_work() noexcept {
     return queue.has_ready() || !queue.ring().empty();
   };
   const auto may_join = [this](const Task& owner) { return may_enter(place_.queues[owner.queue]); };
-  return place_.loops.any(may_join) || place_.queues.any(has_work, watched_.device);
+  return place_.openings.any(may_join) || place_.queues.any(has_work, watched_.device);
 }
 
 /// Watches other threads' batches, one at a time, and ends the batching of a device if a long body

@@ -145,7 +145,9 @@ void SerialExecutor::run_ready(Goal* goal) noexcept {
   };
   runner_.on_enter(false);
   Executor* const outer = std::exchange(current, this);
+  const unsigned outer_slot = std::exchange(current_slot, 0);
   use_tbb_.load() ? Arena::isolate(run_all) : run_all();
+  current_slot = outer_slot;
   current = outer;
 }
 

@@ -17,7 +17,9 @@ void Worker::serve() noexcept {
     context_.slot = *slot;
     slot_ = *slot < place_.slots.size() ? &place_.slots[*slot] : &shared_number;
     tasks_run_ = 0;
+    const unsigned outer_slot = std::exchange(Executor::current_slot, *slot);
     place_.pool.run_in_arena(*slot, [this] { work(); });
+    Executor::current_slot = outer_slot;
     leave_device();
     place_.pool.release_slot(role_, *slot);
     if (tasks_run_ != 0) dry_since_ = {};
@@ -29,7 +31,7 @@ void Worker::serve() noexcept {
 PLAIT_FLATTEN void Worker::work() noexcept {
   round_size_ = round_left_ = 1;
   round_start_ = role_ == Role::caller ? Clock::time_point() : Clock::now();
-  for (Task* task = nullptr; task != nullptr || (task = take()) != nullptr || join_loop();) {
+  for (Task* task = nullptr; task != nullptr || (task = take()) != nullptr || join_opening();) {
     if (task != nullptr) task = run(*task);
     if (must_stop() || (goal_ != nullptr && goal_->reached(false))) return put_back(task);
     if (round_left_ == 0) task = review(task);
@@ -137,7 +139,7 @@ bool Worker::link_ring() noexcept {
   return true;
 }
 
-[[gnu::noinline]] bool Worker::join_loop() noexcept {
+[[gnu::noinline]] bool Worker::join_opening() noexcept {
   const auto wanted = [this](const Task& owner) {
     return may_enter(place_.queues[owner.queue]) && (goal_ == nullptr || goal_->wants(owner));
   };
@@ -146,7 +148,7 @@ bool Worker::link_ring() noexcept {
     if (tasks_run_++ == 0) place_.pool.look_again(2);
     return true;
   };
-  if (!place_.loops.join(wanted, admit, [this] { return must_stop(); })) return false;
+  if (!place_.openings.join(wanted, admit, [this] { return must_stop(); })) return false;
   if (round_start_ != Clock::time_point()) round_start_ = Clock::now();
   return true;
 }

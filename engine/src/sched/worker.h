@@ -37,7 +37,7 @@ class Worker {
   [[nodiscard]] Task* take_from(DeviceQueue& queue) noexcept;
   [[nodiscard]] Task* take_from_batch() noexcept;
   [[nodiscard]] bool link_ring() noexcept;
-  [[nodiscard]] bool join_loop() noexcept;
+  [[nodiscard]] bool join_opening() noexcept;
   void put_back(Task* task) noexcept;
   [[nodiscard]] bool must_stop() const noexcept;
 

@@ -9,7 +9,7 @@
 
 #include "platform/settings.h"
 #include "sched/device_queue.h"
-#include "sched/loops.h"
+#include "sched/openings.h"
 #include "sched/worker_pool.h"
 
 namespace plait::detail {
@@ -70,7 +70,6 @@ struct Workplace {
         runner(of_tasks),
         queues(settings, runner),
         slots(WorkerPool::slot_numbers(settings) - 1),
-        loops(settings.threads),
         pool(settings, runner, work, use_tbb) {}
 
   Executor& executor;
@@ -79,7 +78,7 @@ struct Workplace {
   DeviceQueues queues;
   std::vector<SlotState> slots;
   Atomic<bool> long_bodies = false;  ///< Too long to spin through.
-  alignas(apart) Loops loops;
+  alignas(apart) Openings openings;
   WorkerPool pool;
 };
 

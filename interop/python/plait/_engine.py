@@ -9,19 +9,21 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
-from types import FunctionType
-from typing import Literal
+from types import FrameType, FunctionType
+from typing import Any, Literal
 
 from . import _core
 from ._core import Array, Completion, Context, Var
 from ._failure import Origin
 
 Lane = Literal["compute", "copy", "blocking"]
-Targets = Iterable[Var | Array]
+Targets = Iterable[Var | Array | Future[Any]]
+_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def push(
@@ -31,6 +33,7 @@ def push(
     *,
     overwrites: Targets = (),
     commutes: Targets = (),
+    if_run: Targets = (),
     name: str | None = None,
     device: str = "cpu",
     priority: int = 0,
@@ -39,11 +42,12 @@ def push(
     """Appends an operation whose body is `fn()`, or `fn(context)` if it requires an argument.
 
     It runs after earlier operations that write what it reads, or that name what it writes. An
-    exception fails what it writes, and waits raise it. Only a body on the "blocking" lane may
-    wait or sleep. Among ready operations, a higher priority runs first. On a CUDA device, the body
-    queues its work on `context.stream`. It sees a copy of the caller's context variables.
+    exception fails what it writes, and waits raise it. If the body never ran, that spares what is
+    also named in `if_run`. Only a body on the "blocking" lane may wait or sleep. Among ready
+    operations, a higher priority runs first. On a CUDA device, the body queues its work on
+    `context.stream`. It sees a copy of the caller's context variables.
     """
-    _push(fn, False, (reads, writes, overwrites, commutes), name, device, priority, lane)
+    _push(fn, False, (reads, writes, overwrites, commutes, if_run), name, device, priority, lane)
 
 
 def push_async(
@@ -53,6 +57,7 @@ def push_async(
     *,
     overwrites: Targets = (),
     commutes: Targets = (),
+    if_run: Targets = (),
     name: str | None = None,
     priority: int = 0,
     lane: Lane = "compute",
@@ -62,7 +67,7 @@ def push_async(
     The operation ends once the body has ended and some thread has called `done()` or
     `done.fail(error)`. Dropping `done` unused fails it, and so does an exception from the body.
     """
-    _push(fn, True, (reads, writes, overwrites, commutes), name, "cpu", priority, lane)
+    _push(fn, True, (reads, writes, overwrites, commutes, if_run), name, "cpu", priority, lane)
 
 
 @contextmanager
@@ -105,10 +110,7 @@ def _push(
     priority: int,
     lane: Lane,
 ) -> None:
-    if not callable(fn) or _only_makes_an_iterator(fn):
-        raise TypeError(f"push: expected a plain function, not {fn!r}")
-    if any(isinstance(targets, Array | Var) for targets in lists):
-        raise TypeError("push: expected lists of variables and arrays, as in writes=[x]")
+    require_plain_function("push", fn)
     extra = _required_arguments(fn) - asynchronous
     if extra > 1:
         forms = "fn(done) or fn(context, done)" if asynchronous else "fn() or fn(context)"
@@ -117,14 +119,28 @@ def _push(
         name = str(getattr(fn, "__name__", type(fn).__name__))
     caller = sys._getframe(1).f_back or sys._getframe(1)
     task = _Task(fn, extra == 1, Origin(name, caller.f_code.co_filename, caller.f_lineno))
-    _core._push(task, asynchronous, tuple(map(tuple, lists)), name, device, priority, lane)
+    _core._push(task, asynchronous, lists, name, device, priority, lane)
 
 
-def _only_makes_an_iterator(fn: Callable[..., object]) -> bool:
-    while isinstance(fn, partial):
-        fn = fn.func
-    flags = getattr(getattr(fn, "__code__", None), "co_flags", 0)
-    return bool(flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+def require_plain_function(caller: str, fn: object) -> None:
+    """Refuses one that would only make a generator or a coroutine, and so never run."""
+    inner = fn
+    while isinstance(inner, partial):
+        inner = inner.func
+    code = getattr(inner, "__code__", None)
+    if not callable(fn) or (code is not None and code.co_flags & _LAZY):
+        hint = "; run a coroutine on its own loop, and end a push_async from there" if code else ""
+        raise TypeError(f"{caller}: expected a plain function, not {fn!r}{hint}")
+
+
+def callers_line() -> str:
+    """The innermost place outside this package, for a warning."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("plait."):
+        frame = frame.f_back
+    if frame is None:
+        return ""
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()
 
 
 def _required_arguments(fn: Callable[..., object]) -> int:

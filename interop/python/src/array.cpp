@@ -14,6 +14,7 @@
 
 #include "bindings.h"
 #include "conversions.h"
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
@@ -237,17 +238,21 @@ nb::object in_brackets(const std::string& message) {
 // Waits for pending writes, and is empty unless they failed. To wait for the array itself would
 // count as reporting the failure, after which `wait_all` and the exit would not mention it.
 std::string peek_at_failure(const Array& x) {
+  const auto message_in = [](const std::exception_ptr& thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const OpError& failure) {
+      return message_of(failure);
+    }
+    return std::string();
+  };
   Engine& engine = default_engine();
+  const std::array access = {reads(x)};
+  if (const detail::InPlace own(engine, access); own) return message_in(own.failure(false));
   const Var seen = engine.var();
   engine.wait(seen);  // Where a wait is refused, nothing is pushed.
   const auto message = std::make_shared<std::string>();  // Ctrl-C may end the wait first.
-  const auto peek = [message](Context& context) {
-    try {
-      if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
-    } catch (const OpError& failure) {
-      *message = message_of(failure);
-    }
-  };
+  const auto peek = [=](Context& context) { *message = message_in(context.failure()); };
   // On this lane it need not queue for a worker.
   engine.push({reads(x), writes(seen)}, peek,
               {.name = "repr", .lane = Lane::blocking, .always = true}, {});

@@ -24,6 +24,7 @@ constexpr std::int64_t few = 4;
 constinit std::atomic<std::int64_t> waiting = 0;
 constinit std::atomic<std::int64_t> most_queued = 0;  // 0 for no limit.
 constinit std::atomic<std::int64_t> size_before = 0;  // 0 while few are queued.
+constinit std::atomic<std::int64_t> size_at_limit = 0;
 constinit std::atomic<Clock::time_point> looked_at;
 
 std::int64_t resident_bytes() {
@@ -39,8 +40,26 @@ void look_at_memory() {
   looked_at = now;
   const std::int64_t size = resident_bytes();
   if (size_before == 0) size_before = size;
-  if (size - size_before > headroom)
-    most_queued = std::max(waiting.load(), few + default_engine().threads());
+  if (size - size_before <= headroom) return;
+  most_queued = std::max(waiting.load(), few + default_engine().threads());
+  size_at_limit = size;
+}
+
+// Something else may have made the process grow. So the limit rises until that costs memory.
+bool try_to_raise_limit() {
+  const std::int64_t size = resident_bytes();
+  if (size - size_at_limit > headroom / 32) return false;
+  most_queued += most_queued / 8 + 1;
+  size_at_limit = size;
+  return true;
+}
+
+// Such a thread may be the one that has to fire a completion.
+bool runs_event_loop() {
+  const nanobind::object asyncio =
+      nanobind::module_::import_("sys").attr("modules").attr("get")("asyncio");
+  return nanobind::hasattr(asyncio, "_get_running_loop") &&
+         !asyncio.attr("_get_running_loop")().is_none();
 }
 
 }  // namespace
@@ -68,11 +87,9 @@ void await_room() {
   const auto over = [most = static_cast<double>(most_queued)](double stretch) {
     return static_cast<double>(waiting) >= most * stretch;
   };
-  if (!over(1)) return;
-  // If the process has not grown further, these bodies hold little.
-  detail::throttle(default_engine(), over, [](double stretch) {
-    return static_cast<double>(resident_bytes() - size_before) > headroom * stretch;
-  });
+  if (!over(1) || try_to_raise_limit()) return;
+  detail::throttle(default_engine(), over,
+                   [may_freeze = !runs_event_loop()] { return may_freeze; });
   looked_at = Clock::now();
 }
 

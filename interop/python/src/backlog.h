@@ -7,18 +7,23 @@
 
 #include <utility>
 
+#include "interpreter.h"
+
 namespace plait::python {
 
 /// A body's Python object, until the body starts. It may be dropped on any thread.
 class QueuedTask {
  public:
   explicit QueuedTask(nanobind::object task) noexcept;
-  QueuedTask(QueuedTask&& other) noexcept : task_(std::exchange(other.task_, nullptr)) {}
+  QueuedTask(QueuedTask&& other) noexcept
+      : handover(other.handover), task_(std::exchange(other.task_, nullptr)) {}
   QueuedTask& operator=(QueuedTask&&) = delete;
   ~QueuedTask();
 
   /// Needs the GIL.
   [[nodiscard]] nanobind::object take() noexcept;
+
+  Handover handover;
 
  private:
   PyObject* task_;

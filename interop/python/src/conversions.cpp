@@ -1,6 +1,7 @@
 #include "conversions.h"
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <climits>
 #include <cstdint>
@@ -300,7 +301,14 @@ void refuse_masked(nb::handle object) {
     return;
   }
   const nb::object plain = numpy().attr("ndarray");
-  if (object.type().is(plain) || !nb::isinstance(object, plain)) return;
+  if (object.type().is(plain)) return;
+  if (!nb::isinstance(object, plain)) {
+    // Such as a deque. A buffer holds only numbers.
+    const nb::object sequence = nb::module_::import_("collections.abc").attr("MutableSequence");
+    if (PyObject_CheckBuffer(object.ptr()) == 0 && nb::isinstance(object, sequence))
+      refuse_masked(nb::tuple(object));
+    return;
+  }
   if (nb::bool_(call(numpy().attr("ma").attr("is_masked"), object))) {
     fail<ValueError>("array", "this ", nb::inst_name(object).c_str(),
                      " has masked elements, and an Array has no mask; choose their values with ",
@@ -352,7 +360,7 @@ nb::object numpy_copy(const Array& array) {
   const DType dtype = array.dtype() == DType::bfloat16 ? DType::float32 : array.dtype();
   nb::object result = numpy().attr("empty")(tuple_of(array.shape()), numpy_dtype(dtype));
   const Bytes bytes(result);
-  const Lease turn = detail::turn_to_read(array, "numpy", {});
+  const detail::ReadingTurn turn(array, "numpy", {});
   std::optional<Unlocked> unlocked;  // Another library's stream may take long, or need the GIL.
   if (!array.device().is_cpu()) unlocked.emplace();
   detail::gather(bytes->buf, dtype, array);
@@ -361,9 +369,9 @@ nb::object numpy_copy(const Array& array) {
 
 nb::handle numpy() {
   // Not a guarded static: an import lets other threads in, which would wait holding the GIL.
-  static constinit PyObject* module = nullptr;
+  static constinit std::atomic<PyObject*> module = nullptr;
   if (module == nullptr) module = nb::module_::import_("numpy").release().ptr();
-  return module;
+  return module.load();
 }
 
 }  // namespace plait::python

@@ -1,4 +1,4 @@
-// Variables, Python bodies and waits. plait/_engine.py puts the public `push` on top.
+// Variables, waits, the engine's options and its memory.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
@@ -11,49 +11,19 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "backlog.h"
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
-#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/storage/detail/memory.h"
+#include "targets.h"
 
 namespace plait::python {
 namespace {
 
 using detail::fail;
 using namespace nb::literals;
-
-struct VarLike : Argument {
-  static constexpr auto name = nb::detail::const_name("Var | Array");
-
-  operator const Var&() const {
-    if (const Array* array = array_in(object)) return *array;
-    if (nb::isinstance<Var>(object)) return nb::cast<const Var&>(object);
-    fail<TypeError>("variable", "expected a Var or an Array, not ", nb::inst_name(object).c_str());
-  }
-};
-
-Access access_to(nb::handle target, Mode mode) {
-  const Array* array = array_in(target);
-  if (array == nullptr || mode == Mode::read)
-    return {static_cast<const Var&>(VarLike{{target}}), mode};
-  if (mode == Mode::overwrite) return overwrites(*array);
-  return mode == Mode::write ? writes(*array) : commutes(*array);
-}
-
-Lane lane_named(std::string_view name) {
-  if (name == "compute") return Lane::compute;
-  if (name == "copy") return Lane::copy;
-  if (name == "blocking") return Lane::blocking;
-  fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
-}
 
 Schedule schedule_named(std::string_view name) {
   if (name == "parallel") return Schedule::parallel;
@@ -80,100 +50,6 @@ void configure(std::optional<int> threads, std::optional<std::int64_t> max_pendi
     fail<Error>("configure", "the engine has started; call it once, before any array or push");
 }
 
-// Python's `Context`, which may outlive the real one.
-struct BodyContext {
-  const Context* context;
-
-  [[nodiscard]] const Context& get() const {
-    if (context == nullptr) fail<Error>("context", "it ended when its body returned");
-    return *context;
-  }
-
-  [[nodiscard]] bool only_reads(const Array& x, const char* caller) const {
-    const std::optional<Mode> mode = detail::declared(get(), x);
-    if (!mode) fail<Error>(caller, "the operation did not declare this array; add it to its lists");
-    return mode == Mode::read;
-  }
-};
-
-std::uintptr_t address(const BodyContext& self, const Array& x) {
-  (void)self.only_reads(x, "address");
-  return reinterpret_cast<std::uintptr_t>(detail::memory_of(x.buffer()).data(&self.get()) +
-                                          x.offset() * item_size(x.dtype()));
-}
-
-// The view keeps the array alive, so one that is kept too long is a race but never dangles.
-nb::object view(const BodyContext& self, const Array& x) {
-  const bool read_only = self.only_reads(x, "view") || x.read_only();
-  Shape byte_strides = x.strides();
-  for (std::int64_t& stride : byte_strides) stride *= item_size(x.dtype());
-  nb::dict layout;
-  layout["version"] = 3;
-  layout["typestr"] = numpy_dtype(x.dtype()).attr("str");
-  layout["shape"] = tuple_of(x.shape());
-  layout["strides"] = tuple_of(byte_strides);
-  layout["data"] =
-      nb::make_tuple(reinterpret_cast<std::uintptr_t>(detail::first_element(x)), read_only);
-  const nb::object holder = nb::module_::import_("types").attr("SimpleNamespace");
-  return numpy().attr("asarray")(holder("__array_interface__"_a = layout, "array"_a = Array(x)));
-}
-
-// `origin` says which operation it is.
-Raised raised_in(nb::handle origin, nb::handle exception) {
-  const nb::object failure =
-      nb::module_::import_("plait._failure").attr("Failure")(exception, origin);
-  return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
-}
-
-// Python's `Completion`.
-struct Done {
-  Completion completion;
-  nb::object origin;
-};
-
-// Calls the task, and lets go of it while this thread still has the GIL.
-void run(QueuedTask& queued, Context& context, std::optional<Completion> completion) {
-  const Locked locked;
-  const nb::object task = queued.take();
-  const nb::object handle = nb::cast(BodyContext{&context});
-  const nb::object done =
-      completion ? nb::cast(Done{std::move(*completion), task.attr("origin")}) : nb::none();
-  const nb::object result =
-      nb::steal(PyObject_CallFunctionObjArgs(task.ptr(), handle.ptr(), done.ptr(), nullptr));
-  nb::inst_ptr<BodyContext>(handle)->context = nullptr;
-  if (result.is_valid()) return;
-
-  const nb::python_error error;
-  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
-  throw raised_in(task.attr("origin"), error.value());
-}
-
-void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
-          DeviceLike device, int priority, std::string_view lane) {
-  require_interpreter("push");
-  dispose_pending();
-  std::vector<Access> accesses;
-  for (const Mode mode : {Mode::read, Mode::write, Mode::overwrite, Mode::commute}) {
-    for (const nb::handle target : nb::cast<nb::tuple>(lists[static_cast<std::size_t>(mode)])) {
-      accesses.push_back(access_to(target, mode));
-    }
-  }
-  await_room();
-  const PushOptions options = {
-      .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
-  if (asynchronous) {
-    auto body = [queued = QueuedTask(std::move(task))](Context& context, Completion done) mutable {
-      run(queued, context, std::move(done));
-    };
-    default_engine().push_async(accesses, std::move(body), options, {});
-  } else {
-    auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable {
-      run(queued, context, {});
-    };
-    default_engine().push(accesses, std::move(body), options, {});
-  }
-}
-
 // A wait promises that what its operations held is gone, also when it raises.
 struct DisposeAfterwards {
   DisposeAfterwards() = default;
@@ -190,51 +66,18 @@ bool wait(VarLike x, std::optional<double> timeout) {
   return true;
 }
 
-void wait_all() {
+std::optional<bool> wait_all(std::optional<double> timeout) {
   const DisposeAfterwards dispose;
+  if (timeout && std::isnan(*timeout)) fail<ValueError>("wait_all", "the timeout is NaN");
+  if (timeout) return default_engine().wait_all_for(std::chrono::duration<double>(*timeout));
   default_engine().wait_all();
+  return std::nullopt;
 }
 
-void bind_bodies(nb::module_& module) {
-  nb::class_<BodyContext>(module, "Context",
-                          "What a body knows of its operation, until it returns.")
-      .def_prop_ro(
-          "name", [](const BodyContext& self) { return self.get().name(); },
-          "The name that the operation was pushed with.")
-      .def_prop_ro(
-          "stream",
-          [](const BodyContext& self) {
-            return reinterpret_cast<std::uintptr_t>(self.get().stream());
-          },
-          "On a CUDA device, the address of the stream that the body queues its work on.")
-      .def(
-          "address", address, "x"_a,
-          "The address of the first element of an array that the operation declared, for a kernel.")
-      .def("view", view, "x"_a, nb::sig("def view(self, x: Array) -> NDArray[typing.Any]"),
-           "A NumPy view of an array that the operation declared, to use until the operation ends. "
-           "It is read-only if the operation only reads the array.");
-
-  nb::class_<Done>(module, "Completion",
-                   "Ends an async operation, from any thread. Only its first use counts, and "
-                   "dropping it unused fails the operation.")
-      .def(
-          "__call__", [](Done& self) { Completion(std::move(self.completion))(); },
-          "Reports success.")
-      .def(
-          "fail",
-          [](Done& self, nb::handle error) {
-            if (!PyExceptionInstance_Check(error.ptr())) {
-              fail<TypeError>("fail", "expected an exception, not ", nb::inst_name(error).c_str());
-            }
-            const auto cause = std::make_exception_ptr(raised_in(self.origin, error));
-            Completion(std::move(self.completion)).fail(cause);
-          },
-          "error"_a, nb::sig("def fail(self, error: BaseException) -> None"),
-          "Reports failure, with the exception for waits to raise.");
-
-  module.def("_push", push,
-             nb::sig("def _push(task: object, asynchronous: bool, lists: object, name: str, "
-                     "device: str, priority: int, lane: str, /) -> None"));
+// For a caller that has the exception by another way. It never waits.
+void take_failure(const Var& var) {
+  default_engine().push({reads(var)}, [](Context& context) { context.take_failure(); },
+                        {.name = "(report)", .always = true});
 }
 
 void bind_memory(nb::module_& module) {
@@ -272,7 +115,6 @@ void bind_engine(nb::module_& module) {
           "name"_a = "")
       .def_prop_ro("name", &Var::name, "The name that it was made with.")
       .def("__repr__", [](const Var& self) { return nb::str("Var({!r})").format(self.name()); });
-  bind_bodies(module);
   bind_memory(module);
 
   module.def("configure", configure, nb::kw_only(), "threads"_a = nb::none(),
@@ -282,9 +124,15 @@ void bind_engine(nb::module_& module) {
   module.def("wait", wait, "x"_a, "timeout"_a = nb::none(),
              "Waits for every earlier operation that names x, and raises its failure if it has "
              "one. Returns False if timeout seconds pass first.");
-  module.def("wait_all", wait_all,
-             "Waits for every earlier operation and all that they push, and raises the earliest "
-             "failure that no wait has reported.");
+  module.def(
+      "wait_all", wait_all, "timeout"_a = nb::none(),
+      "Waits for every earlier operation and all that they push, and raises the earliest "
+      "failure that no wait has reported. With a timeout, it returns whether they have ended.");
+  module.def("_has_ended", [](const Var& var, double seconds) {
+    return detail::wait_for_writers(var, seconds, "result");
+  });
+  module.def("_take_failure", take_failure);
+  module.def("_threads", [] { return default_engine().threads(); });
   module.def(
       "clear_failure", [](VarLike x) { default_engine().clear_failure(x, {}); }, "x"_a,
       "Heals x, in push order, keeping its contents.");

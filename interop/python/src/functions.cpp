@@ -381,7 +381,7 @@ void bind_files(nb::module_& module) {
       "save",
       [](const std::filesystem::path& path, ArrayLike like) {
         const Array x = like;
-        detail::turn_to_read(x, "save", {}).release();  // The part that answers Ctrl-C.
+        detail::ReadingTurn(x, "save", {}).release();  // The part that answers Ctrl-C.
         const Unlocked unlocked;
         save(path, x);
       },

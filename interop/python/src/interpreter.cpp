@@ -1,11 +1,13 @@
 #include "interpreter.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <string>
 #include <thread>
@@ -66,7 +68,14 @@ class KeptThreadState {
 
 bool on_main_thread() noexcept { return PyThread_get_thread_ident() == main_thread; }
 
-void* release() noexcept { return holds_gil() ? PyEval_SaveThread() : nullptr; }
+constinit std::atomic<unsigned> releases = 0;
+
+void* release() noexcept {
+  if (!holds_gil()) return nullptr;
+  void* const token = PyEval_SaveThread();
+  releases.fetch_add(1, std::memory_order_relaxed);
+  return token;
+}
 
 void resume(void* token) noexcept {
   if (token == nullptr) return;
@@ -86,6 +95,12 @@ void poll(void* token) {
   if (raised) throw Interrupted();
 }
 
+std::string line() {
+  if (!holds_gil()) return {};
+  return nanobind::cast<std::string>(
+      nanobind::module_::import_("plait._engine").attr("callers_line")());
+}
+
 struct Disposal {
   void (*dispose)(void*);
   void* object;
@@ -93,6 +108,17 @@ struct Disposal {
 };
 constinit std::atomic<Disposal*> disposals = nullptr;
 constinit std::atomic<bool> disposal_scheduled = false;
+
+constinit std::mutex taking;  // A free-threaded Python lets several threads come at once.
+
+std::unique_ptr<Disposal> take_disposal() noexcept {
+  if (disposals.load() == nullptr) return nullptr;
+  const std::lock_guard lock(taking);
+  Disposal* first = disposals.load();
+  while (first != nullptr && !disposals.compare_exchange_weak(first, first->next)) {
+  }
+  return std::unique_ptr<Disposal>(first);
+}
 
 // A deleter may run Python code, which must not see an exception that is on its way.
 void dispose_now(void (*dispose)(void*), void* object) noexcept {
@@ -116,9 +142,23 @@ void schedule_disposal() noexcept {
 }  // namespace
 
 void attach_interpreter(unsigned long main) noexcept {
-  static constexpr detail::Interpreter interpreter = {release, resume, poll};
+  static constexpr detail::Interpreter interpreter = {release, resume, poll, line};
   main_thread = main;
+  detail::lock_across_fork(taking);
   detail::set_interpreter(&interpreter);
+}
+
+Handover::Handover() noexcept
+    : releases_(releases.load(std::memory_order_relaxed)),
+      made_(std::chrono::steady_clock::now()) {}
+
+void Handover::await() const noexcept {
+#ifndef Py_GIL_DISABLED
+  constexpr std::chrono::microseconds patience(5);
+  while (releases.load(std::memory_order_relaxed) == releases_ &&
+         std::chrono::steady_clock::now() < made_ + patience) {
+  }
+#endif
 }
 
 Unlocked::Unlocked() noexcept : token_(release()) {}
@@ -154,14 +194,10 @@ void dispose_with_gil(void (*dispose)(void*), void* object) noexcept {
   schedule_disposal();
 }
 
-// One at a time, since a deleter may let another thread in, whose wait must find the rest. Only
-// the holder of the GIL takes from the list.
+// One at a time, since a deleter may let another thread in, whose wait must find the rest.
 void dispose_pending() noexcept {
-  while (Disposal* first = disposals.load()) {
-    if (!disposals.compare_exchange_weak(first, first->next)) continue;
+  while (const std::unique_ptr<Disposal> first = take_disposal())
     dispose_now(first->dispose, first->object);
-    delete first;
-  }
 }
 
 void before_exit() noexcept {

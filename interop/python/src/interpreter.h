@@ -5,6 +5,7 @@
 #include <Python.h>
 #include <cxxabi.h>
 
+#include <chrono>
 #include <utility>
 
 namespace plait::python {
@@ -25,6 +26,19 @@ class Unlocked {
 
  private:
   void* token_;
+};
+
+/// A thread that has pushed a body often waits for it next, and so lets go of the GIL. To ask for
+/// that a moment too soon would cost the worker a sleep and a wake-up.
+class Handover {
+ public:
+  Handover() noexcept;
+  /// Spins until a wait has released the GIL, unless this was made some microseconds ago.
+  void await() const noexcept;
+
+ private:
+  unsigned releases_;
+  std::chrono::steady_clock::time_point made_;
 };
 
 /// Holds the GIL while a body runs, on any thread. Throws `Error` once the interpreter is exiting.

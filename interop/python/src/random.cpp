@@ -37,8 +37,9 @@ void bind_random(nb::module_& module) {
                   "Random numbers that depend on the seed and the order of calls alone. A copy or "
                   "a pickle repeats what the original will draw.")
       .def(nb::init<std::uint64_t>(), "seed"_a)
-      .def("seed", &Rng::seed, "seed"_a, "Starts again. Queued draws are not affected.")
-      .def("__reduce_ex__", reduce_rng,
+      .def("seed", &Rng::seed, "seed"_a, nb::lock_self(),
+           "Starts again. Queued draws are not affected.")
+      .def("__reduce_ex__", reduce_rng, nb::lock_self(),
            nb::sig("def __reduce_ex__(self, protocol: typing.SupportsIndex, /) -> typing.Any"))
       .def("_restore",
            [](Rng& rng, std::uint64_t seed, std::uint64_t next_block) {
@@ -50,21 +51,21 @@ void bind_random(nb::module_& module) {
              DeviceLike device) {
             return rng.uniform(shape, {low, high, type.value_or(DType::float32), device});
           },
-          "shape"_a, nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0, dtype, "device"_a = nb::none(),
-          "Values in [low, high), by default float32.")
+          nb::lock_self(), "shape"_a, nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0, dtype,
+          "device"_a = nb::none(), "Values in [low, high), by default float32.")
       .def(
           "normal",
           [](Rng& rng, ShapeLike shape, double mean, double stddev, DTypeLike type) {
             return rng.normal(shape, {mean, stddev, type.value_or(DType::float32)});
           },
-          "shape"_a, nb::kw_only(), "mean"_a = 0.0, "stddev"_a = 1.0, dtype,
+          nb::lock_self(), "shape"_a, nb::kw_only(), "mean"_a = 0.0, "stddev"_a = 1.0, dtype,
           "Normally distributed values, by default float32.")
       .def(
           "integers",
           [](Rng& rng, ShapeLike shape, std::int64_t low, std::int64_t high, DTypeLike type) {
             return rng.integers(shape, low, high, type.value_or(DType::int64));
           },
-          "shape"_a, nb::kw_only(), "low"_a, "high"_a, dtype,
+          nb::lock_self(), "shape"_a, nb::kw_only(), "low"_a, "high"_a, dtype,
           "Integers in [low, high), by default int64.");
 }
 

@@ -12,6 +12,7 @@
 
 #include "plait/engine/completion.h"
 #include "plait/engine/context.h"
+#include "plait/engine/coroutine.h"
 #include "plait/engine/error.h"
 
 namespace plait::detail {
@@ -22,6 +23,22 @@ concept SyncBody = std::invocable<std::decay_t<F>&, Context&> || std::invocable<
 template <class F>
 concept AsyncBody = std::invocable<std::decay_t<F>&, Context&, Completion> ||
                     std::invocable<std::decay_t<F>&, Completion>;
+
+/// What a body returns when it is called with these arguments after the optional context.
+template <class F, class... Args>
+using ReturnOf =
+    typename std::conditional_t<std::invocable<std::decay_t<F>&, Context&, Args...>,
+                                std::invoke_result<std::decay_t<F>&, Context&, Args...>,
+                                std::invoke_result<std::decay_t<F>&, Args...>>::type;
+
+template <class F, class... Args>
+concept ReturnsTask = is_task<ReturnOf<F, Args...>>;
+
+// Only the choice of an overload warns about a caller of an installed, and so a system, header.
+#define PLAIT_DETAIL_FOREIGN_COROUTINE                                                 \
+  [[deprecated(                                                                        \
+      "this body returns another library's coroutine, which Plait neither starts nor " \
+      "waits for; return plait::Task")]]
 
 /// A closure up to this size is stored in its operation's record; a larger one is allocated.
 inline constexpr std::size_t closure_bytes = 128;

@@ -12,11 +12,12 @@
 namespace plait {
 
 namespace detail {
+class Children;
 class Runtime;
 struct Operation;
 }  // namespace detail
 
-/// What a running body knows of its operation. It ends when the body returns.
+/// What a running body knows of its operation. It ends when the body returns, or its `Task` does.
 class Context {
  public:
   Context(const Context&) = delete;
@@ -29,13 +30,20 @@ class Context {
   /// operation ends when the device has done that work. Throws `Error` on a CPU device.
   [[nodiscard]] void* stream() const;
 
-  /// The token that the operation was pushed with. To give up, throw `Cancelled`.
+  /// The token that the operation, or its graph's run, was pushed with. To give up, throw
+  /// `Cancelled`.
   [[nodiscard]] const std::stop_token& stop_token() const noexcept;
   [[nodiscard]] bool stop_requested() const noexcept { return stop_token().stop_requested(); }
 
   /// In an `always` operation, the `OpError` of its earliest failed input; otherwise null. To
   /// throw it, or give it to a completion, passes that failure on as a skipped operation would.
   [[nodiscard]] std::exception_ptr failure() const;
+  /// The same, but that failure then counts as reported, as if a wait had thrown it.
+  std::exception_ptr take_failure() const;  // NOLINT(modernize-use-nodiscard)
+
+  /// An index below `Engine::workers()` that no other running thread has, for per-thread state. It
+  /// may change at a `co_await`. Throws `Error` outside the compute lane of a CPU device.
+  [[nodiscard]] int worker() const;
 
   /// Calls `body(begin, end)` on pieces of [0, count), here and on idle workers, and returns when
   /// all are done. Pieces start at multiples of `grain` and are `grain` long, but for the last, so

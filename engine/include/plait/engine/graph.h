@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <source_location>
+#include <stop_token>
 #include <utility>
 
 #include "plait/engine/body.h"
 #include "plait/engine/options.h"
+#include "plait/engine/value.h"
 #include "plait/engine/var.h"
 
 namespace plait {
@@ -33,12 +35,29 @@ class Graph {
   template <detail::SyncBody F>
   void add(AccessList accesses, F&& body, const PushOptions& options = {},
            std::source_location site = std::source_location::current()) {
+    static_assert(!detail::ReturnsTask<F>, "plait: a graph's body cannot be a coroutine");
+    detail::with_body<false>(std::forward<F>(body),
+                             [&](detail::Body erased) { record(accesses, erased, options, site); });
+  }
+
+  template <detail::SyncBody F>
+    requires detail::ForeignCoroutine<detail::ReturnOf<F>>
+  PLAIT_DETAIL_FOREIGN_COROUTINE void add(
+      AccessList accesses, F&& body, const PushOptions& options = {},
+      std::source_location site = std::source_location::current()) {
     detail::with_body<false>(std::forward<F>(body),
                              [&](detail::Body erased) { record(accesses, erased, options, site); });
   }
 
   /// Pushes one run, without waiting for it. Any thread may call it.
   void run(std::source_location site = std::source_location::current());
+  /// The same, with a result that has the run's earliest failure. Once a stop is requested, the
+  /// run's operations that have not started fail with `Cancelled`.
+  Value<void> submit(const std::stop_token& stop = {},
+                     std::source_location site = std::source_location::current());
+
+  /// Heals every variable that the graph modifies, as `Engine::clear_failure` does.
+  void clear_failure(std::source_location site = std::source_location::current());
 
  private:
   void record(AccessList accesses, detail::Body body, const PushOptions& options,

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <string_view>
@@ -9,9 +11,18 @@
 
 namespace plait {
 
+template <class T>
+class Value;
+
 namespace detail {
 struct Variable;
 struct Internals;
+
+/// What an access says beside its mode, in the bits above that.
+enum AccessFlag : std::uint8_t {
+  spared = 4,  ///< See `if_run`.
+  late = 8,    ///< Its body does not need the variable; only the combining of its part does.
+};
 
 /// What a variable stands for. It is destroyed after the last handle and the last operation.
 struct Resource {
@@ -45,12 +56,14 @@ class Var {
 
   /// The name that it was made with.
   [[nodiscard]] std::string_view name() const noexcept;
-  /// How many operations, leases and graph runs that may modify it have been pushed. Never waits.
+  /// How many operations, leases and graph runs that may modify it have been pushed, and how many
+  /// array operators have written it in a body. Never waits.
   [[nodiscard]] std::uint64_t version() const noexcept;
 
  private:
   friend struct detail::Internals;
   friend class Access;
+  friend struct std::hash<Var>;
   void drop() noexcept;
 
   detail::Variable* state_ = nullptr;
@@ -64,17 +77,26 @@ class Access {
  public:
   Access() noexcept = default;
   Access(const Var& var, Mode mode) noexcept : var_(var.state_), mode_(mode) {}
+  template <class T>
+  Access(const Value<T>& value, Mode mode) noexcept : Access(value.var(), mode) {}
   /// A buffer or an array has rules of its own, which `writes` and the like apply.
   template <class Handle>
   Access(const Handle& handle, Mode mode) = delete;
 
   [[nodiscard]] Mode mode() const noexcept { return mode_; }
 
+ protected:
+  Access(const Var& var, Mode mode, detail::AccessFlag flag) noexcept
+      : var_(var.state_), mode_(mode), flags_(flag) {}
+
  private:
   friend struct detail::Internals;
+  template <std::derived_from<Access> A>
+  friend A if_run(A access);
 
   detail::Variable* var_ = nullptr;
   Mode mode_ = Mode::read;
+  std::uint8_t flags_ = 0;
 };
 
 /// Runs after earlier writers. Skipped, and fails too, if the variable has failed.
@@ -86,6 +108,14 @@ class Access {
 /// As `writes`, but neighbours that commute run one at a time in any order.
 [[nodiscard]] inline Access commutes(const Var& var) noexcept { return {var, Mode::commute}; }
 
+/// The same access, but the operation fails the variable only if its body has run. One that is
+/// cancelled, or skipped for another input, leaves the variable as it was.
+template <std::derived_from<Access> A>
+[[nodiscard]] A if_run(A access) {
+  static_cast<Access&>(access).flags_ |= detail::spared;
+  return access;
+}
+
 /// The parameter type of access lists: a braced list, or anything that converts to a span.
 class AccessList : public std::span<const Access> {
  public:
@@ -95,3 +125,10 @@ class AccessList : public std::span<const Access> {
 };
 
 }  // namespace plait
+
+template <>
+struct std::hash<plait::Var> {
+  std::size_t operator()(const plait::Var& var) const noexcept {
+    return std::hash<const void*>()(var.state_);
+  }
+};

@@ -29,6 +29,13 @@ namespace plait::detail {
 /// Destroys `resource` when the operation ends. The pieces of a parallel loop may call it too.
 void keep_until_end(Context& context, std::unique_ptr<Resource> resource);
 
+/// Has the running operation count as one whose body never ran, if it now fails. See `if_run`.
+void count_as_skipped(Context& context) noexcept;
+
+/// Waits for the earlier writers of `var`, for at most `seconds`, and returns whether they have
+/// ended. It throws no failure.
+[[nodiscard]] bool wait_for_writers(const Var& var, double seconds, std::string_view caller);
+
 /// Throws `Error`, starting with `caller`, if this thread could not wait for an operation with
 /// these accesses: it is inside a compute body, or its own lease or operation is in the way.
 void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
@@ -37,8 +44,7 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 /// `stretch` is the factor by which the caller is to raise its limit: 1, doubled for each second in
 /// which nothing moved. Returns at once if nothing is pending or this thread's pushes never sleep.
 /// Unless it is also `pressing`, it hardly waits for work that needs an outside act.
-void throttle(Engine& engine, FunctionRef<bool(double stretch)> over,
-              FunctionRef<bool(double stretch)> pressing);
+void throttle(Engine& engine, FunctionRef<bool(double stretch)> over, FunctionRef<bool()> pressing);
 
 /// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
 /// waits for that thread, but `wait_all` does not.
@@ -54,6 +60,8 @@ struct Interpreter {
   void (*resume)(void* token) noexcept;
   /// Called now and then in a wait or a throttled push. If it throws, the call has no effect.
   void (*poll)(void* token);
+  /// The file and line of the program that the calling thread is running, or else nothing.
+  std::string (*line)();
 };
 
 /// `interpreter` must last for good. Its threads run bodies only under the serial schedule.

@@ -4,8 +4,11 @@
 // those that it has made. It is not part of the supported interface.
 
 #include <cstddef>
+#include <exception>
 #include <optional>
 #include <source_location>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "plait/engine.h"
@@ -15,18 +18,6 @@ namespace plait::detail {
 /// How the running operation named `var`, if it did.
 [[nodiscard]] std::optional<Mode> declared(const Context& context, const Var& var);
 
-/// How some accesses stand to the body that the calling thread is in.
-struct Standing {
-  /// Whether the body may make them all. A variable that it has made is its own until a conflicting
-  /// operation is pushed on that. A body on a stream may make none.
-  bool in_place = false;
-  /// Whether one is declared, or holds a result of work in place on such a one.
-  bool entangled = false;
-  /// The index of the first that is not its own.
-  std::optional<std::size_t> stranger;
-};
-[[nodiscard]] Standing standing_of(const Engine& engine, AccessList accesses);
-
 struct InPlaceOptions {
   std::string_view name = {};
   std::source_location site = {};
@@ -34,12 +25,53 @@ struct InPlaceOptions {
   bool lengthy = false;
 };
 
-/// Calls `work` as if it were an operation whose turn has come. The accesses must be `in_place`. A
-/// failure goes to the outputs if the body has made them all, and is otherwise thrown as `OpError`.
-void run_in_place(const Engine& engine, AccessList accesses, FunctionRef<void(Context&)> work,
-                  const InPlaceOptions& options = {});
+/// An attempt at some accesses, by the body that the calling thread is in. It succeeds if they are
+/// all the body's own, and then no other thread can push a conflicting operation while it lives.
+///
+/// A variable that a body has made is its own until such an operation is pushed. A body on a stream
+/// has none.
+class InPlace {
+ public:
+  /// It borrows the list.
+  InPlace(const Engine& engine, AccessList accesses);
+  InPlace(const InPlace&) = delete;
+  InPlace& operator=(const InPlace&) = delete;
+  ~InPlace() { give_up(); }
 
-/// Prints a warning about the body that the calling thread is in, once for each place that pushes.
+  explicit operator bool() const noexcept { return body_ != nullptr; }
+  void give_up() noexcept {
+    if (body_ != nullptr) leave(accesses_.size());
+  }
+
+  /// Whether one is declared, or holds a result of work in place on such a one.
+  [[nodiscard]] bool entangled() const noexcept { return entangled_; }
+  struct Stranger {
+    std::size_t index;
+    bool made;  ///< By the body.
+  };
+  /// The first that is not the body's own.
+  [[nodiscard]] std::optional<Stranger> stranger() const noexcept { return stranger_; }
+
+  // These need it to have succeeded.
+
+  /// The `OpError` of a failed input, or null. If `taken`, that counts as reported.
+  [[nodiscard]] std::exception_ptr failure(bool taken) const;
+  /// Calls `work` as if it were an operation whose turn has come. A failure goes to the outputs if
+  /// the body has made them all, and is otherwise thrown as `OpError`.
+  void run(FunctionRef<void(Context&)> work, const InPlaceOptions& options) const;
+
+ private:
+  void leave(std::size_t count) noexcept;
+
+  Runtime& runtime_;
+  std::span<const Access> accesses_;
+  Operation* body_;
+  bool entangled_ = false;
+  std::optional<Stranger> stranger_;
+};
+
+/// Prints a warning about the body that the calling thread is in, once for each place in the
+/// program.
 void warn_about_body(const Engine& engine, FunctionRef<std::string()> text);
 
 }  // namespace plait::detail

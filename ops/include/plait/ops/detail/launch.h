@@ -43,14 +43,18 @@ struct LaunchOptions {
 
 struct Route {
   Engine* engine;
-  bool shared = false;    ///< Whether foreign code could conflict with the operation.
-  bool in_place = false;  ///< Whether it belongs to the body that called it.
-  bool lengthy = false;   ///< For that case.
+  bool shared = false;   ///< Whether foreign code could conflict with the operation.
+  bool lengthy = false;  ///< As in `InPlaceOptions`.
 };
 
 /// Checks the operands and fills in an access and a place for each.
 [[nodiscard]] Route prepare_launch(const char* name, std::span<const Operand> operands,
                                    const LaunchOptions& options, Access* accesses, Place* places);
+
+/// For an operator that is to be pushed. Throws if that would need a wait that is forbidden, and
+/// warns if it was meant to run in a body.
+void before_push(const char* name, std::span<const Operand> operands, AccessList accesses,
+                 const Route& route, const InPlace& attempt);
 
 /// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
 /// The first operand must be one that the kernel writes. If foreign code shares an operand and
@@ -71,8 +75,11 @@ void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
     }
     kernel(context, data.data());
   };
-  if (route.in_place)
-    return run_in_place(*route.engine, accesses, body, {name, options.site, route.lengthy});
+  InPlace own(*route.engine, accesses);
+  if (own && options.device.is_cpu() && options.lane == Lane::compute)
+    return own.run(body, {name, options.site, route.lengthy});
+  own.give_up();
+  if (route.shared || own.entangled()) before_push(name, operands, accesses, route, own);
   route.engine->push(accesses, std::move(body),
                      {.name = name, .device = options.device, .lane = options.lane}, options.site);
   // Another thread may have exported an operand while the push helped or slept.

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/array.h"
 #include "plait/ops/axes.h"
 
@@ -53,8 +54,21 @@ void require_writable(const Array& array, const char* caller);
 [[nodiscard]] Access access_to(const Array& array, Mode mode, const char* caller);
 
 /// A turn in which to copy out the elements. A body has that already for its own arrays.
-[[nodiscard]] Lease turn_to_read(const Array& array, const char* caller,
-                                 std::source_location site = std::source_location::current());
+class ReadingTurn {
+ public:
+  /// Throws the array's failure.
+  ReadingTurn(const Array& array, const char* caller,
+              std::source_location site = std::source_location::current());
+  void release() noexcept {
+    own_.give_up();
+    lease_.release();
+  }
+
+ private:
+  Access access_;
+  InPlace own_;
+  Lease lease_;
+};
 
 /// Throws `Error` for an empty handle.
 void require_handle(const Array& array, const char* caller);

@@ -1,0 +1,133 @@
+#include "runtime/coroutines.h"
+
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "runtime/wait.h"
+
+namespace plait::detail {
+namespace {
+
+/// The closure of an await's operation.
+struct Awaiting {
+  void operator()() const noexcept {}
+
+  Await* first;
+  Await* last;
+};
+
+Awaiting& awaiting(Operation& op) noexcept {
+  return *std::launder(reinterpret_cast<Awaiting*>(op.closure.data()));
+}
+
+void deliver(Runtime& runtime, Await& await, const FailurePtr& failure) noexcept {
+  try {
+    report(runtime, failure);
+    await.copy(await);
+  } catch (...) {
+    await.error = std::current_exception();
+  }
+}
+
+}  // namespace
+
+TaskList Coroutines::drive(Operation& op, RunContext& context) noexcept {
+  Dispatcher& dispatcher = runtime_.dispatcher();
+  bool resumed = op.has(Operation::partway);
+  if (!resumed) {
+    trace_start(op);
+    if (FailurePtr failure = dispatcher.reason_to_skip(op))
+      return dispatcher.complete(op, std::move(failure), context);
+  }
+  FailurePtr failure;
+  for (;; resumed = true) {
+    if (resumed) runtime_.throttle().count_resumption();
+    try {
+      dispatcher.call_body(op, context);
+    } catch (...) {
+      failure = runtime_.failures().add(op, std::current_exception());
+    }
+    if (!resumed) trace_return(op);
+    if (failure || !op.has(Operation::partway)) break;
+    runtime_.throttle().count_suspension();
+    Phase running = Phase::running;
+    if (op.phase.compare_exchange_strong(running, Phase::open)) return {};
+    op.phase.store(Phase::running, std::memory_order_relaxed);  // It has been woken already.
+  }
+  return dispatcher.complete(op, std::move(failure), context);
+}
+
+bool Awaits::add(Await& await, const Var& var, bool quick) {
+  DependencyTracker& tracker = runtime_.tracker();
+  Variable& state = *Internals::variable(var);
+  Operation* const task =
+      await.task == nullptr ? nullptr : &Internals::operation(await.task->context());
+
+  OrderLock lock(tracker.lock());
+  if (runtime_.ended()) {
+    lock.unlock();
+    deliver(runtime_, await, runtime_.failures().of(state));
+    return false;
+  }
+  if (quick && runtime_.is_readable(lock, state)) return await.copy(await), false;
+  if (task != nullptr) {
+    std::vector<Handle> writers;
+    tracker.find_awaited(lock, state, Mode::read, writers);
+    runtime_.waits().check_await(lock, *task, std::move(writers));
+  }
+
+  const Handle last = state.history.predecessors(Mode::write).back();
+  if (tracker.is_pending(lock, last) && last.op->has(Operation::joinable)) {
+    std::exchange(awaiting(*last.op).last, &await)->next = &await;
+    if (task != nullptr) task->awaited = last;
+    return true;
+  }
+  const Awaiting closure{&await, &await};
+  const PushOptions options{.name = "(await)", .priority = task == nullptr ? 0 : task->priority};
+  Operation& op = runtime_.push_own(lock, {{reads(var)},
+                                           {&ErasedBody<const Awaiting&, false>::type, &closure},
+                                           options,
+                                           {},
+                                           OpKind::upkeep,
+                                           nullptr,
+                                           this});
+  op.notes.store(Operation::joinable, std::memory_order_relaxed);
+  if (task != nullptr) task->awaited = {&op, op.seq};
+  runtime_.throttle().count_suspension();
+  // The coroutine may soon have dropped the last handle of this engine.
+  const std::shared_ptr<Runtime> kept = runtime_.shared_from_this();
+  const bool flush = runtime_.dispatcher().append(lock, op);
+  lock.unlock();
+  if (flush) kept->dispatcher().compute().flush(false);
+  return true;
+}
+
+TaskList Awaits::drive(Operation& op, RunContext& context) noexcept {
+  trace_start(op);
+  runtime_.throttle().count_resumption();
+  {
+    const OrderLock lock(runtime_.tracker().lock());
+    op.notes.store(0, std::memory_order_relaxed);
+  }
+  FailurePtr failure = runtime_.dispatcher().reason_to_skip(op);
+  for (Await* next = awaiting(op).first; next != nullptr;) {
+    Await& await = *std::exchange(next, next->next);
+    deliver(runtime_, await, failure);
+    wake(await);
+  }
+  return runtime_.dispatcher().complete(op, std::move(failure), context);
+}
+
+void Awaits::wake(Await& await) noexcept {
+  if (await.task != nullptr) return await.task->wake();
+  const std::coroutine_handle<> frame = await.frame;
+  try {
+    const Body body{&ErasedBody<decltype(frame)&, false>::type, &frame};
+    runtime_.push({{}, body, {.name = "(resume)"}, {}, OpKind::upkeep});
+  } catch (const std::exception&) {
+    frame.resume();
+  }
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,56 @@
+#include "runtime/reductions.h"
+
+#include <algorithm>
+
+#include "trace/recorder.h"
+
+namespace plait::detail {
+
+TaskList Reductions::drive(Operation& op, RunContext& context) noexcept {
+  if (op.has(Operation::unreduced)) {
+    trace_start(op);
+    must_skip(op) ? void(op.notes.fetch_or(Operation::skipped)) : attempt(op, context);
+    trace_return(op);
+    op.notes.fetch_xor(Operation::unreduced);
+    if (op.early != op.predecessors.size()) {
+      op.unchecked = op.predecessors.size();
+      op.phase.store(Phase::queued, std::memory_order_relaxed);
+      if (tracker_.link(op) != nullptr) return {};
+      op.phase.store(Phase::running, std::memory_order_relaxed);
+    }
+  }
+  return dispatcher_.complete(op, combine(op), context);
+}
+
+/// As `Dispatcher::reason_to_skip`, but without a look at variables whose turn has yet to come.
+bool Reductions::must_skip(const Operation& op) const noexcept {
+  const auto failed = [](Use use) {
+    return !use.has(late) && use.mode() != Mode::overwrite && use.var().failure != nullptr;
+  };
+  return op.stop.stop_requested() || dispatcher_.abandoning() ||
+         (failures_.any() && !op.has(Operation::always) && std::ranges::any_of(op.uses, failed));
+}
+
+void Reductions::attempt(Operation& op, RunContext& context) noexcept {
+  try {
+    dispatcher_.call_body(op, context);
+  } catch (...) {
+    op.thrown = std::current_exception();
+  }
+}
+
+FailurePtr Reductions::combine(Operation& op) noexcept {
+  FailurePtr failure;
+  if (op.has(Operation::skipped) || dispatcher_.abandoning()) {
+    failure = dispatcher_.reason_to_skip(op);
+  } else if (failures_.any() && !op.has(Operation::always)) {
+    failure = FailureLog::of_inputs(op);
+  }
+  RunContext untimed = Dispatcher::outside();
+  if (!failure && !op.thrown) attempt(op, untimed);
+  if (!op.thrown) return failure;
+  const FailurePtr own = failures_.add(op, std::exchange(op.thrown, nullptr));
+  return failure ? failure : own;
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/dispatcher.h"
+
+namespace plait::detail {
+
+/// Runs operations that reduce. Such a one is a writer of the reduced variable, so parts are
+/// combined in push order. But its body does not wait for that variable: only the second call of
+/// its closure does, which combines.
+class Reductions final : public OperationDriver {
+ public:
+  Reductions(DependencyTracker& tracker, FailureLog& failures, Dispatcher& dispatcher) noexcept
+      : tracker_(tracker), failures_(failures), dispatcher_(dispatcher) {}
+
+  TaskList drive(Operation& op, RunContext& context) noexcept override;
+
+ private:
+  [[nodiscard]] bool must_skip(const Operation& op) const noexcept;
+  void attempt(Operation& op, RunContext& context) noexcept;
+  [[nodiscard]] FailurePtr combine(Operation& op) noexcept;
+
+  DependencyTracker& tracker_;
+  FailureLog& failures_;
+  Dispatcher& dispatcher_;
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,262 @@
+// Python functions as bodies. plait/_engine.py and plait/_futures.py put the public calls on top.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "backlog.h"
+#include "bindings.h"
+#include "conversions.h"
+#include "interpreter.h"
+#include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/in_place.h"
+#include "plait/ops/detail/layout.h"
+#include "plait/ops/detail/message.h"
+#include "plait/storage/detail/memory.h"
+#include "targets.h"
+
+namespace plait::python {
+namespace {
+
+using detail::fail;
+using namespace nb::literals;
+
+// An access list, from the lists of what is read, written, overwritten, commuted on and spared.
+class Accesses {
+ public:
+  Accesses(const char* caller, const nb::tuple& lists) {
+    for (const nb::handle target : members(caller, lists[4])) spared_.insert(VarLike{{target}});
+    for (const Mode mode : {Mode::read, Mode::write, Mode::overwrite, Mode::commute}) {
+      for (const nb::handle target : members(caller, lists[static_cast<std::size_t>(mode)]))
+        add(target, mode);
+    }
+    if (spared_.size() != modified_.size())
+      fail<ValueError>(caller, "what if_run names must also be in writes, overwrites or commutes");
+  }
+
+  void add(nb::handle target, Mode mode) {
+    const Var& var = VarLike{{target}};
+    Access access(var, mode);
+    if (const Array* array = mode == Mode::read ? nullptr : array_in(target))
+      access = mode == Mode::overwrite ? overwrites(*array)
+               : mode == Mode::write   ? writes(*array)
+                                       : commutes(*array);
+    if (mode != Mode::read && spared_.contains(var)) {
+      modified_.insert(var);
+      access = if_run(access);
+    }
+    list.push_back(access);
+  }
+
+  std::vector<Access> list;
+
+ private:
+  nb::tuple members(const char* caller, nb::handle targets) {
+    if (array_in(targets) != nullptr || nb::isinstance<Var>(targets))
+      fail<TypeError>(caller, "expected lists of variables and arrays, as in writes=[x]");
+    nb::tuple all(targets);
+    if (all.size() != 0) kept_.push_back(all);  // An access only borrows its variable.
+    return all;
+  }
+
+  std::vector<nb::tuple> kept_;
+  std::unordered_set<Var> spared_, modified_;
+};
+
+Lane lane_named(std::string_view name) {
+  if (name == "compute") return Lane::compute;
+  if (name == "copy") return Lane::copy;
+  if (name == "blocking") return Lane::blocking;
+  fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
+}
+
+// Python's `Context`, which may outlive the real one.
+struct BodyContext {
+  const Context* context;
+
+  [[nodiscard]] const Context& get() const {
+    if (context == nullptr) fail<Error>("context", "it ended when its body returned");
+    return *context;
+  }
+
+  [[nodiscard]] bool only_reads(const Array& x, const char* caller) const {
+    const std::optional<Mode> mode = detail::declared(get(), x);
+    if (!mode)
+      fail<Error>(caller,
+                  "the operation did not declare this array; add it to its lists or, if the body "
+                  "made it, copy it with numpy()");
+    return mode == Mode::read;
+  }
+};
+
+std::uintptr_t address(const BodyContext& self, const Array& x) {
+  (void)self.only_reads(x, "address");
+  return reinterpret_cast<std::uintptr_t>(detail::memory_of(x.buffer()).data(&self.get()) +
+                                          x.offset() * item_size(x.dtype()));
+}
+
+// The view keeps the array alive, so one that is kept too long is a race but never dangles.
+nb::object view(const BodyContext& self, const Array& x) {
+  const bool read_only = self.only_reads(x, "view") || x.read_only();
+  Shape byte_strides = x.strides();
+  for (std::int64_t& stride : byte_strides) stride *= item_size(x.dtype());
+  nb::dict layout;
+  layout["version"] = 3;
+  layout["typestr"] = numpy_dtype(x.dtype()).attr("str");
+  layout["shape"] = tuple_of(x.shape());
+  layout["strides"] = tuple_of(byte_strides);
+  layout["data"] =
+      nb::make_tuple(reinterpret_cast<std::uintptr_t>(detail::first_element(x)), read_only);
+  const nb::object holder = nb::module_::import_("types").attr("SimpleNamespace");
+  return numpy().attr("asarray")(holder("__array_interface__"_a = layout, "array"_a = Array(x)));
+}
+
+// `origin` says which operation it is.
+Raised raised_in(nb::handle origin, nb::handle exception) {
+  const nb::object failure =
+      nb::module_::import_("plait._failure").attr("Failure")(exception, origin);
+  return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
+}
+
+// Python's `Completion`.
+struct Done {
+  Completion completion;
+  nb::object origin;
+};
+
+// Calls the task, and lets go of it while this thread still has the GIL.
+void run(QueuedTask& queued, Context& context, std::optional<Completion> completion) {
+  queued.handover.await();
+  const Locked locked;
+  const nb::object task = queued.take();
+  const nb::object handle = nb::cast(BodyContext{&context});
+  const nb::object done =
+      completion ? nb::cast(Done{std::move(*completion), task.attr("origin")}) : nb::none();
+  const nb::object result =
+      nb::steal(PyObject_CallFunctionObjArgs(task.ptr(), handle.ptr(), done.ptr(), nullptr));
+  nb::inst_ptr<BodyContext>(handle)->context = nullptr;
+  if (result.is_valid()) return;
+
+  const nb::python_error error;
+  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
+  throw raised_in(task.attr("origin"), error.value());
+}
+
+void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
+          DeviceLike device, int priority, std::string_view lane) {
+  require_interpreter("push");
+  dispose_pending();
+  const Accesses accesses("push", lists);
+  await_room();
+  const PushOptions options = {
+      .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
+  if (asynchronous) {
+    auto body = [queued = QueuedTask(std::move(task))](Context& context, Completion done) mutable {
+      run(queued, context, std::move(done));
+    };
+    default_engine().push_async(accesses.list, std::move(body), options, {});
+  } else {
+    auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable {
+      run(queued, context, {});
+    };
+    default_engine().push(accesses.list, std::move(body), options, {});
+  }
+}
+
+// A submitted operation always runs, so that its future hears of an input's failure.
+void run_call(QueuedTask& queued, Context& context) {
+  queued.handover.await();
+  const Locked locked;
+  const nb::object task = queued.take();
+  if (const std::exception_ptr failure = context.failure()) {
+    call(task.attr("skip"), exception_for(failure));
+    detail::count_as_skipped(context);
+    std::rethrow_exception(failure);
+  }
+  const nb::object ran = nb::steal(PyObject_CallNoArgs(task.ptr()));
+  if (ran.ptr() == Py_True) return;
+  if (ran.is_valid()) {
+    detail::count_as_skipped(context);
+    throw Cancelled();
+  }
+  const nb::python_error error;
+  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
+  const auto raised = std::make_exception_ptr(raised_in(task.attr("origin"), error.value()));
+  call(task.attr("fail"), error.value());
+  std::rethrow_exception(raised);
+}
+
+void submit(nb::object task, const Var& result, const nb::list& inputs, const nb::tuple& lists,
+            int priority, std::string_view lane) {
+  require_interpreter("submit");
+  dispose_pending();
+  Accesses accesses("submit", lists);
+  for (const nb::handle input : inputs) accesses.add(input, Mode::read);
+  accesses.list.push_back(overwrites(result));
+  await_room();
+  const PushOptions options = {
+      .name = result.name(), .priority = priority, .lane = lane_named(lane), .always = true};
+  auto body = [queued = QueuedTask(std::move(task))](Context& context) mutable {
+    run_call(queued, context);
+  };
+  default_engine().push(accesses.list, std::move(body), options, {});
+}
+
+}  // namespace
+
+void bind_bodies(nb::module_& module) {
+  nb::class_<BodyContext>(module, "Context",
+                          "What a body knows of its operation, until it returns.")
+      .def_prop_ro(
+          "name", [](const BodyContext& self) { return self.get().name(); },
+          "The name that the operation was pushed with.")
+      .def_prop_ro(
+          "stream",
+          [](const BodyContext& self) {
+            return reinterpret_cast<std::uintptr_t>(self.get().stream());
+          },
+          "On a CUDA device, the address of the stream that the body queues its work on.")
+      .def_prop_ro(
+          "worker", [](const BodyContext& self) { return self.get().worker(); },
+          "In a compute body, a small index that no other running body has.")
+      .def(
+          "address", address, "x"_a,
+          "The address of the first element of an array that the operation declared, for a kernel.")
+      .def("view", view, "x"_a, nb::sig("def view(self, x: Array) -> NDArray[typing.Any]"),
+           "A NumPy view of an array that the operation declared, to use until the operation ends. "
+           "It is read-only if the operation only reads the array.");
+
+  nb::class_<Done>(module, "Completion",
+                   "Ends an async operation, from any thread. Only its first use counts, and "
+                   "dropping it unused fails the operation.")
+      .def(
+          "__call__", [](Done& self) { Completion(std::move(self.completion))(); }, nb::lock_self(),
+          "Reports success.")
+      .def(
+          "fail",
+          [](Done& self, nb::handle error) {
+            if (!PyExceptionInstance_Check(error.ptr())) {
+              fail<TypeError>("fail", "expected an exception, not ", nb::inst_name(error).c_str());
+            }
+            const auto cause = std::make_exception_ptr(raised_in(self.origin, error));
+            Completion(std::move(self.completion)).fail(cause);
+          },
+          "error"_a, nb::lock_self(), nb::sig("def fail(self, error: BaseException) -> None"),
+          "Reports failure, with the exception for waits to raise.");
+
+  module.def("_submit", submit,
+             nb::sig("def _submit(task: object, result: Var, inputs: object, lists: object, "
+                     "priority: int, lane: str, /) -> None"));
+  module.def("_push", push,
+             nb::sig("def _push(task: object, asynchronous: bool, lists: object, name: str, "
+                     "device: str, priority: int, lane: str, /) -> None"));
+}
+
+}  // namespace plait::python

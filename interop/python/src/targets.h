@@ -1,0 +1,26 @@
+#pragma once
+
+// What Python code may name where the engine takes a variable.
+
+#include <nanobind/nanobind.h>
+
+#include "conversions.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait::python {
+
+struct VarLike : Argument {
+  static constexpr auto name =
+      nb::detail::const_name("Var | Array | concurrent.futures.Future[typing.Any]");
+
+  operator const Var&() const {
+    if (const Array* array = array_in(object)) return *array;
+    if (nb::isinstance<Var>(object)) return nb::cast<const Var&>(object);
+    if (nb::isinstance(object, nb::module_::import_("plait._futures").attr("Future")))
+      return nb::cast<const Var&>(nb::object(object.attr("_var")));  // The future keeps it.
+    detail::fail<TypeError>("variable", "expected a Var, an Array or a plait.Future, not ",
+                            nb::inst_name(object).c_str());
+  }
+};
+
+}  // namespace plait::python

@@ -1,0 +1,103 @@
+// Children of an operation.
+
+#include "engine/sweep.h"
+
+namespace plait::testing {
+namespace {
+
+PLAIT_SWEEP(Groups);
+
+int fibonacci(Context& context, int n) {
+  if (n < 2) return n;
+  int left = 0;
+  TaskGroup group(context);
+  group.run([&](Context& child) { left = fibonacci(child, n - 1); });
+  const int right = fibonacci(context, n - 2);
+  group.wait();
+  return left + right;
+}
+
+TEST_P(Groups, NestInEveryLaneAndInGraphs) {
+  const auto body = [](Context& context) { return fibonacci(context, 15); };
+  for (const Lane lane : {Lane::compute, Lane::copy, Lane::blocking})
+    EXPECT_EQ(engine.submit({.lane = lane}, body).get(), 610);
+  int sum = 0;
+  Graph graph(engine);
+  graph.add({}, [&](Context& context) { sum += body(context); });
+  graph.run();
+  graph.submit().get();
+  EXPECT_EQ(sum, 1220);
+}
+
+TEST_P(Groups, ChildrenAndPiecesMayAddChildrenAndTheDestructorWaits) {
+  std::atomic<int> count = 0;
+  const auto kept = std::make_shared<int>();
+  const auto body = [&](Context& context) {
+    {
+      TaskGroup group(context);
+      context.parallel_for(100, 1, [&](std::int64_t, std::int64_t) {
+        group.run([&, kept, large = std::array<int, 100>{1}] {
+          group.run([&, step = large[0]] { count += step; });
+        });
+      });
+    }
+    return count == 100 && kept.use_count() == 1;
+  };
+  EXPECT_TRUE(engine.submit(body).get());
+}
+
+TEST_P(Groups, WaitRethrowsFromTheChildThatWasStartedFirst) {
+  const auto body = [](Context& context) {
+    TaskGroup group(context);
+    bool ran = false;
+    group.run(fails("first"));
+    group.run(fails("second"));
+    group.run([&] { ran = true; });
+    const std::string thrown = thrown_by<std::runtime_error>([&] { group.wait(); });
+    group.wait();
+    return ran ? thrown : "a sibling was dropped";
+  };
+  EXPECT_EQ(engine.submit(body).get(), "first");
+}
+
+TEST_P(Groups, AnExceptionThatNoWaitThrewFailsTheOperation) {
+  const auto lost = engine.submit([](Context& context) { TaskGroup(context).run(fails("lost")); });
+  EXPECT_THAT(thrown_by<OpError>([&] { lost.get(); }), HasSubstr("lost"));
+}
+
+TEST_P(Groups, AChildIsPartOfItsOperation) {
+  const std::stop_source stop;
+  bool pushed = false;
+  const auto body = [&](Context& context) {
+    stop.request_stop();
+    TaskGroup group(context);
+    group.run([&](Context& child) {
+      EXPECT_TRUE(child.stop_requested() && child.name() == "parent");
+      EXPECT_THAT(thrown_by([&] { engine.wait(b); }), HasSubstr("cannot wait"));
+      engine.push({}, [&] { pushed = true; });
+    });
+  };
+  engine.push({}, body, {.name = "parent", .stop = stop.get_token()});
+  engine.wait_all();
+  EXPECT_TRUE(pushed);
+}
+
+TEST(Group, UsesAllTheThreads) {
+  Engine engine({.threads = 4, .schedule = Schedule::parallel});
+  std::latch together(4);
+  std::array<int, 4> workers = {};
+  engine.push({}, [&](Context& context) {
+    TaskGroup group(context);
+    for (int& worker : workers) {
+      group.run([&](Context& child) {
+        worker = child.worker();
+        together.arrive_and_wait();
+      });
+    }
+  });
+  engine.wait_all();
+  EXPECT_EQ(std::set(workers.begin(), workers.end()).size(), 4);
+}
+
+}  // namespace
+}  // namespace plait::testing

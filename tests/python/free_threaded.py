@@ -1,0 +1,43 @@
+"""Run by package.sh, on a Python without a GIL."""
+
+import sys
+import threading
+
+import numpy as np
+import plait
+
+plait.configure(threads=2)
+assert not sys._is_gil_enabled()
+
+# With a GIL, the first of these would never let the other run.
+sys.setswitchinterval(1000)
+arrived = [False, False]
+
+
+def meet(own):
+    arrived[own] = True
+    while not arrived[1 - own]:
+        pass
+    return own
+
+
+assert [f.result() for f in [plait.submit(meet, 0), plait.submit(meet, 1)]] == [0, 1]
+
+
+def work(draws):
+    for i in range(1000):
+        imported = plait.from_dlpack(np.full(40, i), sharing="deferred")
+        total = plait.submit(lambda x: int(x.sum()), imported)
+        plait.submit(lambda n, x: x.__iadd__(n), total, shared, commutes=[shared])
+        draws.append(rng.integers(1, low=0, high=2**62))
+
+
+shared, rng, draws = plait.zeros(1, plait.int64), plait.Rng(1), []
+threads = [threading.Thread(target=work, args=[draws]) for _ in range(4)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+plait.wait_all()
+assert shared.tolist() == [4 * 40 * sum(range(1000))]
+assert len({int(draw[0]) for draw in draws}) == 4000

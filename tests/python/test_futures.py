@@ -1,0 +1,184 @@
+"""submit, its futures and the executor, also with asyncio and Dask."""
+
+import asyncio
+import concurrent.futures as cf
+import gc
+import operator
+import threading
+import weakref
+from contextvars import ContextVar
+
+import dask
+import dask.array as da
+import numpy as np
+import plait
+import pytest
+from gates import held
+
+
+def fail(why="no"):
+    raise KeyError(why)
+
+
+def test_futures_and_arrays_among_the_arguments_are_dependencies():
+    x = plait.ones(3)
+    with held(x):
+        total = plait.submit(lambda a, scale: float(a.sum()) * scale, x, scale=2)
+        both = plait.submit(lambda n, *, m: plait.full(2, n + m), total, m=total)
+        x += 100
+        assert not total.done()
+    assert isinstance(total, cf.Future)
+    assert (both.result() + 1).tolist() == [13, 13]
+    assert total.exception() is None
+
+
+def test_a_future_is_named_like_a_variable_and_its_result_waits_for_no_reader():
+    gate, order = plait.Var(), []
+    with held(gate):
+        first = plait.submit(order.append, 1)
+        plait.push(lambda: order.append(2), reads=[first, gate])
+        first.result()
+        assert "is waiting for" in plait.explain(first)
+    plait.wait(first)
+    assert order == [1, 2]
+
+
+def test_another_executors_future_is_a_dependency_too():
+    other = cf.Future()
+    doubled = plait.submit(operator.mul, other, 2)
+    with pytest.raises(cf.TimeoutError):
+        doubled.result(0.001)
+    other.set_result(4)
+    assert doubled.result() == 8
+
+
+def test_a_failure_reaches_dependants_and_is_reported_once_taken():
+    x = plait.zeros(1)
+    last = plait.submit(operator.neg, plait.submit(fail, "first"), writes=[x])
+    with pytest.raises(KeyError, match="first") as caught:
+        last.result()
+    assert "test_futures.py" in caught.value.__notes__[0]
+    plait.wait_all()
+    with pytest.raises(KeyError, match="first"):
+        plait.wait(x)
+    with pytest.raises(IndexError):
+        plait.submit(float, plait.ones(2)[[5]]).result()
+
+
+def test_a_failure_that_nobody_took_is_raised_by_wait_all():
+    plait.submit(fail)
+    with pytest.raises(KeyError):
+        plait.wait_all()
+
+
+def test_a_cancelled_function_never_runs_and_spares_what_asks_for_that():
+    gate, cache, output = plait.Var(), plait.Var(), plait.Var()
+    with held(gate):
+        first = plait.submit(fail, reads=[gate], writes=[output], commutes=[cache], if_run=[cache])
+        second = plait.submit(fail, first, writes=[cache], if_run=[cache])
+        threading.Thread(target=first.cancel).start()
+        with pytest.raises(cf.CancelledError):
+            first.result()
+    plait.wait_all()
+    assert second.cancelled()
+    assert plait.wait(cache)
+    with pytest.raises(plait.Error, match="cancelled"):
+        plait.wait(output)
+
+
+def test_misuse_is_named():
+    async def lazy():
+        pass
+
+    x = plait.Var()
+    with pytest.raises(TypeError, match="submit: expected a plain function"):
+        plait.submit(lazy)
+    with pytest.raises(TypeError, match=r"as in writes=\[x\]"):
+        plait.submit(int, writes=x)
+    with pytest.raises(ValueError, match="if_run"):
+        plait.submit(int, reads=[x], if_run=[x])
+    with held(x):
+        pending = plait.submit(int, reads=[x])
+        with pytest.raises(plait.Error, match="result: cannot wait"):
+            plait.submit(lambda: pending.result()).result()
+
+
+def test_wait_all_can_time_out():
+    with held(plait.Var()):
+        assert plait.wait_all(0.001) is False
+    assert plait.wait_all(timeout=60) is True
+
+
+def test_a_future_keeps_neither_its_arguments_nor_itself_alive():
+    class Batch:
+        pass
+
+    def run(fn):
+        batch = Batch()
+        future = plait.submit(fn, batch)
+        future.exception()
+        return weakref.ref(batch), weakref.ref(future)
+
+    references = [*run(id), *run(lambda batch: fail())]
+    plait.wait_all()
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 4
+
+
+def test_the_standard_waits_take_its_futures():
+    gate = plait.Var()
+    with held(gate):
+        slow, quick = plait.submit(int, reads=[gate]), plait.submit(int, "3")
+        assert cf.wait([slow, quick], return_when=cf.FIRST_COMPLETED) == ({quick}, {slow})
+    futures = [plait.submit(pow, i, 2) for i in range(300)]
+    assert sorted(f.result() for f in cf.as_completed(futures)) == [i * i for i in range(300)]
+
+
+def test_asyncio_awaits_futures_and_arrays_and_its_timeout_cancels():
+    request = ContextVar("request")
+
+    async def main():
+        request.set(7)
+        x, gate = plait.zeros(2), plait.Var()
+        loop = asyncio.get_running_loop()
+        plait.push_async(lambda done: loop.call_soon_threadsafe(done), writes=[x])
+        assert (await plait.ready(x + 1)).tolist() == [1, 1]
+        assert await plait.submit(request.get) == 7
+        assert await loop.run_in_executor(plait.Executor(), pow, 2, 5) == 32
+        with pytest.raises(KeyError):
+            await plait.submit(fail)
+        with held(gate):
+            late = plait.submit(fail, reads=[gate])
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(late, 0.001)
+            await asyncio.sleep(0)
+            assert late.cancelled()
+
+    asyncio.run(main())
+    plait.wait_all()
+
+
+def test_an_executors_tasks_may_block_and_wait_and_keep_their_exceptions():
+    together = threading.Barrier(8)
+    with plait.Executor() as pool:
+        assert sorted(pool.map(lambda _: together.wait(60), range(8))) == list(range(8))
+        nested = pool.map(lambda i: pool.submit(abs, -i).result(), range(600))
+        assert list(nested) == list(range(600))
+        failed = pool.submit(fail)
+        assert pool.submit(type, failed).result() is plait.Future
+    assert failed.done()
+    plait.wait_all()
+    assert isinstance(failed.exception(), KeyError)
+    with pytest.raises(RuntimeError, match="shut down"):
+        pool.submit(int)
+
+
+def test_dask_computes_on_an_executor():
+    values = np.arange(10_000.0).reshape(100, 100)
+    x = da.from_array(values, chunks=25)
+    result = (x @ x.T).mean(axis=0).compute(scheduler=plait.Executor())
+    np.testing.assert_allclose(result, (values @ values.T).mean(axis=0))
+    total = dask.delayed(lambda a: float(a.sum()))(dask.delayed(plait.ones)(5))
+    assert total.compute(scheduler=plait.Executor()) == 5
+    with pytest.raises(KeyError):
+        dask.delayed(fail)().compute(scheduler=plait.Executor())
