@@ -211,8 +211,8 @@ def test_an_exception_may_describe_its_array():
         plait.wait_all()
 
 
-def test_repr_says_that_a_body_cannot_wait():
+def test_repr_says_that_a_body_cannot_wait_for_an_undeclared_array():
     x, seen = plait.ones(2), []
-    plait.push(lambda: seen.append(repr(x)), writes=[x])
-    plait.wait(x)
+    plait.push(lambda: seen.append(repr(x)))
+    plait.wait_all()
     assert "not available" in seen[0] and "cannot wait" in seen[0]

@@ -123,6 +123,27 @@ FAULTS = [
         "guests_.fetch_sub(1, std::memory_order_relaxed);",
     ),
     Fault(
+        "a child's end does not release",
+        "tsan",
+        "engine/src/api/task_group.cpp",
+        "ended_.fetch_add(1, std::memory_order_release);",
+        "ended_.fetch_add(1, std::memory_order_relaxed);",
+    ),
+    Fault(
+        "a part is combined out of turn",
+        "release",
+        "engine/src/runtime/reductions.cpp",
+        "op.unchecked = op.predecessors.size();",
+        "op.unchecked = 0;",
+    ),
+    Fault(
+        "a task that is woken early is lost",
+        "release",
+        "engine/src/runtime/coroutines.cpp",
+        "if (op.phase.compare_exchange_strong(running, Phase::open)) return {};",
+        "if (op.phase.compare_exchange_strong(running, Phase::open) || resumed) return {};",
+    ),
+    Fault(
         "the last handle does not acquire",
         "tsan",
         "engine/src/api/handles.cpp",
@@ -213,9 +234,9 @@ FAULTS = [
     Fault(
         "a small leak for each scratch",
         "release",
-        "engine/src/api/extension.cpp",
-        "kept->next = op.kept.exchange(kept);",
-        'kept->next = op.kept.exchange(kept); asm("" : : "r"(new (std::nothrow) char[16]));',
+        "engine/src/deps/operation.h",
+        "entry->next = kept.exchange(entry);",
+        'entry->next = kept.exchange(entry); asm("" : : "r"(new (std::nothrow) char[16]));',
     ),
     # Streams.
     Fault(

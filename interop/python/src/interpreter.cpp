@@ -46,7 +46,11 @@ void leave() noexcept {
 
 // PyGILState_Check says yes to every thread once the interpreter has gone.
 bool holds_gil() noexcept {
+#if PY_VERSION_HEX >= 0x030D0000
+  const PyThreadState* holder = PyThreadState_GetUnchecked();
+#else
   const PyThreadState* holder = _PyThreadState_UncheckedGet();
+#endif
   return holder != nullptr && holder == PyGILState_GetThisThreadState();
 }
 
