@@ -8,6 +8,7 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/conversions.cpp
   src/engine.cpp
   src/functions.cpp
+  src/futures.cpp
   src/interpreter.cpp
   src/module.cpp
   src/random.cpp

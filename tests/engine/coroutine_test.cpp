@@ -149,6 +149,35 @@ TEST_P(Suspending, AnotherLibrarysCoroutineAwaitsAValue) {
   EXPECT_THAT(texts, ElementsAre("ready", "ready", HasSubstr("broken")));
 }
 
+TEST_P(Suspending, ChildrenRunWhileTheirTaskIsSuspended) {
+  const Value<int> n = engine.value(3);
+  Gate gate(engine, {writes(n)});
+  const auto body = [&](Context& context) -> Task<int> {
+    TaskGroup group(context);
+    group.run([&] { gate.open(); });
+    co_return co_await n;
+  };
+  EXPECT_EQ(engine.submit(body).get(), 3);
+}
+
+TEST_P(Suspending, ATaskMayAwaitAValueOfAnotherEngine) {
+  auto other = std::make_unique<Engine>();
+  std::promise<std::coroutine_handle<>> handed;
+  Value<std::string> text = other->value(std::string("far"));
+  const Value<std::string> result = engine.submit([&]() -> Task<std::string> {
+    std::string copy = co_await text;
+    const Parked parked{{}, &handed};
+    co_await parked;
+    co_return copy;
+  });
+  const std::coroutine_handle<> frame = handed.get_future().get();
+  text = {};
+  other = nullptr;
+  EXPECT_THAT(engine.explain(result), HasSubstr("1 operation"));
+  frame.resume();
+  EXPECT_EQ(result.get(), "far");
+}
+
 TEST(Suspended, TasksDoNotCountAsPending) {
   Engine engine({.max_pending = 64, .schedule = Schedule::serial});
   const Value<int> n = engine.value(2);

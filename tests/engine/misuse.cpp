@@ -29,6 +29,8 @@ void misuse(plait::Engine& engine, const plait::Value<int>& n) {
   engine.submit([](const int&) -> Lazy { co_return; }, plait::reads(n));
 #elif CASE == 6
   engine.submit([&]() -> plait::Task<int> { co_return co_await engine.value(1); });
+#elif CASE == 7
+  engine.submit([](plait::Context&, int, int x) { ++x; }, plait::reads(n), plait::writes(n));
 #else
   engine.submit([](const int&) {}, plait::reads(n));
 #endif

@@ -63,6 +63,14 @@ TEST_P(Groups, WaitRethrowsFromTheChildThatWasStartedFirst) {
 TEST_P(Groups, AnExceptionThatNoWaitThrewFailsTheOperation) {
   const auto lost = engine.submit([](Context& context) { TaskGroup(context).run(fails("lost")); });
   EXPECT_THAT(thrown_by<OpError>([&] { lost.get(); }), HasSubstr("lost"));
+  const auto unwound = engine.submit([](Context& context) {
+    thrown_by<std::runtime_error>([&] {
+      TaskGroup group(context);
+      group.run(fails("also lost"));
+      fails("caught")();
+    });
+  });
+  EXPECT_THAT(thrown_by<OpError>([&] { unwound.get(); }), HasSubstr("also lost"));
 }
 
 TEST_P(Groups, AChildIsPartOfItsOperation) {

@@ -279,5 +279,24 @@ TEST_P(Reducing, ASkippedBodyFailsTheValueUnlessThatIsSpared) {
   EXPECT_THAT(thrown_by<OpError>([&] { failed.get(); }), HasSubstr("no input"));
 }
 
+TEST(Reduction, TheEnginesEndFailsOneThatWaitsOrHasRun) {
+  Value<int> cache;
+  std::optional<Gate> gate;
+  ::testing::internal::CaptureStderr();
+  {
+    Engine engine;
+    cache = engine.value(0);
+    const Value<int> total = engine.value(0);
+    const Var never = engine.var();
+    gate.emplace(engine, AccessList{writes(total), writes(never)});
+    engine.submit([](int&, int& n) { n = -1; }, reduces(total, std::plus{}), if_run(writes(cache)));
+    engine.submit(
+        {.lane = Lane::blocking}, [&engine, never](int&) { engine.wait(never); },
+        reduces(total, std::plus{}));
+  }
+  ::testing::internal::GetCapturedStderr();
+  EXPECT_THROW(cache.get(), OpError);
+}
+
 }  // namespace
 }  // namespace plait::testing

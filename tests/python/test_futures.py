@@ -5,6 +5,7 @@ import concurrent.futures as cf
 import gc
 import operator
 import threading
+import warnings
 import weakref
 from contextvars import ContextVar
 
@@ -84,6 +85,58 @@ def test_a_cancelled_function_never_runs_and_spares_what_asks_for_that():
     assert plait.wait(cache)
     with pytest.raises(plait.Error, match="cancelled"):
         plait.wait(output)
+
+
+@pytest.mark.parametrize("pending", [True, False])
+def test_an_array_that_arrives_through_a_future_counts_as_read(pending):
+    first, second = plait.Var(), plait.Var()
+    with held(second):
+        with held(first):
+            made = plait.submit(plait.ones, 3, reads=[first] * pending)
+            if not pending:
+                made.result()
+            total = plait.submit(lambda a: float((a * 2).sum()), made, reads=[second])
+        x = made.result()
+        x += 100
+    assert (total.result(), x.tolist()) == (6, [101] * 3)
+
+
+def test_a_view_that_arrives_through_a_future_must_be_declared():
+    x = plait.ones(3)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with held(x):
+            tail = plait.submit(lambda a: a[1:], x)
+            total = plait.submit(lambda a: float(a.sum()), tail, reads=[x])
+            careless = plait.submit(len, tail)
+            x += 100
+        assert (total.result(), careless.result()) == (2, 2)
+    assert ["name it in reads" in str(warning.message) for warning in caught] == [True]
+
+
+def test_only_a_cancelled_future_cancels_its_dependants():
+    gate, x, other = plait.Var(), plait.zeros(1), cf.Future()
+    with held(gate):
+        writer = plait.submit(fail, reads=[gate], writes=[x])
+        assert writer.cancel() and cf.wait([writer]).done == {writer}
+    with pytest.raises(plait.Error, match="cancelled"):
+        plait.ready(x).result()
+    dependant = plait.submit(fail, other)
+    other.cancel()
+    plait.wait_all()
+    assert dependant.cancelled()
+
+
+def test_results_that_wait_for_each_other_raise():
+    gate, futures = plait.Var(), []
+    with held(gate):
+        for other in (1, 0):
+            futures.append(
+                plait.submit(lambda i: futures[i].result(), other, reads=[gate], lane="blocking")
+            )
+    for future in futures:
+        with pytest.raises(plait.Error, match="would never end"):
+            future.result()
 
 
 def test_misuse_is_named():

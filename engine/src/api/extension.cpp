@@ -32,9 +32,10 @@ void count_as_skipped(Context& context) noexcept {
   Internals::operation(context).notes.fetch_or(Operation::skipped, std::memory_order_relaxed);
 }
 
-bool wait_for_writers(const Var& var, double seconds, std::string_view caller) {
-  return wait_until(*Internals::variable(var)->runtime, reads(var), caller,
-                    deadline_after(seconds));
+bool wait_for_writers(const Var& var, std::optional<double> seconds, std::string_view caller,
+                      FunctionRef<bool()> give_up) {
+  const auto deadline = seconds ? std::optional(deadline_after(*seconds)) : std::nullopt;
+  return wait_until(*Internals::variable(var)->runtime, reads(var), caller, deadline, &give_up);
 }
 
 void require_wait(Engine& engine, AccessList accesses, std::string_view caller) {

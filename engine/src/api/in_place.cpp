@@ -15,23 +15,29 @@ namespace {
 
 constexpr auto variable_of = [](Use use) { return &use.var(); };
 
-std::span<const Use> sorted_uses(Operation& op) {
-  if (const std::vector<Use>* uses = op.sorted_uses.load()) return *uses;
+/// Has `op` keep these, for `mode_in` to search.
+std::span<const Use> keep_sorted(Operation& op, std::vector<Use> unsorted) {
   struct Sorted final : Resource {
     std::vector<Use> uses;
   };
   auto sorted = std::make_unique<Sorted>();
   std::vector<Use>& uses = sorted->uses;
-  uses.assign(op.uses.begin(), op.uses.end());
+  uses = std::move(unsorted);
   std::ranges::sort(uses, {}, variable_of);
   op.keep(std::move(sorted));
   op.sorted_uses.store(&uses);
   return uses;
 }
 
+std::span<const Use> sorted_uses(Operation& op) {
+  if (const std::vector<Use>* uses = op.sorted_uses.load()) return *uses;
+  return keep_sorted(op, {op.uses.begin(), op.uses.end()});
+}
+
 std::optional<Mode> mode_in(Operation& op, const Variable* var) {
   std::span<const Use> uses = op.uses;
-  if (uses.size() > 32) uses = std::ranges::equal_range(sorted_uses(op), var, {}, variable_of);
+  if (uses.size() > 32 || op.sorted_uses.load() != nullptr)
+    uses = std::ranges::equal_range(sorted_uses(op), var, {}, variable_of);
   const auto found = std::ranges::find(uses, var, variable_of);
   return found == uses.end() ? std::nullopt : std::optional(found->mode());
 }
@@ -89,6 +95,24 @@ FailurePtr failure_among(FailureLog& failures, Operation& body, AccessList acces
 
 std::optional<Mode> declared(const Context& context, const Var& var) {
   return mode_in(Internals::operation(context), Internals::variable(var));
+}
+
+bool is_fresh(const Var& var) noexcept {
+  Variable& state = *Internals::variable(var);
+  const Operation* const body = ExecutionScope::innermost_in(state.runtime);
+  if (body == nullptr || state.maker != body->seq || !state.ownership.try_enter(true)) return false;
+  state.ownership.leave(true);
+  return true;
+}
+
+void borrow(const Engine& engine, AccessList accesses) {
+  Operation& body = *ExecutionScope::innermost_in(&Internals::runtime(engine));
+  std::vector<Use> uses(body.uses.begin(), body.uses.end());
+  for (const Access& access : accesses) {
+    Variable* const var = Internals::variable(access);
+    if (!mode_in(body, var)) uses.emplace_back(var, access.mode());
+  }
+  keep_sorted(body, std::move(uses));
 }
 
 InPlace::InPlace(const Engine& engine, AccessList accesses)

@@ -66,7 +66,7 @@ TaskGroup::TaskGroup(const Context& context) : children_(Child::siblings(context
 
 TaskGroup::~TaskGroup() {
   join();
-  if (error_ && std::uncaught_exceptions() == 0) children_.leave_unclaimed(error_);
+  if (error_) children_.leave_unclaimed(error_);
 }
 
 void TaskGroup::start(detail::Body body) {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/children.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -50,6 +51,11 @@ TaskList Coroutines::drive(Operation& op, RunContext& context) noexcept {
     }
     if (!resumed) trace_return(op);
     if (failure || !op.has(Operation::partway)) break;
+    // The other schedules have no idle worker to run its children meanwhile.
+    Children* const children = op.children.load();
+    while (children != nullptr && runtime_.settings().schedule != Schedule::parallel &&
+           children->family.advance()) {
+    }
     runtime_.throttle().count_suspension();
     Phase running = Phase::running;
     if (op.phase.compare_exchange_strong(running, Phase::open)) return {};
@@ -61,8 +67,9 @@ TaskList Coroutines::drive(Operation& op, RunContext& context) noexcept {
 bool Awaits::add(Await& await, const Var& var, bool quick) {
   DependencyTracker& tracker = runtime_.tracker();
   Variable& state = *Internals::variable(var);
-  Operation* const task =
-      await.task == nullptr ? nullptr : &Internals::operation(await.task->context());
+  // The wait graph of one engine cannot point into another.
+  const bool own = await.task != nullptr && &Internals::runtime(await.task->context()) == &runtime_;
+  Operation* const task = own ? &Internals::operation(await.task->context()) : nullptr;
 
   OrderLock lock(tracker.lock());
   if (runtime_.ended()) {

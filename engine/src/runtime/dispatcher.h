@@ -83,6 +83,8 @@ class Dispatcher final : public Runner {
   [[nodiscard]] static RunContext outside() noexcept { return {nullptr}; }
   /// Why the body of `op`, whose turn it is, must not run, or null.
   [[nodiscard]] FailurePtr reason_to_skip(Operation& op) noexcept;
+  /// The same, without noting it as skipped.
+  [[nodiscard]] FailurePtr find_reason_to_skip(const Operation& op) noexcept;
   /// Whether the engine's end is failing all that is left.
   [[nodiscard]] bool abandoning() const noexcept {
     return stage_.load(std::memory_order_relaxed) >= Stage::abandoning;
@@ -119,7 +121,6 @@ class Dispatcher final : public Runner {
 
   [[nodiscard]] std::unique_ptr<Executor> make_executor(unsigned route);
   void route_elsewhere(Operation& op) PLAIT_ORDERED;
-  [[nodiscard]] FailurePtr find_reason_to_skip(const Operation& op) noexcept;
   void call_with_care(Operation& op, RunContext& context);
 
   Runtime& runtime_;

@@ -17,6 +17,12 @@ bool is_own(const Operation& op) noexcept {
   return inside || (op.kind == OpKind::lease && op.holder == thread_number());
 }
 
+bool has_started(const Operation& op) noexcept {
+  if (op.has(Operation::skipped)) return false;
+  return op.phase.load() >= Phase::running || op.has(Operation::partway) ||
+         (op.has(Operation::reduces) && !op.has(Operation::unreduced));
+}
+
 }  // namespace
 
 void Runtime::hold_pushes(bool hold) noexcept {
@@ -64,8 +70,7 @@ void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& d
     for (const Use use : op.uses) displaced.push_back(use.var().failure);
     const FailurePtr& failure = displaced.emplace_back(failures_.add(op, cause));
     if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
-    failures_.propagate(op, failure,
-                        op.phase.load() >= Phase::running || op.has(Operation::partway));
+    failures_.propagate(op, failure, has_started(op));
     op.notes = 0;
     (void)op.take_kept();
     if (op.has(Operation::driven)) std::construct_at(&op.thrown);

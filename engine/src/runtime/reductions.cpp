@@ -42,7 +42,7 @@ void Reductions::attempt(Operation& op, RunContext& context) noexcept {
 FailurePtr Reductions::combine(Operation& op) noexcept {
   FailurePtr failure;
   if (op.has(Operation::skipped) || dispatcher_.abandoning()) {
-    failure = dispatcher_.reason_to_skip(op);
+    failure = dispatcher_.find_reason_to_skip(op);
   } else if (failures_.any() && !op.has(Operation::always)) {
     failure = FailureLog::of_inputs(op);
   }

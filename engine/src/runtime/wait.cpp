@@ -103,13 +103,13 @@ bool Wait::done() noexcept {
   return left_ == 0;
 }
 
-bool Wait::finish() {
+bool Wait::finish(const FunctionRef<bool()>* give_up) {
   if (expired_) {
     const ScopedGilRelease gil;  // A loop of polls must let the work have the interpreter's lock.
     return false;
   }
   if (!done()) help();
-  return done() || sleep();
+  return done() || sleep(give_up);
 }
 
 bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) {
@@ -180,7 +180,7 @@ void Wait::expedite() noexcept try {
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they run in their own time.
 }
 
-bool Wait::sleep() {
+bool Wait::sleep(const FunctionRef<bool()>* give_up) {
   using namespace std::chrono_literals;
   if (deadline_ && Clock::now() >= *deadline_) return false;
   if (!gil_) gil_.emplace();
@@ -199,6 +199,7 @@ bool Wait::sleep() {
     gil_->poll(now);
     if (gil_->interpreted()) until = std::min(until, now + ScopedGilRelease::poll_interval);
     runtime_.dispatcher().await(waiter_.targets[left_ - 1], until - now);
+    if (give_up != nullptr && !done() && (*give_up)()) return false;
   }
   return true;
 }
@@ -210,13 +211,13 @@ Clock::time_point deadline_after(double seconds) noexcept {
 }
 
 bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
-                std::optional<Clock::time_point> deadline) {
+                std::optional<Clock::time_point> deadline, const FunctionRef<bool()>* give_up) {
   runtime.check({access}, caller);
   Wait wait(runtime, caller, deadline, Internals::variable(access));
   OrderLock lock(runtime.tracker().lock());
   wait.begin(lock, {access});
   lock.unlock();
-  return wait.finish();
+  return wait.finish(give_up);
 }
 
 Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,

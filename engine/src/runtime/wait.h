@@ -22,8 +22,8 @@ class Wait final : private Goal {
 
   /// Throws `Error` if the wait could never end.
   void begin(const OrderLock& lock, AccessList accesses) PLAIT_ORDERED;
-  /// Returns false at the deadline.
-  bool finish();
+  /// Returns false at the deadline, or if it should `give_up`, which it asks after each sleep.
+  bool finish(const FunctionRef<bool()>* give_up = nullptr);
 
   /// As `Engine::wait_all`, but for failures. Returns false at the deadline.
   static bool for_all(Runtime& runtime, std::optional<Clock::time_point> deadline);
@@ -40,7 +40,7 @@ class Wait final : private Goal {
   [[nodiscard]] bool done() noexcept;
   void help() noexcept;
   void expedite() noexcept;
-  bool sleep();
+  bool sleep(const FunctionRef<bool()>* give_up = nullptr);
 
   Runtime& runtime_;
   std::string_view caller_;
@@ -60,9 +60,10 @@ class Wait final : private Goal {
 /// The end of a timeout.
 [[nodiscard]] Clock::time_point deadline_after(double seconds) noexcept;
 
-/// Waits for the turn of an access, without taking it. Returns false at the deadline.
+/// Waits for the turn of an access, without taking it. Returns as `Wait::finish` does.
 bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
-                std::optional<Clock::time_point> deadline);
+                std::optional<Clock::time_point> deadline,
+                const FunctionRef<bool()>* give_up = nullptr);
 
 /// As `Engine::acquire`.
 Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,

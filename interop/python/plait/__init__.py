@@ -10,10 +10,10 @@ from ._core import *  # noqa: F403
 from ._engine import push as push
 from ._engine import push_async as push_async
 from ._engine import trace as trace
-from ._futures import Executor as Executor
-from ._futures import Future as Future
-from ._futures import ready as ready
-from ._futures import submit as submit
+from ._future import Future as Future
+from ._submit import Executor as Executor
+from ._submit import ready as ready
+from ._submit import submit as submit
 
 __version__ = _core._version
 

@@ -20,6 +20,7 @@ void bind_array(nb::module_& module, nb::class_<Array>& array);
 void bind_bodies(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_functions(nb::module_& module, nb::class_<Array>& array);
+void bind_futures(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);
 
@@ -37,7 +38,7 @@ struct Request {
 /// "operation 'name' failed: cause".
 [[nodiscard]] std::string message_of(const OpError& failure);
 
-/// What a wait would raise for an `OpError`, or None for a cancellation.
+/// What a wait would raise for an `OpError`.
 [[nodiscard]] nb::object exception_for(const std::exception_ptr& failure);
 
 /// A reference to a Python object that may be copied and dropped on any thread.

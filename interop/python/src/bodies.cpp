@@ -1,4 +1,4 @@
-// Python functions as bodies. plait/_engine.py and plait/_futures.py put the public calls on top.
+// Python functions as bodies. plait/_engine.py and plait/_submit.py put the public calls on top.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>

@@ -74,12 +74,6 @@ std::optional<bool> wait_all(std::optional<double> timeout) {
   return std::nullopt;
 }
 
-// For a caller that has the exception by another way. It never waits.
-void take_failure(const Var& var) {
-  default_engine().push({reads(var)}, [](Context& context) { context.take_failure(); },
-                        {.name = "(report)", .always = true});
-}
-
 void bind_memory(nb::module_& module) {
   nb::class_<MemoryStats>(module, "MemoryStats", "The process's use of memory, in bytes.")
       .def_ro("live_bytes", &MemoryStats::live_bytes, "Held by arrays and scratch; not imports.")
@@ -128,10 +122,6 @@ void bind_engine(nb::module_& module) {
       "wait_all", wait_all, "timeout"_a = nb::none(),
       "Waits for every earlier operation and all that they push, and raises the earliest "
       "failure that no wait has reported. With a timeout, it returns whether they have ended.");
-  module.def("_has_ended", [](const Var& var, double seconds) {
-    return detail::wait_for_writers(var, seconds, "result");
-  });
-  module.def("_take_failure", take_failure);
   module.def("_threads", [] { return default_engine().threads(); });
   module.def(
       "clear_failure", [](VarLike x) { default_engine().clear_failure(x, {}); }, "x"_a,

@@ -94,14 +94,8 @@ std::string message_of(const OpError& failure) {
 nb::object exception_for(const std::exception_ptr& failure) try {
   std::rethrow_exception(failure);
 } catch (const OpError& error) {
-  try {
-    std::rethrow_exception(error.cause());
-  } catch (const Cancelled&) {
-    return nb::none();
-  } catch (...) {
-    raise_failure(error);
-    return nb::borrow(nb::python_error().value());
-  }
+  raise_failure(error);
+  return nb::borrow(nb::python_error().value());
 }
 
 SharedObject share(nb::object object) {
@@ -132,5 +126,6 @@ NB_MODULE(_core, module) {
   bind_sharing(module, array);
   bind_engine(module);
   bind_bodies(module);
+  bind_futures(module);
   bind_process(module);
 }

@@ -16,7 +16,7 @@ struct VarLike : Argument {
   operator const Var&() const {
     if (const Array* array = array_in(object)) return *array;
     if (nb::isinstance<Var>(object)) return nb::cast<const Var&>(object);
-    if (nb::isinstance(object, nb::module_::import_("plait._futures").attr("Future")))
+    if (nb::isinstance(object, nb::module_::import_("plait._future").attr("Future")))
       return nb::cast<const Var&>(nb::object(object.attr("_var")));  // The future keeps it.
     detail::fail<TypeError>("variable", "expected a Var, an Array or a plait.Future, not ",
                             nb::inst_name(object).c_str());

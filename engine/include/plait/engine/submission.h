@@ -194,12 +194,36 @@ template <class F, class... Items>
 concept GivesForeignCoroutine =
     ForeignCoroutine<typename BodyCall<std::decay_t<F>, ArgumentsOf<Items...>>::Returned>;
 
+/// Whether a body takes a copy of something that it is to modify. A generic one cannot be asked.
+template <class... Arguments, class R, class... Parameters>
+constexpr bool copies_an_output(std::tuple<Arguments...>*, std::function<R(Parameters...)>*,
+                                bool with_context) {
+  [[maybe_unused]] constexpr auto copied = []<class Argument>(std::type_identity<Argument>,
+                                                              std::size_t at) {
+    const std::array<bool, sizeof...(Parameters) + 1> same = {
+        (std::same_as<Parameters&, typename Argument::Reference> &&
+         !std::is_reference_v<Parameters>)...};
+    return at < same.size() && same[at];
+  };
+  [[maybe_unused]] std::size_t at = with_context ? 1 : 0;
+  return (copied(std::type_identity<Arguments>(), at++) || ...);
+}
+
+template <class F, class Arguments>
+concept CopiesAnOutput =
+    copies_an_output(static_cast<Arguments*>(nullptr),
+                     static_cast<decltype(std::function(std::declval<F>()))*>(nullptr),
+                     BodyCall<F, Arguments>::with_context);
+
 template <class F, class Arguments>
 struct Closure {
   using Call = BodyCall<F, Arguments>;
   static_assert(Call::plain || Call::with_context,
                 "plait: a body takes an optional Context&, and then an argument for each Value: "
                 "const T& if it is only read, and T& otherwise");
+  static_assert(
+      !CopiesAnOutput<F, Arguments>,
+      "plait: this body would modify only a copy; take T& for a Value that is not just read");
   using Returned = typename Call::Returned;
   static constexpr Calls calls = is_task<Returned> ? Calls::until_done
                                  : Call::reduces   ? Calls::body_then_combine

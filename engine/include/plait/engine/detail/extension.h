@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -32,9 +33,10 @@ void keep_until_end(Context& context, std::unique_ptr<Resource> resource);
 /// Has the running operation count as one whose body never ran, if it now fails. See `if_run`.
 void count_as_skipped(Context& context) noexcept;
 
-/// Waits for the earlier writers of `var`, for at most `seconds`, and returns whether they have
-/// ended. It throws no failure.
-[[nodiscard]] bool wait_for_writers(const Var& var, double seconds, std::string_view caller);
+/// Waits for the earlier writers of `var`, and returns whether they have ended. It throws no
+/// failure. On an interpreter's thread, it asks now and then whether to `give_up`.
+[[nodiscard]] bool wait_for_writers(const Var& var, std::optional<double> seconds,
+                                    std::string_view caller, FunctionRef<bool()> give_up);
 
 /// Throws `Error`, starting with `caller`, if this thread could not wait for an operation with
 /// these accesses: it is inside a compute body, or its own lease or operation is in the way.

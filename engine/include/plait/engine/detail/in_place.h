@@ -18,6 +18,13 @@ namespace plait::detail {
 /// How the running operation named `var`, if it did.
 [[nodiscard]] std::optional<Mode> declared(const Context& context, const Var& var);
 
+/// Whether the body that the calling thread is in has made `var`, and nothing was pushed on that.
+[[nodiscard]] bool is_fresh(const Var& var) noexcept;
+
+/// Has that body count as having declared these too. The caller must see to their order, and keep
+/// their variables alive. Call it once, as the body starts.
+void borrow(const Engine& engine, AccessList accesses);
+
 struct InPlaceOptions {
   std::string_view name = {};
   std::source_location site = {};

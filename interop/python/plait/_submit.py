@@ -1,11 +1,10 @@
-"""Functions with results: `submit`, its futures, and an executor for other libraries."""
+"""Functions with results: `submit`, and an executor for other libraries."""
 
-import _thread
 import concurrent.futures
 import sys
 import threading
-import time
-from collections.abc import Callable, Generator
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain
@@ -15,79 +14,18 @@ from . import _core
 from ._core import Array, Completion, Var
 from ._engine import Lane, Targets, push_async, require_plain_function
 from ._failure import Origin
+from ._future import Future
 
 T = TypeVar("T")
 Target = TypeVar("Target", Array, Var)
-
-# A wait looks this often for another thread's `cancel`, which ends no operation.
-_CANCEL_POLL = 0.05
-_DONE = frozenset(("FINISHED", "CANCELLED", "CANCELLED_AND_NOTIFIED"))
-
-
-class _Lock(_thread.RLock):
-    """Stands for a future's condition, which costs more to make than a whole operation. Nobody
-    sleeps on it, since a wait for a result is the engine's."""
-
-    __slots__ = ()
-
-    def notify_all(self) -> None:
-        pass
-
-
-class Future(concurrent.futures.Future[T]):
-    """The result of `submit`. It can be awaited, and named like a variable."""
-
-    _result: Any = None
-    _exception: BaseException | None = None
-
-    def __init__(self, name: str = "") -> None:
-        self._var = Var(name)
-        self._condition = _Lock()  # type: ignore[assignment]
-        self._state = "PENDING"
-        self._waiters = []
-        self._done_callbacks: list[object] = []
-
-    def result(self, timeout: float | None = None) -> T:
-        """Waits, and returns what the function did, or raises what it raised."""
-        if self._state != "FINISHED" or self._exception is not None:
-            self.exception(timeout)
-        try:
-            return super().result() if self._exception is not None else self._result  # type: ignore[no-any-return]
-        finally:
-            del self  # The traceback must not lead back to the exception.
-
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        """Waits, and returns what the function raised, or None. That then counts as reported."""
-        if self._state not in _DONE:
-            self._wait(timeout)
-        if self._state != "FINISHED":
-            raise concurrent.futures.CancelledError
-        if self._exception is not None:
-            _core._take_failure(self._var)
-        return self._exception
-
-    def __await__(self) -> Generator[Any, None, T]:
-        import asyncio
-
-        return asyncio.wrap_future(self).__await__()
-
-    def _wait(self, timeout: float | None) -> None:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while self._state not in _DONE:
-            left = _CANCEL_POLL if deadline is None else deadline - time.monotonic()
-            if _core._has_ended(self._var, min(left, _CANCEL_POLL)):
-                if self._state not in _DONE:
-                    _core.wait(self._var)  # It was lost to a fork or the exit.
-                return
-            if left <= 0 and self._state not in _DONE:
-                raise concurrent.futures.TimeoutError
+AnyFuture = concurrent.futures.Future[Any]
 
 
 class _Call:
     """The body of a submitted function. The native module calls `skip`, or else the body itself and
     then perhaps `fail`."""
 
-    __slots__ = ("args", "fn", "future", "kwargs", "place", "variables")
+    __slots__ = ("args", "code", "fn", "future", "kwargs", "line", "needs", "variables")
 
     def __init__(
         self,
@@ -102,29 +40,56 @@ class _Call:
         self.kwargs = kwargs
         self.variables = copy_context()
         caller = sys._getframe(2)
-        self.place = caller.f_code, caller.f_lineno
+        self.code, self.line = caller.f_code, caller.f_lineno
+        self.needs: Sequence[AnyFuture] = ()
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.future._var.name, self.place[0].co_filename, self.place[1])
+        return Origin(self.future._var.name, self.code.co_filename, self.line)
 
     def __call__(self) -> bool:
         """Returns False if it has been cancelled."""
-        future = self.future
-        if not future.set_running_or_notify_cancel():
+        if not self._start():
             return False
-        future.set_result(self.variables.run(self.fn, *self.args, **self.kwargs))
+        if self.needs:
+            self._take_results()
+        result = self.variables.run(self.fn, *self.args, **self.kwargs)
+        if type(result) is Array:
+            self.future._lend(result)
+        self.future.set_result(result)
         return True
 
     def fail(self, error: BaseException) -> None:
-        self.future.set_exception(error)
-
-    def skip(self, error: BaseException | None) -> None:
-        """An input has failed with `error`, or else was cancelled."""
-        if error is None:
-            self.future.cancel()
-        if self.future.set_running_or_notify_cancel():
+        if not self.future.done():  # Else it came from a callback.
             self.future.set_exception(error)
+
+    def skip(self, error: BaseException) -> None:
+        """An input has failed with `error`."""
+        if self._start():
+            self.future.set_exception(error)
+
+    def _start(self) -> bool:
+        if self.needs and any(need.cancelled() for need in self.needs):
+            self.future.cancel()
+        return self.future._start()
+
+    def _take_results(self) -> None:
+        _core._borrow([f._array for f in self.needs if isinstance(f, Future) and f._lends])
+
+        def value(argument: Any) -> Any:
+            if not isinstance(argument, concurrent.futures.Future):
+                return argument
+            result = argument.result()
+            if isinstance(result, Array) and not _core._may_read(result):
+                message = (
+                    "a future's result is an array that its function did not compute in its body, "
+                    "so operators on it run after all that has been pushed; name it in reads"
+                )
+                warnings.warn_explicit(message, RuntimeWarning, self.code.co_filename, self.line)
+            return result
+
+        self.args = tuple(map(value, self.args))
+        self.kwargs = {key: value(argument) for key, argument in self.kwargs.items()}
 
 
 def submit(
@@ -144,20 +109,28 @@ def submit(
     """As `push`, for `fn(*args, **kwargs)`. Returns the future of its result.
 
     A future among the arguments is a dependency, and arrives as its result. An array among them
-    counts as read. If an input has failed or was cancelled, so does the result.
+    counts as read. If an input has failed, so does the result, and if such a future is cancelled,
+    so is this one.
     """
     require_plain_function("submit", fn)
     if name is None:
         name = getattr(fn, "__name__", None) or type(fn).__name__
     future: Future[T] = Future(name)
+    call = _Call(future, fn, args, kwargs)
     inputs: list[Var | Array] = []
+    needs: list[AnyFuture] = []
     for argument in chain(args, kwargs.values()) if kwargs else args:
-        if isinstance(argument, _INPUTS):
-            inputs.append(argument if isinstance(argument, Array) else _variable_of(argument))
-    if inputs and Var in map(type, inputs):
-        fn, args, kwargs = _with_results, (fn, args, kwargs), {}
+        if isinstance(argument, Array):
+            inputs.append(argument)
+        elif isinstance(argument, concurrent.futures.Future):
+            needs.append(argument)
+            inputs += _inputs_of(argument)
+    call.needs = needs or ()
     lists = reads, writes, overwrites, commutes, if_run
-    _core._submit(_Call(future, fn, args, kwargs), future._var, inputs, lists, priority, lane)
+    _core._submit(call, future._var, inputs, lists, priority, lane)
+    for need in needs:
+        if isinstance(need, Future):
+            need._add_borrower(future._var)
     return future
 
 
@@ -172,7 +145,7 @@ class Executor(concurrent.futures.Executor):
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pending: set[concurrent.futures.Future[Any]] = set()
+        self._pending: set[AnyFuture] = set()
         self._open = True
 
     @property
@@ -220,23 +193,13 @@ class _ContainedCall(_Call):
             return True
 
 
-_INPUTS = Array, concurrent.futures.Future
-
-
-def _variable_of(future: concurrent.futures.Future[Any]) -> Var:
+def _inputs_of(future: AnyFuture) -> list[Var | Array]:
     if isinstance(future, Future):
-        return future._var
+        return [future._var] if future._array is None else [future._var, future._array]
 
     def end_with_it(done: Completion) -> None:
         future.add_done_callback(lambda _: done())
 
     var = Var()
     push_async(end_with_it, writes=[var], name="another executor's future")
-    return var
-
-
-def _with_results(fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
-    def value(argument: Any) -> Any:
-        return argument.result() if isinstance(argument, concurrent.futures.Future) else argument
-
-    return fn(*map(value, args), **{key: value(argument) for key, argument in kwargs.items()})
+    return [var]
