@@ -48,7 +48,7 @@ struct Recursion {
   }
 
   static void quicksort(Scope& scope, std::span<std::uint32_t> keys) {
-    if (keys.size() <= 256) return std::sort(keys.begin(), keys.end());
+    if (keys.size() <= 256) return void(std::ranges::sort(keys));
     const std::uint32_t pivot = keys[keys.size() / 2];
     const auto rest = std::ranges::partition(keys, [=](std::uint32_t key) { return key < pivot; });
     const std::span lower(keys.begin(), rest.begin());

@@ -18,7 +18,6 @@ struct Parked : std::suspend_always {
 
 /// Another library's coroutine, which starts at once.
 struct Eager {
-  // NOLINTBEGIN(readability-convert-member-functions-to-static)
   struct promise_type {
     Eager get_return_object() { return {}; }
     std::suspend_never initial_suspend() { return {}; }
@@ -26,7 +25,6 @@ struct Eager {
     void return_void() {}
     void unhandled_exception() { std::terminate(); }
   };
-  // NOLINTEND(readability-convert-member-functions-to-static)
 };
 
 Eager read_into(Value<std::string> value, std::string* text) {

@@ -78,7 +78,7 @@ TEST_P(Results, TakeMovesTheDataOutAndAnOverwriteFillsItAgain) {
 }
 
 TEST_P(Results, DataLastsUntilItsLastOperation) {
-  const auto data = std::make_shared<int>(3);
+  auto data = std::make_shared<int>(3);
   Gate gate(engine, {writes(a)});
   const auto copy = engine.submit([](const auto& shared) { return *shared; },
                                   reads(engine.value(data)), reads(a));

@@ -22,12 +22,10 @@ struct Relay {
     Relay get_return_object() noexcept {
       return {std::coroutine_handle<promise_type>::from_promise(*this)};
     }
-    // NOLINTBEGIN(readability-convert-member-functions-to-static): the compiler calls them.
     [[nodiscard]] std::suspend_always initial_suspend() const noexcept { return {}; }
     [[nodiscard]] std::suspend_always final_suspend() const noexcept { return {}; }
     void return_void() const noexcept {}
     void unhandled_exception() const noexcept { std::terminate(); }
-    // NOLINTEND(readability-convert-member-functions-to-static)
   };
   std::coroutine_handle<> frame;
 };

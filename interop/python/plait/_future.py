@@ -12,7 +12,7 @@ from ._core import Array, Var
 T = TypeVar("T")
 
 
-class _Lock(_thread.RLock):
+class _Lock(_thread.RLock):  # type: ignore[misc]
     """Stands for a future's condition, which costs more to make than a whole operation. Nobody
     sleeps on it, since a wait for a result is the engine's."""
 

@@ -62,7 +62,7 @@ class Accesses {
     if (array_in(targets) != nullptr || nb::isinstance<Var>(targets))
       fail<TypeError>(caller, "expected lists of variables and arrays, as in writes=[x]");
     nb::tuple all(targets);
-    if (all.size() != 0) kept_.push_back(all);  // An access only borrows its variable.
+    if (!all.empty()) kept_.push_back(all);  // An access only borrows its variable.
     return all;
   }
 

@@ -218,7 +218,8 @@ void before_exit() noexcept {
 // kept for the parent.
 void before_fork() noexcept {
   detail::begin_fork();
-  if (PyErr_CheckSignals() != 0) this_thread.raised_in_fork = new nanobind::python_error;
+  if (PyErr_CheckSignals() != 0)
+    this_thread.raised_in_fork = std::make_unique<nanobind::python_error>().release();
 }
 
 void after_fork(bool child) noexcept {

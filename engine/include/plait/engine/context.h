@@ -39,7 +39,7 @@ class Context {
   /// throw it, or give it to a completion, passes that failure on as a skipped operation would.
   [[nodiscard]] std::exception_ptr failure() const;
   /// The same, but that failure then counts as reported, as if a wait had thrown it.
-  std::exception_ptr take_failure() const;  // NOLINT(modernize-use-nodiscard)
+  std::exception_ptr take_failure() const;
 
   /// An index below `Engine::workers()` that no other running thread has, for per-thread state. It
   /// may change at a `co_await`. Throws `Error` outside the compute lane of a CPU device.

@@ -43,7 +43,7 @@ class [[nodiscard]] Task {
   struct Nested {
     [[nodiscard]] bool await_ready() const noexcept { return false; }
     void await_suspend(std::coroutine_handle<> caller) const { task.start(coroutine, caller); }
-    T await_resume() const { return task.result(); }  // NOLINT(modernize-use-nodiscard)
+    T await_resume() const { return task.result(); }
 
     const Task& task;
     detail::Coroutine& coroutine;

@@ -97,7 +97,7 @@ class Value {
   [[nodiscard]] std::uint64_t version() const noexcept { return var_.version(); }
 
   /// Waits for earlier writers, and returns a copy. Throws as `Engine::wait` does.
-  T get() const {  // NOLINT(modernize-use-nodiscard): it may be called for what it throws.
+  T get() const {
     detail::ValueCopy<T> copy;
     detail::at_own_turn(reads(var_), "get", detail::Cell<T>::quick, [&] { copy.from(cell_); });
     return copy.give();
