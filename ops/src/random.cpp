@@ -7,6 +7,7 @@
 #include <numbers>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/philox.h"
 #include "cuda/operators.h"
@@ -161,14 +162,21 @@ Array Rng::draw(const char* name, const Shape& shape, DType dtype, const Distrib
   using Kernel = DrawKernel<Distribution>;
   if (!home_) fail<Error>(name, "the generator has been moved from");
   Array result = detail::ArrayMaker::fresh(shape, dtype, {detail::engine_of(home_), device}, name);
-  if (device.is_cpu()) {
-    detail::launch(name, {detail::output(result)},
-                   Kernel{distribution, seed_, next_block_, result.size(), item_size(dtype),
-                          detail::cast_loop(dtype, dtype_of<typename Kernel::Value>, name)});
-  } else if constexpr (requires { distribution.range; }) {
-    detail::cuda::uniform(result, seed_, next_block_, distribution.range);
+  // First, since a push that is held back lets other Python threads draw.
+  const std::uint64_t end = next_block_ + Kernel::blocks_for(result.size());
+  const std::uint64_t first = std::exchange(next_block_, end);
+  try {
+    if (device.is_cpu()) {
+      detail::launch(name, {detail::output(result)},
+                     Kernel{distribution, seed_, first, result.size(), item_size(dtype),
+                            detail::cast_loop(dtype, dtype_of<typename Kernel::Value>, name)});
+    } else if constexpr (requires { distribution.range; }) {
+      detail::cuda::uniform(result, seed_, first, distribution.range);
+    }
+  } catch (...) {
+    if (next_block_ == end) next_block_ = first;
+    throw;
   }
-  next_block_ += Kernel::blocks_for(result.size());
   return result;
 }
 

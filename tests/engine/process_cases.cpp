@@ -1,8 +1,9 @@
-// Cases that need a process of their own: exit, fork, one CPU, the watchdog and counted
-// allocations. `process_cases NAME [TIMES]` runs one, each time in a new process, and exits with 0
+// Cases that need a process of their own: exit, fork, one CPU and the watchdog.
+// `process_cases NAME [TIMES]` runs one, each time in a new process, and exits with 0
 // if all do.
 
-#include <dlfcn.h>
+#include "engine/process_cases.h"
+
 #include <plait/engine.h>
 #include <sched.h>
 #include <spawn.h>
@@ -11,13 +12,11 @@
 
 #include <array>
 #include <atomic>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <latch>
-#include <map>
 #include <string>
 #include <thread>
 #include <vector>
@@ -31,17 +30,6 @@ namespace {
 
 using namespace plait;
 using namespace plait::testing;
-
-void require(bool holds, std::source_location site = std::source_location::current()) {
-  if (holds) return;
-  (void)std::fprintf(stderr, "failed at line %u\n", site.line());
-  _exit(1);
-}
-
-bool succeeded(pid_t child) {
-  int status = 0;
-  return waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 0;
-}
 
 [[noreturn]] void exit_well() { std::exit(0); }  // NOLINT(concurrency-mt-unsafe): that is the test.
 
@@ -336,141 +324,7 @@ void watchdog() {
           heard.find("\"download\"") != std::string::npos);
 }
 
-thread_local long allocations = 0;
-thread_local long allocations_left = -1;
-thread_local long refusals_left = 0;
-
-void steady_pushes_allocate_nothing() {
-  Engine engine({.schedule = Schedule::serial});  // Whose warm state does not depend on timing.
-  std::array<Var, 9> vars;
-  for (Var& var : vars) var = engine.var();
-  const std::vector<Access> many = {reads(vars[1]), reads(vars[2]), reads(vars[3]),
-                                    reads(vars[4]), reads(vars[5]), commutes(vars[6])};
-  const auto round = [&] {
-    for (int i = 0; i < 20'000; ++i) {
-      engine.push({i % 65 == 0 ? writes(vars[0]) : reads(vars[0])}, [kept = vars[8]] {});
-      engine.push(many, [payload = std::array<char, 128>()] { (void)payload; },
-                  {.name = "a name that is too long to keep in place"});
-    }
-  };
-  round();
-  const long before = allocations;
-  round();
-  require(allocations == before);
-}
-
-void pushes_survive_failed_allocations() {
-  int refused = 0;
-  for (long allowed = 0; allowed < 40; ++allowed) {
-    Engine engine({.threads = 1});
-    std::vector<Var> vars(300);
-    std::vector<Access> accesses;
-    accesses.reserve(vars.size());
-    for (Var& var : vars) accesses.push_back(reads(var = engine.var()));
-    Gate gate(engine, {writes(vars[0])});
-    std::atomic<int> ran = 0;
-    int pushed = 0;
-    allocations_left = allowed;
-    for (int i = 0; i < 600; ++i) {
-      try {
-        engine.push(std::span(accesses).first(1 + (i / 2)),
-                    [&, large = std::array<char, 200>()] { ran += 1 + large[0]; });
-        ++pushed;
-      } catch (const std::bad_alloc&) {
-        ++refused;
-      }
-    }
-    gate.open();
-    engine.wait_all();
-    require(pushed >= 599 && ran == pushed);
-  }
-  require(refused > 20);
-}
-
-void failures_need_no_memory() {
-  Engine engine({.schedule = Schedule::serial});
-  const Var var = engine.var();
-  Var doomed = engine.var("a name that is allocated", [] { throw 1; });
-  std::stop_source stopped;
-  stopped.request_stop();
-  engine.push({}, [] {});
-  refusals_left = 100;
-  engine.push({writes(var)}, [] { require(false); }, {.stop = stopped.get_token()});
-  doomed = {};
-  refusals_left = 0;
-  require(thrown_by([&] { engine.wait(var); }).find("bad_alloc") != std::string::npos);
-  require(thrown_by([&] { engine.wait_all(); }).find("1 more failed") != std::string::npos);
-}
-
-std::atomic<int> thread_refusals_left = 0;
-
-void waits_ask_again_for_threads() {
-  for (const int way : {0, 1, 2}) {
-    int ran = 0;
-    std::optional<Engine> engine(std::in_place, EngineOptions{.max_pending = 1});
-    const Var var = engine->var();
-    thread_refusals_left = 2;  // The first retry fails too.
-    engine->push({writes(var)}, [&] { ++ran; }, {.lane = Lane::copy});
-    if (way == 0) engine->wait(var);
-    if (way == 1) engine->push({}, [] {});
-    engine.reset();
-    require(ran == 1 && thread_refusals_left <= 0);
-  }
-}
-
-void the_end_needs_no_thread() {
-  thread_refusals_left = INT_MAX;
-  for (const Schedule schedule : {Schedule::parallel, Schedule::serial, Schedule::shuffle}) {
-    int ran = 0;
-    {
-      Engine engine({.threads = 4, .schedule = schedule});
-      const Var var = engine.var();
-      for (int i = 0; i < 300; ++i) {
-        engine.push({writes(var)}, [&] { ++ran; }, {.lane = static_cast<Lane>(i % 3)});
-        engine.push({}, [] {});
-      }
-    }
-    require(ran == 300);
-  }
-  // Nor does an end that one of its own operations brings about: that is left to the exit.
-  auto engine = std::make_shared<Engine>(EngineOptions{.schedule = Schedule::serial});
-  Engine& same = *engine;
-  bool ran = false;
-  same.push({}, [&ran, last = std::move(engine)] { ran = true; });
-  require(ran);
-}
-
-void* allocate(std::size_t size, std::size_t alignment) {
-  ++allocations;
-  void* memory = nullptr;
-  if (allocations_left-- == 0 || refusals_left-- > 0 ||
-      posix_memalign(&memory, alignment, size) != 0)
-    throw std::bad_alloc();
-  return memory;
-}
-
 }  // namespace
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
-void* operator new(std::size_t size, std::align_val_t alignment) {
-  return allocate(size, std::max(sizeof(void*), static_cast<std::size_t>(alignment)));
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t) noexcept {
-  std::free(memory);
-}
-[[gnu::noinline]] void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-  std::free(memory);
-}
-extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                              void* (*main)(void*), void* argument) {
-  if (thread_refusals_left-- > 0) return EAGAIN;
-  const auto real = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
-  return real(thread, attributes, main, argument);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 int main(int argc, char** argv) {
   if (argc == 3) {
@@ -482,7 +336,7 @@ int main(int argc, char** argv) {
     }
     return 0;
   }
-  const std::map<std::string, void (*)()> cases = {
+  Cases cases = {
       {"ReturnFromMainFinishesQueuedWork", queue_work},
       {"ExitFailsWhatAwaitsAnOpenCompletion", exit_with_open_completion},
       {"ExitFromABodyFinishesOtherWork", exit_from_a_body},
@@ -498,12 +352,9 @@ int main(int argc, char** argv) {
       {"BodiesMayFork", fork_from_bodies},
       {"AForkedChildStopsShortOfOneTbbsDestructors", a_child_skips_the_libraries},
       {"SubprocessesStartWhileFourThreadsPush", fork_while_threads_push},
-      {"TheWatchdogExplainsALongWait", watchdog},
-      {"SteadyPushesAllocateNothing", steady_pushes_allocate_nothing},
-      {"ACancellationOrAFailedReleaseNeedsNoMemory", failures_need_no_memory},
-      {"WaitsAskAgainForThreadsThatWereRefused", waits_ask_again_for_threads},
-      {"TheEndRunsQueuedWorkIfNoThreadCanStart", the_end_needs_no_thread},
-      {"APushThatCannotAllocateHasNoEffect", pushes_survive_failed_allocations}};
+      {"TheWatchdogExplainsALongWait", watchdog}};
+  cases.merge(scarcity_cases());
+  cases.merge(value_cases());
   require(argc == 2);
   cases.at(argv[1])();
 }

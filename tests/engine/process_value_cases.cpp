@@ -1,27 +1,20 @@
-// Exit and fork, with children, reductions and coroutines pending. The argument names a case.
+// Exit and fork, with children, reductions and coroutines pending.
 
 #include <plait/engine.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <functional>
-#include <string_view>
+#include <string>
 
+#include "engine/process_cases.h"
 #include "support/gates.h"
 
 namespace {
 
 using namespace plait;
 using namespace plait::testing;
-
-void require(bool holds, std::source_location site = std::source_location::current()) {
-  if (holds) return;
-  (void)std::fprintf(stderr, "failed at line %u\n", site.line());
-  _exit(1);
-}
 
 /// Adds 3 to `total`, through a child, an await and a reduction.
 void add_three(Engine& engine, const Value<int>& total) {
@@ -69,19 +62,13 @@ void fork_fails_only_the_suspended() {
     require(thrown_by<OpError>([&] { suspended.get(); }).find("forked") != std::string::npos);
     _exit(0);
   }
-  int status = 0;
-  require(suspended.get() == 5 && waitpid(child, &status, 0) == child && status == 0);
+  require(suspended.get() == 5 && succeeded(child));
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  require(argc == 2);
-  const std::string_view name = argv[1];
-  if (name == "exit")
-    exit_finishes_them();
-  else if (name == "child")
-    a_child_may_exit();
-  else
-    fork_fails_only_the_suspended();
+Cases plait::testing::value_cases() {
+  return {{"ExitFinishesCoroutinesAndReductions", exit_finishes_them},
+          {"ExitMayComeFromAChild", a_child_may_exit},
+          {"ForkFailsOnlyWhatStaysSuspended", fork_fails_only_the_suspended}};
 }

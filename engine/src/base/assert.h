@@ -19,10 +19,11 @@
 /// maker's lock, and the handlers of a `fork`.
 #define PLAIT_UNCHECKED PLAIT_LOCKING(no_thread_safety_analysis)
 
+// Unlike `__FILE__`, the builtin leaves no path in the preprocessed text, which a cache compares.
 #define PLAIT_ASSERT(condition)                   \
   (!::plait::detail::assertions_on || (condition) \
        ? void()                                   \
-       : ::plait::detail::assertion_failed(#condition, __FILE__, __LINE__))
+       : ::plait::detail::assertion_failed(#condition, __builtin_FILE(), __LINE__))
 
 namespace plait::detail {
 
