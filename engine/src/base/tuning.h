@@ -62,7 +62,7 @@ inline constexpr auto hand_back_time = 8ms;
 /// An idle thread spins for about the cost of a sleep and a wake-up.
 inline constexpr auto spin_time = 100us;
 /// An interpreter's thread cannot help, so it spins through a short wait for a worker.
-inline constexpr auto interpreter_spin_time = 15us;
+inline constexpr auto interpreter_spin_time = 40us;
 /// An idle thread looks for work at first this often, and then ever less often.
 inline constexpr auto poll_interval = 250ns;
 inline constexpr auto longest_poll_interval = 4us;

@@ -158,7 +158,7 @@ Handover::Handover() noexcept
 
 void Handover::await() const noexcept {
 #ifndef Py_GIL_DISABLED
-  constexpr std::chrono::microseconds patience(5);
+  constexpr std::chrono::microseconds patience(20);
   while (releases.load(std::memory_order_relaxed) == releases_ &&
          std::chrono::steady_clock::now() < made_ + patience) {
   }
