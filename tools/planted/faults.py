@@ -156,7 +156,7 @@ FAULTS = [
         "release",
         "engine/src/deps/failure_log.cpp",
         ": use.mode() == Mode::overwrite;",
-        ": op.kind == OpKind::upkeep)",
+        ": op.kind == OpKind::upkeep;",
     ),
     Fault(
         "a dropped completion succeeds",
