@@ -7,13 +7,15 @@ set(sources
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
   sched/arena sched/blocking_executor sched/device_queue sched/openings sched/parallel_executor
   sched/search sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
-  deps/commute_locks deps/compiled_graph deps/failure_log deps/tracker deps/wait_graph
+  deps/commute_locks deps/compiled_graph deps/failure_log deps/tracker deps/uses
+  deps/wait_graph
   trace/recorder trace/trace_file trace/writers
-  runtime/coroutines runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push
-  runtime/reductions runtime/replay runtime/routes runtime/streams runtime/throttle runtime/wait
+  runtime/coroutines runtime/dispatcher runtime/fork runtime/kernels runtime/life runtime/lifetime
+  runtime/push runtime/reductions runtime/replay runtime/routes runtime/streams runtime/throttle
+  runtime/wait
   process/background process/process
-  api/engine api/extension api/graph api/handles api/in_place api/task_group api/trace
-  api/values)
+  api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition
+  api/task_group api/trace api/values)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})
 target_include_directories(plait_engine PRIVATE src)

@@ -34,7 +34,7 @@ std::size_t Buffer::size() const { return detail::memory_of(*this).size(); }
 
 void* Buffer::declared_data(const Context& context, bool modifies) const {
   detail::Memory& memory = detail::memory_of(*this);
-  const std::optional<Mode> mode = detail::declared(context, var_);
+  const std::optional<Mode> mode = detail::declared(context, reads(var_));
   if (!mode) {
     throw Error(std::string("data: the operation did not declare this memory; add ") +
                 (modifies ? "writes" : "reads") + "(...) to its access list");

@@ -38,12 +38,27 @@ class Memory::Pooled final : public Memory {
       BlockPool::instance().give(data, size_);
       remove_live(size_);
     } else {
-      remove_reserved(size_);
+      Pooled::forgo();
     }
+  }
+
+  bool allocate_zeroed() noexcept override {
+    std::byte* const zeros = BlockPool::take_zeroed(size_);
+    if (zeros == nullptr) return false;
+    data_.store(zeros, std::memory_order_relaxed);
+    add_live(size_);
+    remove_reserved(size_);
+    return true;
+  }
+  void forgo() noexcept override {
+    if (!std::exchange(forgone_, true)) remove_reserved(size_);
   }
 
   static void* operator new(std::size_t) { return Recycler<sizeof(Pooled)>::take(); }
   static void operator delete(void* memory) { Recycler<sizeof(Pooled)>::give(memory); }
+
+ private:
+  bool forgone_ = false;
 };
 
 class Memory::Borrowed final : public Memory {

@@ -106,6 +106,10 @@ std::byte* BlockPool::take(std::size_t size) {
   throw MemoryError("out of memory: the system refused " + std::to_string(size) + " bytes");
 }
 
+std::byte* BlockPool::take_zeroed(std::size_t size) noexcept {
+  return size >= 16 * huge_page && !address_sanitized() ? allocate_block(size) : nullptr;
+}
+
 void BlockPool::give(std::byte* data, std::size_t size) noexcept {
   const auto [index, capacity] = size_class(size);
   std::unique_lock lock(mutex_);

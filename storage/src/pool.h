@@ -14,7 +14,10 @@ class BlockPool {
 
   /// Trims and retries if the system refuses, then throws `MemoryError`.
   [[nodiscard]] std::byte* take(std::size_t size);
-  /// Takes back what `take(size)` returned.
+  /// A new block of zeros. Null if it is so small that to clear a cached one is quicker, or
+  /// refused.
+  [[nodiscard]] static std::byte* take_zeroed(std::size_t size) noexcept;
+  /// Takes back what one of those returned.
   void give(std::byte* data, std::size_t size) noexcept;
 
   void set_cap(std::size_t cap) noexcept;

@@ -42,9 +42,11 @@ class Tracker : public ::testing::Test {
     for (const auto& [var, mode] : uses) accesses.emplace_back(handles[var], mode);
     const OrderLock lock(tracker.lock());
     DependencyTracker::Draft draft = tracker.draft(lock);
-    tracker.describe(lock, *draft, {accesses, no_body(), {}, {}, kind});
+    const PushOptions options;
+    const Request request{accesses, no_body(), options, {}, kind};
+    tracker.describe(lock, *draft, request);
     draft->holder = holder;
-    if (!tracker.list_predecessors(lock, *draft)) return nullptr;
+    if (!tracker.list_predecessors(lock, *draft, request)) return nullptr;
     Operation& op = tracker.commit(lock, draft, nullptr);
     if (tracker.link(op) == nullptr) ready.insert(op.seq);
     return &op;
@@ -149,7 +151,7 @@ TEST_F(Tracker, ForgetsTheReadersThatAWaitFindsEnded) {
   std::vector<Handle> awaited;
   {
     const OrderLock lock(tracker.lock());
-    tracker.find_awaited(lock, vars[0], write, awaited);
+    tracker.find_awaited(lock, detail::Internals::access(vars[0], write), awaited);
   }
   ASSERT_EQ(awaited.size(), 1);
   EXPECT_EQ(awaited[0].op, readers[0]);

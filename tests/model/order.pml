@@ -129,7 +129,7 @@ inline open(op) {
   word[op] = next_seq << FLAG_BITS; next_seq++
 }
 
-/* DependencyTracker::list_uses_of and commit_as_writer */
+/* DependencyTracker::list_uses_of and commit_in_place_of */
 inline commit_upkeep(v) { collect_latest(upkeep, v); become_writer(upkeep, v); open(upkeep) }
 
 /* DependencyTracker::make_room, as if the list were always full. */

@@ -142,12 +142,12 @@ class Engine {
   /// Waits until every earlier operation that names `var` has ended and its closure is destroyed.
   /// Throws `OpError` if `var` has failed. Throws `Error` in a compute body, or if the wait depends
   /// on the caller's own operation or lease.
-  void wait(const Var& var);
+  void wait(const Var& var) { wait_turn(writes(var)); }
 
   /// As `wait`, but returns false after `timeout`, and runs no body itself.
   template <class Rep, class Period>
   [[nodiscard]] bool wait_for(const Var& var, std::chrono::duration<Rep, Period> timeout) {
-    return wait_seconds(var, std::chrono::duration<double>(timeout).count());
+    return wait_seconds(writes(var), std::chrono::duration<double>(timeout).count());
   }
 
   /// Waits for earlier operations, all that they push and the release callbacks that they trigger.
@@ -164,7 +164,19 @@ class Engine {
   Lease acquire(AccessList accesses, Site site = Site::current());
 
   /// Heals `var`, in push order, keeping its contents.
-  void clear_failure(const Var& var, Site site = Site::current());
+  void clear_failure(const Var& var, Site site = Site::current()) { heal(overwrites(var), site); }
+
+  // The same three, for an array. A view of a tiled one means the tiles that it touches.
+  void wait(const detail::View auto& view) { wait_turn(access_of(view, Mode::write)); }
+  template <class Rep, class Period>
+  [[nodiscard]] bool wait_for(const detail::View auto& view,
+                              std::chrono::duration<Rep, Period> timeout) {
+    return wait_seconds(access_of(view, Mode::write),
+                        std::chrono::duration<double>(timeout).count());
+  }
+  void clear_failure(const detail::View auto& view, Site site = Site::current()) {
+    heal(access_of(view, Mode::overwrite), site);
+  }
 
   /// Says what `var` is waiting for, down to the running body, open completion or lease.
   [[nodiscard]] std::string explain(const Var& var) const;
@@ -196,7 +208,9 @@ class Engine {
     });
   }
   void append_erased(AccessList accesses, detail::Body body, const PushOptions& options, Site site);
-  bool wait_seconds(const Var& var, double seconds);
+  void wait_turn(const Access& access);
+  void heal(const Access& access, Site site);
+  bool wait_seconds(const Access& access, double seconds);
   bool wait_all_seconds(double seconds);
 
   std::shared_ptr<detail::Runtime> owned_;  // Null in the view that `detail::engine_of` returns.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <thread>
+#include <vector>
 
 #include "base/text.h"
 #include "plait/engine/detail/extension.h"
@@ -21,10 +22,10 @@ using detail::Wait;
 
 namespace {
 
-bool wait_on(Runtime& runtime, const Var& var, std::string_view caller,
+bool wait_on(Runtime& runtime, const Access& access, std::string_view caller,
              std::optional<Clock::time_point> deadline) {
-  if (!detail::wait_until(runtime, writes(var), caller, deadline)) return false;
-  detail::report(runtime, runtime.failures().of(*Internals::variable(var)));
+  if (!detail::wait_until(runtime, access, caller, deadline)) return false;
+  detail::report(runtime, runtime.failures().of(access));
   return true;
 }
 
@@ -83,10 +84,10 @@ void Engine::append_erased(AccessList accesses, detail::Body body, const PushOpt
   runtime_->push({accesses, body, options, site});
 }
 
-void Engine::wait(const Var& var) { wait_on(*runtime_, var, "wait", std::nullopt); }
+void Engine::wait_turn(const Access& access) { wait_on(*runtime_, access, "wait", std::nullopt); }
 
-bool Engine::wait_seconds(const Var& var, double seconds) {
-  return wait_on(*runtime_, var, "wait_for", detail::deadline_after(seconds));
+bool Engine::wait_seconds(const Access& access, double seconds) {
+  return wait_on(*runtime_, access, "wait_for", detail::deadline_after(seconds));
 }
 
 void Engine::wait_all() { wait_on_all(*runtime_, std::nullopt); }
@@ -99,18 +100,20 @@ Lease Engine::acquire(AccessList accesses, std::source_location site) {
   return detail::acquire(*runtime_, accesses, "acquire", site);
 }
 
-void Engine::clear_failure(const Var& var, std::source_location site) {
-  runtime_->clear_failures({overwrites(var)}, site);
+void Engine::heal(const Access& access, std::source_location site) {
+  runtime_->clear_failures({access}, site);
 }
 
 std::string Engine::explain(const Var& var) const {
   runtime_->check({writes(var)}, "explain");
-  const Variable& state = *Internals::variable(var);
+  Variable& state = *Internals::variable(var);
   std::string text =
       state.name.empty() ? "the variable " : "variable " + detail::quote(state.name) + ' ';
   {
     const OrderLock lock(runtime_->tracker().lock());
-    text += runtime_->waits().explain(lock, state.history.predecessors(Mode::write));
+    std::vector<detail::Handle> awaited;
+    runtime_->tracker().find_awaited(lock, writes(var), awaited);
+    text += runtime_->waits().explain(lock, awaited);
   }
   if (const FailurePtr failure = runtime_->failures().of(state))
     text += std::string("\nIt has failed: ") + failure->error().what();

@@ -48,6 +48,7 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller) 
 
 void throttle(Engine& engine, FunctionRef<bool(double)> over, FunctionRef<bool()> pressing) {
   Runtime& runtime = Internals::runtime(engine);
+  runtime.kernels().hurry(OrderLock(runtime.tracker().lock()));
   runtime.throttle().sleep_while(over, 1, [&] {
     if (pressing()) return false;
     const OrderLock lock(runtime.tracker().lock());

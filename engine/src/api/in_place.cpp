@@ -42,6 +42,36 @@ std::optional<Mode> mode_in(Operation& op, const Variable* var) {
   return found == uses.end() ? std::nullopt : std::optional(found->mode());
 }
 
+/// The least that `op` may do with all that an access names.
+std::optional<Mode> mode_in(Operation& op, const Access& access) {
+  Variable& var = *Internals::variable(access);
+  const std::optional<Mode> of_whole = mode_in(op, &whole_of(var));
+  if (parts_of(var) == nullptr || (of_whole && of_whole != Mode::read)) return of_whole;
+  std::optional<Mode> least = Mode::overwrite;
+  const auto include = [&](const Variable& part, Mode) {
+    std::optional<Mode> mode = mode_in(op, &part);
+    if (!mode) mode = of_whole;
+    if (least) least = !mode || mode == Mode::read || least == Mode::overwrite ? mode : least;
+  };
+  if (&whole_of(var) != &var) {
+    for_each_named(access, parts_of(var), include);
+    return least;
+  }
+  // It may have named every part.
+  const auto is_part = [&](Use use) { return &use.var() != &var && &whole_of(use.var()) == &var; };
+  const Use* const any = std::ranges::find_if(op.uses, is_part);
+  if (any == op.uses.end()) return of_whole;
+  for (const Variable& part : parts_of(any->var())->variables) include(part, Mode::read);
+  return least;
+}
+
+/// Whether `op` names any of the whole that an access is to.
+bool touches(const Operation& op, const Access& access) noexcept {
+  Variable& whole = whole_of(*Internals::variable(access));
+  return parts_of(whole) != nullptr &&
+         std::ranges::any_of(op.uses, [&](Use use) { return &whole_of(use.var()) == &whole; });
+}
+
 bool made_by(const Operation& op, const Access& access) noexcept {
   return Internals::variable(access)->maker == op.seq;
 }
@@ -75,7 +105,7 @@ void count_writes(Runtime& runtime, AccessList accesses, bool derived) noexcept 
   const OrderLock lock(runtime.tracker().lock());
   for (const Access& access : accesses) {
     if (!modifies(access)) continue;
-    Variable& var = *Internals::variable(access);
+    Variable& var = whole_of(*Internals::variable(access));
     var.version.fetch_add(1, std::memory_order_relaxed);
     var.derived.store(derived, std::memory_order_relaxed);
   }
@@ -83,18 +113,19 @@ void count_writes(Runtime& runtime, AccessList accesses, bool derived) noexcept 
 
 FailurePtr failure_among(FailureLog& failures, Operation& body, AccessList accesses) {
   for (const Access& access : accesses) {
-    const Variable& var = *Internals::variable(access);
-    const FailurePtr failure = access.mode() == Mode::overwrite ? nullptr : failures.of(var);
-    // A body that overwrites a failed variable is about to heal it.
-    if (failure && mode_in(body, &var) != Mode::overwrite) return failure;
+    const FailurePtr failure = access.mode() == Mode::overwrite ? nullptr : failures.of(access);
+    if (!failure) continue;
+    // A body that overwrites a failed variable is about to heal it. No other would be running.
+    const std::optional<Mode> mode = mode_in(body, access);
+    if (body.has(Operation::always) ? mode != Mode::overwrite : !mode) return failure;
   }
   return nullptr;
 }
 
 }  // namespace
 
-std::optional<Mode> declared(const Context& context, const Var& var) {
-  return mode_in(Internals::operation(context), Internals::variable(var));
+std::optional<Mode> declared(const Context& context, const Access& access) {
+  return mode_in(Internals::operation(context), access);
 }
 
 bool is_fresh(const Var& var) noexcept {
@@ -109,8 +140,9 @@ void borrow(const Engine& engine, AccessList accesses) {
   Operation& body = *ExecutionScope::innermost_in(&Internals::runtime(engine));
   std::vector<Use> uses(body.uses.begin(), body.uses.end());
   for (const Access& access : accesses) {
-    Variable* const var = Internals::variable(access);
-    if (!mode_in(body, var)) uses.emplace_back(var, access.mode());
+    for_each_named(access, parts_of(*Internals::variable(access)), [&](Variable& var, Mode mode) {
+      if (!mode_in(body, &var)) uses.emplace_back(&var, mode);
+    });
   }
   keep_sorted(body, std::move(uses));
 }
@@ -123,8 +155,9 @@ InPlace::InPlace(const Engine& engine, AccessList accesses)
   for (std::size_t i = 0; i != accesses.size(); ++i) {
     Variable& var = *Internals::variable(accesses[i]);
     const bool made = made_by(*body_, accesses[i]);
-    const std::optional<Mode> mode = made ? std::nullopt : mode_in(*body_, &var);
-    entangled_ = entangled_ || mode || (made && var.derived.load(std::memory_order_relaxed));
+    const std::optional<Mode> mode = made ? std::nullopt : mode_in(*body_, accesses[i]);
+    entangled_ = entangled_ || mode || touches(*body_, accesses[i]) ||
+                 (made && var.derived.load(std::memory_order_relaxed));
     if (stranger_) continue;
     const bool own = made ? var.ownership.try_enter(modifies(accesses[i]))
                           : mode && (*mode != Mode::read || !modifies(accesses[i]));

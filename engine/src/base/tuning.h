@@ -61,11 +61,22 @@ inline constexpr int fairness_count = 32;
 inline constexpr auto hand_back_time = 8ms;
 /// An idle thread spins for about the cost of a sleep and a wake-up.
 inline constexpr auto spin_time = 100us;
-/// An interpreter's thread cannot help, so it spins through a short wait for a worker.
+/// An interpreter's thread runs no body, so it spins through a short wait for a worker.
 inline constexpr auto interpreter_spin_time = 40us;
 /// An idle thread looks for work at first this often, and then ever less often.
 inline constexpr auto poll_interval = 250ns;
 inline constexpr auto longest_poll_interval = 4us;
+
+// Kernels.
+
+/// A sequence is held back for this long after each step, which is more than an interpreter takes
+/// between two, and for its work over `hold_divisor` on top, up to `longest_hold`.
+inline constexpr auto shortest_hold = 8us;
+inline constexpr int hold_divisor = 4;
+inline constexpr auto longest_hold = 1ms;
+/// An interpreter's thread runs kernels that take less than this, for as long as this, while it
+/// waits. Meanwhile it cannot answer Ctrl-C.
+inline constexpr auto brief_work = 20ms;
 
 // Threads.
 

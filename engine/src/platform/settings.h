@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "plait/engine/options.h"
+#include "platform/float_modes.h"
 
 namespace plait::detail {
 
@@ -28,7 +29,8 @@ struct Settings {
 
   cpu_set_t affinity;         ///< Of the thread that made the engine.
   std::fenv_t float_modes{};  ///< Likewise.
-  int cores;                  ///< That the affinity mask and the quota allow.
+  std::uint64_t float_controls = detail::float_controls();
+  int cores;  ///< That the affinity mask and the quota allow.
   int threads;
   int blocking_threads;
   std::size_t max_pending;

@@ -41,17 +41,17 @@ pthread_t start_thread(void* (*main)(void*), void* argument) {
   return thread;
 }
 
-bool has_full_stack() noexcept {
-  static thread_local const bool full = [] {
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
-    std::size_t size = 0;
+std::size_t own_stack_size() noexcept {
+  static constinit thread_local std::size_t size = 0;
+  if (pthread_attr_t attributes;
+      size == 0 && pthread_getattr_np(pthread_self(), &attributes) == 0) {
     pthread_attr_getstacksize(&attributes, &size);
     pthread_attr_destroy(&attributes);
-    return size >= main_stack_size() / 16 * 15;
-  }();
-  return full;
+  }
+  return size;
 }
+
+bool has_full_stack() noexcept { return own_stack_size() >= main_stack_size() / 16 * 15; }
 
 SignalMask signal_mask() noexcept {
   const sigset_t set = current_signals();

@@ -23,6 +23,8 @@ namespace plait::detail {
 /// sent to a whole process, which are for the host's threads. Throws `std::system_error`.
 [[nodiscard]] pthread_t start_thread(void* (*main)(void*), void* argument);
 
+/// The calling thread's, or 0 if the system does not say.
+[[nodiscard]] std::size_t own_stack_size() noexcept;
 /// Whether the calling thread has about as much stack as the main thread may have.
 [[nodiscard]] bool has_full_stack() noexcept;
 

@@ -80,7 +80,7 @@ bool Awaits::add(Await& await, const Var& var, bool quick) {
   if (quick && runtime_.is_readable(lock, state)) return await.copy(await), false;
   if (task != nullptr) {
     std::vector<Handle> writers;
-    tracker.find_awaited(lock, state, Mode::read, writers);
+    tracker.find_awaited(lock, Internals::access(state, Mode::read), writers);
     runtime_.waits().check_await(lock, *task, std::move(writers));
   }
 

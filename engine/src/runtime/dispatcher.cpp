@@ -58,8 +58,7 @@ FailurePtr Dispatcher::find_reason_to_skip(const Operation& op) noexcept {
   }
   if (stop_token_of(op).stop_requested()) return failures_.add(op, failures_.cancelled);
   if (abandoning && (op.kind != OpKind::upkeep || !op.uses.empty())) {
-    return failures_.add(
-        op, make_error("the engine ended while it awaited an open completion or a lease"));
+    return failures_.add(op, make_error(why_abandoned));
   }
   return nullptr;
 }

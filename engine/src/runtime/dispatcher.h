@@ -85,6 +85,8 @@ class Dispatcher final : public Runner {
   [[nodiscard]] FailurePtr reason_to_skip(Operation& op) noexcept;
   /// The same, without noting it as skipped.
   [[nodiscard]] FailurePtr find_reason_to_skip(const Operation& op) noexcept;
+  static constexpr const char* why_abandoned =
+      "the engine ended while it awaited an open completion or a lease";
   /// Whether the engine's end is failing all that is left.
   [[nodiscard]] bool abandoning() const noexcept {
     return stage_.load(std::memory_order_relaxed) >= Stage::abandoning;

@@ -23,6 +23,13 @@ bool has_started(const Operation& op) noexcept {
          (op.has(Operation::reduces) && !op.has(Operation::unreduced));
 }
 
+void share_failures(const Variable& var, std::vector<FailurePtr>& kept) {
+  if (!var.failure) return;
+  kept.push_back(var.failure);
+  if (var.settled == nullptr) return;
+  for (const Variable& part : var.settled->variables) kept.push_back(part.failure);
+}
+
 }  // namespace
 
 void Runtime::hold_pushes(bool hold) noexcept {
@@ -67,7 +74,12 @@ void Runtime::restart_in_child(const OrderLock& lock, std::vector<FailurePtr>& d
   tracker_.restart(lock, [&](Operation& op) {
     if (is_own(op)) return true;
     // Its closure is left as it is: another thread may have been in the middle of it.
-    for (const Use use : op.uses) displaced.push_back(use.var().failure);
+    for (const Use use : op.uses) share_failures(use.var(), displaced);
+    if (op.type == &ErasedBody<const Settle&, false>::type) {
+      Variable& whole = reinterpret_cast<const Settle*>(op.closure.data())->parts->whole;
+      share_failures(whole, displaced);
+      failures_.settle(*parts_of(whole));
+    }
     const FailurePtr& failure = displaced.emplace_back(failures_.add(op, cause));
     if (op.kind == OpKind::upkeep || op.kind == OpKind::lease) failure->reported_at = 1;
     failures_.propagate(op, failure, has_started(op));

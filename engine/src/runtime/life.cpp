@@ -42,6 +42,7 @@ Runtime::Runtime(const EngineOptions& options, const Host& host)
 void Runtime::start_trace(const TraceOptions& options) {
   const OrderLock lock(tracker_.lock());
   recorder_.start(Recorder::asked_for, options, tracker_.next_seq());
+  kernels_.close_all(lock);
   tracker_.remember_readers(lock, Recorder::most_predecessors);
 }
 
@@ -108,7 +109,8 @@ bool Runtime::abandon_open_operations() noexcept {
   }
   while (Task* const task = open.pop_front()) {
     Operation& op = operation_of(*task);
-    for (const Use use : op.uses) use.var().owners.fetch_add(1, std::memory_order_relaxed);
+    for (const Use use : op.uses)
+      whole_of(use.var()).owners.fetch_add(1, std::memory_order_relaxed);
     if (op.kind != OpKind::lease) {
       const auto cause = op.thrown
                              ? op.thrown
@@ -145,7 +147,7 @@ void Runtime::shut_down() noexcept {
   bool stuck = false;
   tracker_.for_each_pending(lock,
                             [&](Operation& op) { stuck = stuck || op.kind != OpKind::lease; });
-  Variable* orphan = std::exchange(orphans_, nullptr);
+  Variable* const orphans = std::exchange(orphans_, nullptr);
   const bool traced = recorder_.running(Recorder::whole_life);
   lock.unlock();
 
@@ -155,7 +157,7 @@ void Runtime::shut_down() noexcept {
   } else {
     dispatcher_.for_each_executor([](Executor& executor) { executor.stop(); });
     streams_.close();
-    while (orphan != nullptr) release_owner(*std::exchange(orphan, orphan->next_orphan));
+    release_owners(orphans);
   }
   try {
     print_unreported(failures_, tracker_.next_seq());

@@ -50,6 +50,7 @@ void destroy(Variable*& var) noexcept {
                                  std::current_exception());
   }
   if (var->failure) runtime.failures().set(*var, nullptr);
+  while (var->divisions != nullptr) delete std::exchange(var->divisions, var->divisions->next);
   delete var;
   runtime.references().release();
 }
@@ -70,6 +71,10 @@ void release_owner(Variable& var) noexcept {
   if (var.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) unwind<Variable*, destroy>(&var);
 }
 
+void release_owners(Variable* list) noexcept {
+  while (list != nullptr) release_owner(*std::exchange(list, list->next));
+}
+
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
   const Phase phase = op.phase.exchange(Phase::fired);
   if (phase == Phase::abandoned) clear_away(*runtime, op);
@@ -82,7 +87,7 @@ void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
 void clear_away(const Runtime& runtime, Operation& op) noexcept {
   const ExecutionScope scope(&runtime, nullptr);
   destroy_belongings(op);
-  for (const Use use : op.uses) release_owner(use.var());
+  for (const Use use : op.uses) release_owner(whole_of(use.var()));
 }
 
 }  // namespace plait::detail

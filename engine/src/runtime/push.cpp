@@ -1,7 +1,9 @@
 // How an operation is pushed.
 
+#include <algorithm>
 #include <climits>
 #include <new>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -53,6 +55,8 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   pass_gate(lock);
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
+  if (request.kernel != nullptr) [[unlikely]]
+    Kernels::prepare(*draft);
   if (type.plain) {
     type.construct(draft->closure.data(), request.body.source);
   } else {
@@ -61,7 +65,7 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   }
   try {
     if (!type.plain) pass_gate(lock);
-    order(lock, *draft);
+    order(lock, *draft, request);
   } catch (...) {
     const Unlocked unlocked(lock);
     if (type.destroy != nullptr) type.destroy(draft->closure.data());
@@ -69,6 +73,8 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   }
   Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
   Recorder::on_commit(op);
+  if (request.kernel != nullptr) [[unlikely]]
+    kernels_.adopt(lock, op, *request.kernel);
 
   const bool urgent = priority > 0 && request.kind == OpKind::body;
   if (std::size_t budget = tuning::most_expedited; urgent) [[unlikely]]
@@ -93,7 +99,7 @@ void Runtime::check(AccessList accesses, std::string_view caller) const {
 void Runtime::claim(AccessList accesses, std::string_view caller) const {
   for (std::size_t i = 0; i < accesses.size(); ++i) {
     check(accesses[i], i, caller);
-    Variable& var = *Internals::variable(accesses[i]);
+    Variable& var = *Internals::variable(accesses[i]);  // Nobody owns one that has parts.
     if (!var.ownership.ended()) [[unlikely]]
       revoke(var, accesses[i].mode());
   }
@@ -118,8 +124,7 @@ void Runtime::claim(const Request& request, std::string_view caller) const {
 
 /// Refuses a push once the engine is ending, and holds one from outside back during a `fork`.
 void Runtime::pass_gate(OrderLock& lock) {
-  while (stage_.load(std::memory_order_relaxed) != Stage::open || forking_thread_ != 0)
-      [[unlikely]] {
+  while (!accepts_pushes(lock)) [[unlikely]] {
     if (ended() || (stage_ != Stage::open && ExecutionScope::operation_in(this) == nullptr)) {
       const Unlocked unlocked(lock);
       host_.stop_if_exiting();
@@ -141,14 +146,15 @@ void Runtime::describe(const OrderLock& lock, Operation& op, const Request& requ
 }
 
 /// Lists the predecessors of `op`, which must then be committed before the lock is let go.
-void Runtime::order(OrderLock& lock, Operation& op) {
+void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
   // Where readers follow commuters or the reverse, one operation stands between the two groups.
   // Each of the later ones would otherwise list all the earlier ones.
-  while (!tracker_.list_predecessors(lock, op)) {
+  while (!tracker_.list_predecessors(lock, op, request)) {
     const PushOptions options{.name = "(join)", .priority = INT_MAX};
     for (const Use use : op.uses) {
-      if (use.var().history.needs_join(use.mode()) &&
-          push_upkeep(lock, use.var(), {{}, no_body(), options, {}, OpKind::upkeep})) {
+      const std::optional<Mode> mode = tracker_.join_for(lock, use);
+      if (mode && push_upkeep(lock, DependencyTracker::ordered_by(use.var()),
+                              {{}, no_body(), options, {}, OpKind::upkeep}, *mode)) {
         dispatcher_.compute().flush(false);
       }
     }
@@ -165,15 +171,15 @@ void Runtime::order(OrderLock& lock, Operation& op) {
   }
 }
 
-/// Pushes a join or a release after every pending use of `var`. Returns as `Executor::append` does.
+/// Pushes one of the engine's own in place of a use of `var`. Returns as `Executor::append` does.
 [[gnu::noinline]] bool Runtime::push_upkeep(const OrderLock& lock, Variable& var,
-                                            const Request& request) {
+                                            const Request& request, Mode mode) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
-  tracker_.list_uses_of(lock, *draft, var);
+  tracker_.list_uses_of(lock, *draft, var, mode);
   if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &var);
-  Operation& op = tracker_.commit_as_writer(lock, draft, var);
+  Operation& op = tracker_.commit_in_place_of(lock, draft, var, mode);
   Recorder::on_commit(op);
   return dispatcher_.append(lock, op);
 }
@@ -181,12 +187,65 @@ void Runtime::order(OrderLock& lock, Operation& op) {
 Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
+  if (request.kernel != nullptr) Kernels::prepare(*draft);
+  if (request.kind != OpKind::body) draft->holder = thread_number();
+  order(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
-  draft->holder = thread_number();
-  order(lock, *draft);
   Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
   Recorder::on_commit(op);
+  if (request.kernel != nullptr) kernels_.adopt(lock, op, *request.kernel);
   return op;
+}
+
+bool Runtime::push_together(std::span<const Request> requests, std::span<const Snapshot> repeated) {
+  for (const Request& request : requests) claim(request, "push");
+  bool flush = false;
+  std::exception_ptr thrown;
+  {
+    OrderLock lock(tracker_.lock());
+    throttle_.admit(lock, 0);
+    pass_gate(lock);
+    if (std::ranges::any_of(repeated, &Snapshot::outdated)) return false;
+    KernelState* const sequence = repeated.empty() ? nullptr : kernels_.take_over(lock);
+    try {
+      for (const Request& request : requests) {
+        Operation& op = push_own(lock, request);
+        flush = dispatcher_.append(lock, op) || flush;
+      }
+    } catch (const std::bad_alloc&) {
+      thrown = std::current_exception();
+    }
+    if (sequence != nullptr) Kernels::await_discards(lock, *sequence);
+  }
+  if (flush) dispatcher_.compute().flush(!ExecutionScope::active());
+  if (thrown) std::rethrow_exception(thrown);
+  return true;
+}
+
+Parts* Runtime::divide(Variable& var, std::unique_ptr<Partition> partition) {
+  claim({Internals::access(var, Mode::write)}, "tiles");
+  OrderLock lock(tracker_.lock());
+  pass_gate(lock);
+  Parts* const current = parts_of(var);
+  Parts* parts = var.divisions;
+  while (parts != nullptr && !parts->partition->same_as(*partition)) parts = parts->next;
+  if (current != nullptr && parts != current && current->holders != 0) return nullptr;
+  if (parts == nullptr) {
+    parts = new Parts(var, std::move(partition));
+    parts->next = std::exchange(var.divisions, parts);
+  }
+  bool flush = false;
+  if (parts != current) {
+    const Settle settle{&failures_, parts};
+    const Body body{&ErasedBody<const Settle&, false>::type, &settle};
+    flush = push_upkeep(lock, var,
+                        {{}, body, {.name = "(tiles)", .priority = INT_MAX}, {}, OpKind::upkeep});
+    var.parts.store(parts, std::memory_order_release);
+  }
+  parts->holders.fetch_add(1);
+  lock.unlock();
+  if (flush) dispatcher_.compute().flush(!ExecutionScope::active());
+  return parts;
 }
 
 void Runtime::withdraw(Operation& lease) noexcept {
@@ -198,6 +257,7 @@ void Runtime::withdraw(Operation& lease) noexcept {
 
 void Runtime::clear_failures(AccessList accesses, std::source_location site) {
   check(accesses, "clear_failure");
+  healings_.fetch_add(1);
   push({accesses, no_body(), {.name = "clear_failure", .priority = INT_MAX}, site, OpKind::upkeep});
 }
 
@@ -205,14 +265,15 @@ void Runtime::retire(Variable& var) noexcept {
   bool flush = false;
   {
     const OrderLock lock(tracker_.lock());
-    if (tracker_.must_wait(lock, var, Mode::write)) {
+    if (tracker_.must_wait(lock, Internals::access(var, Mode::write))) {
       var.owners.fetch_add(1, std::memory_order_relaxed);
       const auto release = [target = &var] { release_owner(*target); };
       const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
       try {
-        flush = push_upkeep(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep});
+        flush = !kernels_.discard(lock, var) &&
+                push_upkeep(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::upkeep});
       } catch (const std::bad_alloc&) {
-        var.next_orphan = std::exchange(orphans_, &var);
+        var.next = std::exchange(orphans_, &var);
       }
     }
     tracker_.forget(lock, var);

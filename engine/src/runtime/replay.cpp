@@ -27,8 +27,14 @@ CompiledGraph::Draft Replay::draft_node(const OrderLock& lock, const Request& re
 
 void Replay::add(AccessList accesses, Body body, const PushOptions& options,
                  std::source_location site) {
-  const Request request{accesses, body, options, site, OpKind::node, &graph_};
-  runtime_.claim(request, "Graph::add");
+  runtime_.claim({accesses, body, options, site}, "Graph::add");
+  // A recording may outlast a partition, so it names wholes.
+  std::vector<Access> wholes(accesses.begin(), accesses.end());
+  for (Access& access : wholes) {
+    Variable& var = *Internals::variable(access);
+    if (&whole_of(var) != &var) access = Internals::widened(access, whole_of(var));
+  }
+  const Request request{wholes, body, options, site, OpKind::node, &graph_};
   OrderLock lock(runtime_.tracker().lock());
   if (graph_.sealed()) throw Error("Graph::add: the graph has run, so its recording is closed");
   CompiledGraph::Draft node = draft_node(lock, request);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "deps/wait_graph.h"
 #include "runtime/coroutines.h"
 #include "runtime/dispatcher.h"
+#include "runtime/kernels.h"
 #include "runtime/reductions.h"
 #include "runtime/streams.h"
 #include "runtime/throttle.h"
@@ -41,6 +43,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] Throttle& throttle() noexcept { return throttle_; }
   [[nodiscard]] Streams& streams() noexcept { return streams_; }
   [[nodiscard]] Reductions& reductions() noexcept { return reductions_; }
+  [[nodiscard]] Kernels& kernels() noexcept { return kernels_; }
   [[nodiscard]] Coroutines& coroutines() noexcept { return coroutines_; }
   [[nodiscard]] Awaits& awaits() noexcept { return awaits_; }
   [[nodiscard]] Recorder& recorder() noexcept { return recorder_; }
@@ -58,17 +61,29 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// Fills in a record, but for its closure. Its lists spill into `pool`, if not null.
   void describe(const OrderLock& lock, Operation& op, const Request& request,
                 SpillPool* pool = nullptr) PLAIT_ORDERED;
-  /// Puts a lease or an await of the calling thread in the order, without backpressure. No executor
-  /// has it yet.
+  /// Whether a push from outside would go ahead.
+  [[nodiscard]] bool accepts_pushes(const OrderLock&) const noexcept PLAIT_ORDERED {
+    return stage_.load(std::memory_order_relaxed) == Stage::open && forking_thread_ == 0;
+  }
+  /// Puts an operation that the calling thread sees to in the order, without backpressure. No
+  /// executor has it yet. To copy its closure must not throw.
   [[nodiscard]] Operation& push_own(OrderLock& lock, const Request& request) PLAIT_ORDERED;
   /// Whether `var` is healthy, and no writer is pending. It can then be read under the lock.
   [[nodiscard]] bool is_readable(const OrderLock& lock, Variable& var) noexcept PLAIT_ORDERED {
-    return !dispatcher_.abandoning() && !tracker_.must_wait(lock, var, Mode::read) && !var.failure;
+    return !dispatcher_.abandoning() &&
+           !tracker_.must_wait(lock, Internals::access(var, Mode::read)) && !var.failure;
   }
+  /// As `push_kernels`.
+  [[nodiscard]] bool push_together(std::span<const Request> requests,
+                                   std::span<const Snapshot> repeated);
+  /// As `hold_partition`.
+  [[nodiscard]] Parts* divide(Variable& var, std::unique_ptr<Partition> partition);
   /// Turns a lease that has not been granted into an operation that does nothing.
   void withdraw(Operation& lease) noexcept;
   /// Pushes an operation that does nothing, and so heals what it overwrites.
   void clear_failures(AccessList accesses, std::source_location site);
+  /// How often that has been called. It changes variables without raising their versions.
+  [[nodiscard]] std::uint64_t healings() const noexcept { return healings_.load(); }
   /// Call when the last handle has gone.
   void retire(Variable& var) noexcept;
 
@@ -98,9 +113,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void check(const Access& access, std::size_t index, std::string_view caller) const;
   void revoke(Variable& var, Mode mode) const noexcept;
   void pass_gate(OrderLock& lock) PLAIT_ORDERED;
-  void order(OrderLock& lock, Operation& op) PLAIT_ORDERED;
-  [[nodiscard]] bool push_upkeep(const OrderLock& lock, Variable& var,
-                                 const Request& request) PLAIT_ORDERED;
+  void order(OrderLock& lock, Operation& op, const Request& request) PLAIT_ORDERED;
+  [[nodiscard]] bool push_upkeep(const OrderLock& lock, Variable& var, const Request& request,
+                                 Mode mode = Mode::write) PLAIT_ORDERED;
   void expedite_predecessors(const OrderLock& lock, const Operation& op, int priority,
                              std::size_t& budget) noexcept PLAIT_ORDERED;
 
@@ -117,6 +132,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Atomic<Stage> stage_ = Stage::open;  ///< Written under the order lock.
   Atomic<bool> ending_ = false;        ///< A thread is in `end`.
   std::uint64_t forked_at_ = 0;        ///< In the child of a `fork`, the first number since.
+  Atomic<std::uint64_t> healings_ = 0;
   std::optional<TraceFile> trace_file_;
 
   DependencyTracker tracker_;
@@ -130,6 +146,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   alignas(apart) Throttle throttle_;
   Recorder recorder_;
+  Kernels kernels_{*this};
   WaitGraph waits_{tracker_};
   std::uint64_t forking_thread_ PLAIT_GUARDED_BY(order_lock) = 0;
   /// Variables whose release could not be pushed for lack of memory.
@@ -140,6 +157,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
 /// Gives up one of the `owners` of `var`. The last one releases and frees it.
 void release_owner(Variable& var) noexcept;
+/// The same for each of a list.
+void release_owners(Variable* list) noexcept;
 /// Spends the completion or the lease of `op`, or wakes its coroutine.
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept;
 /// Frees what an abandoned operation still holds, once it has fired.

@@ -62,12 +62,13 @@ void Wait::begin(const OrderLock& lock, AccessList accesses) {
   DependencyTracker& tracker = runtime_.tracker();
   const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
   for (const Access& access : accesses) {
-    Variable& var = *Internals::variable(access);
-    const Mode mode = access.mode() == Mode::read ? Mode::read : Mode::write;
+    const Access turn = Internals::access(*Internals::variable(access),
+                                          access.mode() == Mode::read ? Mode::read : Mode::write,
+                                          Internals::extent(access));
     if (polls) {
-      expired_ = expired_ || tracker.must_wait(lock, var, mode);
+      expired_ = expired_ || tracker.must_wait(lock, turn);
     } else {
-      tracker.find_awaited(lock, var, mode, waiter_.targets);
+      tracker.find_awaited(lock, turn, waiter_.targets);
     }
   }
   list(lock);
@@ -86,6 +87,7 @@ void Wait::list(const OrderLock& lock) {
   if (left_ == 0) return;
   runtime_.waits().add(lock, waiter_, caller_);
   listed_ = true;
+  awaits_kernel_ = runtime_.kernels().hurry(lock);
 }
 
 void Wait::unlist() noexcept {
@@ -119,7 +121,10 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   wait.waiter_.timed = deadline.has_value();
   wait.barrier_ = tracker.next_seq();
   // Looking through all the records costs more than waiting a moment for the last few to end.
-  if (tracker.pending() != 0) wait.help();
+  if (tracker.pending() != 0) {
+    wait.awaits_kernel_ = runtime.kernels().hurry(OrderLock(tracker.lock()));
+    wait.help();
+  }
   for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0;) {
     wait.unlist();
     targets.clear();
@@ -139,8 +144,11 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
 void Wait::help() noexcept {
   gil_.emplace();
   // The watchdog must be able to speak while a body is stuck.
-  if (!deadline_ && !ExecutionScope::active() && !report_at_ && !gil_->interpreted())
+  if (!deadline_ && !ExecutionScope::active() && !report_at_ &&
+      (!gil_->interpreted() || awaits_kernel_)) {
+    if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::brief_work;
     return runtime_.dispatcher().compute().help(*this);
+  }
   if (!gil_->interpreted() || !runtime_.settings().may_spin()) return;
   const Clock::time_point end = std::min(Clock::now() + tuning::interpreter_spin_time,
                                          deadline_.value_or(Clock::time_point::max()));
@@ -160,12 +168,14 @@ void Wait::prepare() noexcept try {
 
 bool Wait::wants(const Task& task) noexcept {
   const Operation& op = operation_of(task);
+  if (helps_until_ && !Kernels::is_brief(op)) return false;
   if (barrier_ != 0) return op.origin < barrier_;
   const std::uint64_t seq = op.kind == OpKind::node ? op.graph->run_seq() : op.seq;
   return seq == waiter_.targets.back().seq || std::ranges::binary_search(needed_, seq);
 }
 
 bool Wait::reached(bool idle) noexcept {
+  if (helps_until_ && Clock::now() >= *helps_until_) return true;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
 
@@ -226,8 +236,7 @@ Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
   Operation* const op = await_lease(runtime, accesses, caller, site);
   if (op == nullptr) {
     for (const Access& access : accesses) {
-      if (access.mode() != Mode::overwrite)
-        report(runtime, runtime.failures().of(*Internals::variable(access)));
+      if (access.mode() != Mode::overwrite) report(runtime, runtime.failures().of(access));
     }
     return {};
   }

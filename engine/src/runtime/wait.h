@@ -54,6 +54,9 @@ class Wait final : private Goal {
   std::size_t left_ = 0;       ///< The targets from here on have ended.
   std::uint64_t barrier_ = 0;  ///< If not 0, it waits for all whose origin is below this.
   bool prepared_ = false;
+  bool awaits_kernel_ = false;  ///< The latest that this thread pushed is pending, and brief.
+  /// Set while an interpreter's thread helps.
+  std::optional<Clock::time_point> helps_until_;
   std::vector<std::uint64_t> needed_;  ///< Sorted numbers of all that the targets depend on.
 };
 

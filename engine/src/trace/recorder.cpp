@@ -75,31 +75,52 @@ void Recorder::forget() noexcept {
   };
   if (replaced != nullptr) add(replaced->history.predecessors(Mode::write));
   for (const Use use : op.uses) add(use.var().history.predecessors(use.mode()));
-  record(op);
+  if (op.parted != Parted::no || replaced != nullptr) {  // One history does not tell all.
+    for (const Operation* earlier : op.predecessors) earlier_.push_back(earlier->seq);
+  }
+  record(op, op.name());
+}
+
+std::span<const std::uint64_t> Recorder::listed_for(const Operation& op) const {
+  const auto holds_it = [&](const std::shared_ptr<Chunk>& chunk) {
+    return op.trace_entry >= chunk->entries.data() &&
+           op.trace_entry < chunk->entries.data() + chunk->size;
+  };
+  const Chunk& chunk = **std::ranges::find_if(chunks_ | std::views::reverse, holds_it);
+  return predecessors_of(chunk, static_cast<std::size_t>(op.trace_entry - chunk.entries.data()));
+}
+
+void Recorder::on_extended(Operation& op, std::string_view name,
+                           std::span<const std::uint64_t> added) {
+  const std::span listed = listed_for(op);
+  earlier_.assign(listed.begin(), listed.end());
+  earlier_.insert(earlier_.end(), added.begin(), added.end());
+  TraceEntry& first = *op.trace_entry;
+  record(op, name);
+  if (op.trace_entry == &first) return;
+  on_commit(op);
+  op.trace_entry->pushed = first.pushed;
+  op.trace_entry->thread = first.thread;
+  op.trace_entry->started = first.started;
+  first.ended = UINT64_MAX;  // After every trace has stopped, so none shows it.
 }
 
 void Recorder::on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept try {
   if (!run.has(Operation::traced)) return;
   // The run's own entry has what it came after. Its nodes now stand between.
-  const auto holds_run = [&](const std::shared_ptr<Chunk>& chunk) {
-    return run.trace_entry >= chunk->entries.data() &&
-           run.trace_entry < chunk->entries.data() + chunk->size;
-  };
-  const Chunk& chunk = **std::ranges::find_if(chunks_ | std::views::reverse, holds_run);
-  const auto listed =
-      predecessors_of(chunk, static_cast<std::size_t>(run.trace_entry - chunk.entries.data()));
+  const std::span listed = listed_for(run);
   const std::vector before_run(listed.begin(), listed.end());
   for (Operation* node : nodes) {
     earlier_.clear();
     if (node->predecessors.empty()) earlier_ = before_run;
     for (const Operation* earlier : node->predecessors) earlier_.push_back(earlier->seq);
-    record(*node);
+    record(*node, node->name());
     on_commit(*node);
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the trace lacks some nodes.
 }
 
-void Recorder::record(Operation& op) {
+void Recorder::record(Operation& op, std::string_view name) {
   const auto has_room = [](const auto& session) {
     return session && session->size < session->limit;
   };
@@ -112,7 +133,7 @@ void Recorder::record(Operation& op) {
     }
     if (earlier_.size() > most_predecessors) sort_and_unique(earlier_);
     Chunk& chunk = *filling_;
-    const std::string_view name = op.name().substr(0, longest_name);
+    name = name.substr(0, longest_name);
     if (chunk.names.capacity() < chunk.names.size() + name.size())
       chunk.names.reserve(2 * chunk.names.size() + name.size());
     const auto kept = std::span(earlier_).last(std::min(earlier_.size(), most_predecessors));

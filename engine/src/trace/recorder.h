@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "deps/variable.h"
@@ -103,11 +104,15 @@ class Recorder {
   }
   /// Call when a graph's nodes have been opened for `run`, before any starts.
   void on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept PLAIT_ORDERED;
+  /// Call before a traced operation ends that has been given more steps, which came after `added`.
+  void on_extended(Operation& op, std::string_view name,
+                   std::span<const std::uint64_t> added) PLAIT_ORDERED;
 
  private:
+  [[nodiscard]] std::span<const std::uint64_t> listed_for(const Operation& op) const PLAIT_ORDERED;
   void record_push(Operation& op, const Variable* replaced) PLAIT_ORDERED;
   /// Gives `op` an entry, with the predecessors in `earlier_`, if a trace has room for it.
-  void record(Operation& op) PLAIT_ORDERED;
+  void record(Operation& op, std::string_view name) PLAIT_ORDERED;
 
   bool on_ PLAIT_GUARDED_BY(order_lock) = false;
   std::array<std::optional<Session>, 2> sessions_ PLAIT_GUARDED_BY(order_lock);

@@ -97,7 +97,18 @@ class Access {
   detail::Variable* var_ = nullptr;
   Mode mode_ = Mode::read;
   std::uint8_t flags_ = 0;
+  // If the variable is a part of another, which further parts it means.
+  std::uint16_t extent_high_ = 0;
+  std::uint32_t extent_low_ = 0;
 };
+
+namespace detail {
+/// A handle that may mean only some of its variable, as a view of a tiled array does.
+template <class Handle>
+concept View = requires(const Handle& handle) {
+  { access_of(handle, Mode::read) } -> std::same_as<Access>;
+};
+}  // namespace detail
 
 /// Runs after earlier writers. Skipped, and fails too, if the variable has failed.
 [[nodiscard]] inline Access reads(const Var& var) noexcept { return {var, Mode::read}; }

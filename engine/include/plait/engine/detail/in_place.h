@@ -15,8 +15,8 @@
 
 namespace plait::detail {
 
-/// How the running operation named `var`, if it did.
-[[nodiscard]] std::optional<Mode> declared(const Context& context, const Var& var);
+/// How the running operation named all that the access is to, if it did.
+[[nodiscard]] std::optional<Mode> declared(const Context& context, const Access& access);
 
 /// Whether the body that the calling thread is in has made `var`, and nothing was pushed on that.
 [[nodiscard]] bool is_fresh(const Var& var) noexcept;

@@ -24,12 +24,12 @@ class Recycler {
     Batch& batch = own_batch;
     if (batch.first == nullptr && !refill(batch)) return ::operator new(size);
     --batch.count;
-    Block* block = std::exchange(batch.first, batch.first->next);
+    Block* taken = std::exchange(batch.first, batch.first->next);
     // The next block was last written on another core.
     for (std::size_t at = 0; at < size && batch.first != nullptr; at += 64) {
       __builtin_prefetch(reinterpret_cast<std::byte*>(batch.first) + at, 1);
     }
-    return block;
+    return taken;
   }
 
   static void give(void* memory) noexcept {

@@ -44,6 +44,12 @@ class Memory : public Resource {
     return data_.load(std::memory_order_acquire);  // Pairs with the exchange in `allocate`.
   }
 
+  /// For new memory that no other thread has. Allocates it as pages that the system zeroes when
+  /// they are first touched, if it is large enough for that to pay. Returns whether it has.
+  [[nodiscard]] virtual bool allocate_zeroed() noexcept { return false; }
+  /// Nobody will ask for the bytes, so they need not be charged.
+  virtual void forgo() noexcept {}
+
   /// Counts foreign code that may touch the bytes at any time, in the given mode.
   void share(Mode mode) noexcept { ++sharers(mode); }
   void unshare(Mode mode) noexcept { --sharers(mode); }
@@ -76,6 +82,21 @@ class Memory : public Resource {
   std::atomic<int> foreign_writers_ = 0;
   bool read_only_ = false;
   bool foreign_ = false;
+};
+
+/// Bytes that stay charged, but hold no thread back for now.
+class Excused {
+ public:
+  Excused() = default;
+  Excused(const Excused&) = delete;
+  Excused& operator=(const Excused&) = delete;
+  ~Excused() { set(0); }
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  void set(std::size_t size) noexcept;
+
+ private:
+  std::size_t size_ = 0;
 };
 
 }  // namespace plait::detail
