@@ -14,11 +14,18 @@ plait_add_layer(ops
   ${vectorised}
   cpu/cast.cpp
   cpu/gemm.cpp
+  cpu/map_kernel.cpp
   cpu/reducer.cpp
   cpu/walk.cpp
   cuda/image.cpp
   cuda/module.cpp
   cuda/operators.cpp
+  fusion/chain.cpp
+  fusion/fuse.cpp
+  fusion/pass.cpp
+  fusion/planning.cpp
+  fusion/step.cpp
+  fusion/tiled.cpp
   src/array.cpp
   src/creation.cpp
   src/detection.cpp
@@ -34,8 +41,10 @@ plait_add_layer(ops
   src/scalar.cpp
   src/sequences.cpp
   src/sorting.cpp
+  src/tiles.cpp
   src/transfer.cpp
   src/views.cpp
+  tiles/tiling.cpp
   ${plait_openblas_object})
 target_include_directories(plait_ops PRIVATE .)
 target_include_directories(plait_ops SYSTEM PRIVATE ${PLAIT_RANDOM123_INCLUDE_DIR} ${PLAIT_CBLAS_INCLUDE_DIR})
@@ -44,6 +53,10 @@ target_link_libraries(plait_ops PUBLIC plait::storage PRIVATE hwy::hwy hwy::hwy_
 # On x86-64 the loops are built for the baseline, AVX2 and AVX-512, and on Arm for NEON. Each
 # further target would add a third to the build.
 set(unwanted "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV")
+# To build sooner, the sanitizers do without AVX-512. A race is the same on any target.
+if(PLAIT_SANITIZE)
+  string(APPEND unwanted "|HWY_AVX3$<$<STREQUAL:${PLAIT_SANITIZE},thread>:|HWY_AVX2>")
+endif()
 target_compile_definitions(plait_ops PRIVATE "HWY_DISABLED_TARGETS=(${unwanted})")
 # None of these changes a value. The first keeps targets from rounding differently, and the others
 # let the compiler vectorise.
@@ -52,12 +65,13 @@ target_compile_options(plait_ops PRIVATE -ffp-contract=off -fno-math-errno -fno-
 
 if(PLAIT_NVCC)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+  set(kernels $<IF:$<BOOL:${PLAIT_EMPTY_KERNELS}>,/dev/null,${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu>)
   # Without fused multiplications, the kernels round as the CPU's loops do.
   add_custom_command(
     OUTPUT ${image}
     COMMAND ${PLAIT_NVCC} ${plait_nvcc_options} --fatbin --fmad=false
             --expt-relaxed-constexpr "-I$<JOIN:$<TARGET_PROPERTY:plait_ops,INCLUDE_DIRECTORIES>,;-I>"
-            -MD -MF ${image}.d -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu
+            -MD -MF ${image}.d -o ${image} -x cu ${kernels}
     DEPENDS cuda/kernels.cu
     DEPFILE ${image}.d
     COMMAND_EXPAND_LISTS VERBATIM)

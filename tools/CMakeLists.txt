@@ -8,6 +8,7 @@ if(NOT CLI11_FOUND)
 endif()
 
 add_executable(plait-stress
+  stress/array_program.cpp
   stress/board.cpp
   stress/checks.cpp
   stress/driver.cpp
@@ -17,6 +18,7 @@ add_executable(plait-stress
   stress/scenarios/arrays.cpp
   stress/scenarios/crashes.cpp
   stress/scenarios/failure.cpp
+  stress/scenarios/fusion.cpp
   stress/scenarios/lifecycle.cpp
   stress/scenarios/lifetime.cpp
   stress/scenarios/programs.cpp

@@ -12,7 +12,9 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/interpreter.cpp
   src/module.cpp
   src/random.cpp
-  src/sharing.cpp)
+  src/sharing.cpp
+  src/shortcuts.cpp
+  src/tiles.cpp)
 plait_compile_options(plait_python)
 target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)
 # GCC takes the copy of an empty std::optional, inside nanobind, for a read of its value.

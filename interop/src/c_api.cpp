@@ -415,9 +415,7 @@ plait_status plait_array_data(const plait_context* context, const plait_array* a
     const Array& x = required(array, "array").array;
     const bool modifies = checked(mode, Mode::commute, "mode") != Mode::read;
     if (modifies) detail::require_writable(x, "plait_array_data");
-    const std::byte* bytes = modifies ? x.buffer().data<std::byte>(running).data()
-                                      : x.buffer().data<const std::byte>(running).data();
-    result = const_cast<std::byte*>(bytes) + x.offset() * item_size(x.dtype());
+    result = detail::declared_element(running, x, modifies);
   });
 }
 

@@ -32,6 +32,7 @@ void cast(std::byte* const* data, const std::int64_t* steps, std::int64_t count)
       std::fill_n(reinterpret_cast<To*>(to), count, load<From>(from));
       return;
     }
+    if (steps[0] == to_size && steps[1] == 2 * to_size) return run(to_size, 2 * to_size);
   } else if constexpr (std::is_arithmetic_v<To> && std::is_arithmetic_v<From>) {
     if (packed) return run(to_size, from_size);  // Constant steps let the compiler vectorise.
   }
@@ -66,6 +67,13 @@ Loop cast_loop(DType to, DType from, const char* caller) {
     fail<TypeError>(caller, "converting ", from, " to ", to, " would lose the imaginary part");
   }
   return loop;
+}
+
+void convert_one(void* destination, DType to, const void* source, DType from) {
+  const std::array data = {static_cast<std::byte*>(destination),
+                           static_cast<std::byte*>(const_cast<void*>(source))};
+  constexpr std::array<std::int64_t, 2> steps = {};
+  cast_loop(to, from, "convert")(data.data(), steps.data(), 1);
 }
 
 }  // namespace plait::detail

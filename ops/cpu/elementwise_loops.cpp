@@ -2,64 +2,131 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "portable/convert.h"
-#include "portable/dtypes.h"
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/elementwise_loops.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/approximations-inl.h"
+#include "cpu/constant_operands-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::detail::HWY_NAMESPACE {
 namespace {
 
+// Vector loops take this many elements at a time.
+constexpr std::int64_t unit = 32;
+
+// Gives the last few elements to `loop` as a whole unit, so that they meet the same instructions.
+[[gnu::noinline]] void finish(Loop loop, std::size_t operands, std::byte* const* data,
+                              const std::int64_t* steps, std::int64_t count) {
+  const std::int64_t left = count % unit;
+  const std::int64_t first = std::max<std::int64_t>(count - unit, 0);
+  std::array<Elements<unit>, 4> padded;
+  std::array<std::byte*, 4> at = {padded[0].bytes};
+  bool may_repeat = count > unit;  // Whether the unit can simply overlap the one before.
+  for (std::size_t k = 1; k < operands; ++k) {
+    at[k] = data[k] + first * steps[k];
+    may_repeat = may_repeat && data[k] != data[0];
+    if (steps[k] == 0 || count > unit) continue;
+    at[k] = padded[k].bytes;
+    std::fill_n(reinterpret_cast<std::uint64_t*>(at[k]), unit, 0x3f3f3f3f3f3f3f3f);  // Below 1.
+    std::memcpy(at[k], data[k], static_cast<std::size_t>(left * steps[k]));
+  }
+  if (may_repeat) at[0] = data[0] + first * steps[0];
+  loop(at.data(), steps, unit);
+  if (may_repeat) return;
+  std::memcpy(data[0] + (count - left) * steps[0], at[0] + (count - left - first) * steps[0],
+              static_cast<std::size_t>(left * steps[0]));
+}
+
+// An input, a unit at a time.
+template <class T>
+struct Units {
+  using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+  using Room = std::array<Stored, unit>;
+
+  Units(const std::byte* first, std::int64_t step, Room& room) : at(first), stride(step * unit) {
+    if (step != 0) return;
+    room.fill(load<Stored>(first));
+    at = reinterpret_cast<const std::byte*>(room.data());
+  }
+  T operator[](std::int64_t i) const { return load<T>(at + i * std::int64_t{sizeof(T)}); }
+
+  const std::byte* at;
+  std::int64_t stride;
+};
+
 template <class Functor, class... Inputs>
 struct Plain {
   using Result = decltype(Functor()(Inputs()...));
 
-  static void loop(std::byte* const* data, std::int64_t count) {
-    spread(data, count, std::index_sequence_for<Inputs...>());
+  [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
+                                     std::int64_t count) {
+    spread(data, steps, count / unit, std::index_sequence_for<Inputs...>());
+    if (count % unit != 0) finish(loop, sizeof...(Inputs) + 1, data, steps, count);
   }
 
   template <std::size_t... k>
-  static void spread(std::byte* const* data, std::int64_t count, std::index_sequence<k...> /*k*/) {
-    auto* result = reinterpret_cast<Result*>(data[0]);
-    const std::byte* const inputs[] = {data[k + 1]...};
+  [[gnu::always_inline]] static void spread(std::byte* const* data, const std::int64_t* steps,
+                                            std::int64_t units, std::index_sequence<k...> /*k*/) {
+    alignas(64) Elements<unit> rooms[sizeof...(k)];
+    run(reinterpret_cast<Result*>(data[0]), units,
+        Units<Inputs>(data[k + 1], steps[k + 1],
+                      reinterpret_cast<typename Units<Inputs>::Room&>(rooms[k]))...);
+  }
+
+  [[gnu::always_inline]] static void run(Result* result, std::int64_t units,
+                                         Units<Inputs>... inputs) {
+    for (; units != 0; --units, result += unit, ((inputs.at += inputs.stride), ...)) {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (std::int64_t i = 0; i < count; ++i) {
-      result[i] = Functor()(load<Inputs>(inputs[k] + i * sizeof(Inputs))...);
+      for (std::int64_t i = 0; i < unit; ++i) result[i] = Functor()(inputs[i]...);
     }
+  }
+};
+
+// Of two NaNs, a sum or a product passes on the first, and the compiler may swap the operands of
+// each instruction as it likes. So all elements must go through the same one.
+template <class Functor, std::floating_point T>
+struct Commutative {
+  [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
+                                     std::int64_t count) {
+    constexpr hn::ScalableTag<T> d;
+    constexpr std::int64_t lanes = hn::MaxLanes(d);
+    alignas(64) typename Units<T>::Room rooms[2];
+    const auto* a = reinterpret_cast<const T*>(Units<T>(data[1], steps[1], rooms[0]).at);
+    const auto* b = reinterpret_cast<const T*>(Units<T>(data[2], steps[2], rooms[1]).at);
+    const std::int64_t a_stride = steps[1] == 0 ? 0 : lanes;
+    const std::int64_t b_stride = steps[2] == 0 ? 0 : lanes;
+    auto* result = reinterpret_cast<T*>(data[0]);
+#pragma GCC unroll 1
+    for (const T* end = result + count / unit * unit; result != end;
+         result += lanes, a += a_stride, b += b_stride) {
+      const auto x = hn::LoadU(d, a);
+      const auto y = hn::LoadU(d, b);
+      hn::StoreU(std::same_as<Functor, Add> ? hn::Add(x, y) : hn::Mul(x, y), d, result);
+    }
+    if (count % unit != 0) finish(loop, 3, data, steps, count);
   }
 };
 
 template <class Functor, class T>
 struct Approximated {
-  static constexpr hn::ScalableTag<T> d = {};
-  static constexpr std::int64_t lanes = hn::MaxLanes(d);
-
-  static void loop(std::byte* const* data, std::int64_t count) {
+  [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
+                                     std::int64_t count) {
+    constexpr hn::ScalableTag<T> d;
+    constexpr std::int64_t lanes = hn::MaxLanes(d);
     auto* result = reinterpret_cast<T*>(data[0]);
     const auto* x = reinterpret_cast<const T*>(data[1]);
-    const std::int64_t whole = count / lanes * lanes;
-    vectors(result, x, whole);
-    if (whole == count) return;
-    // The last few take the same path, so that a value's result does not depend on its place.
-    std::array<T, lanes> last;
-    last.fill(1);
-    std::copy(x + whole, x + count, last.begin());
-    vectors(last.data(), last.data(), lanes);
-    std::copy_n(last.begin(), count - whole, result + whole);
-  }
-
-  [[gnu::noinline]] static void vectors(T* result, const T* x, std::int64_t count) {
-    for (std::int64_t i = 0; i < count; i += lanes) {
-      const auto values = hn::LoadU(d, x + i);
+    const bool repeats = steps[1] == 0;
+    for (std::int64_t i = 0; i < count / unit * unit; i += lanes) {
+      const auto values = repeats ? hn::Set(d, *x) : hn::LoadU(d, x + i);
       const auto covered = Approximation<Functor>::covers(d, values);
       hn::StoreU(hn::IfThenElse(covered, Approximation<Functor>::vector(d, values), values), d,
                  result + i);
@@ -71,8 +138,39 @@ struct Approximated {
         if (pending[lane] != 0) result[i + lane] = Functor()(result[i + lane]);
       }
     }
+    if (count % unit != 0) finish(loop, 2, data, steps, count);
   }
 };
+
+template <class Functor, int arity, Rule rule, class T>
+constexpr Loop loop_for();
+
+// For functors that take one element at a time, unless the second input is a constant that has a
+// quicker way.
+template <class Functor, class T>
+void one_by_one(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
+  auto* result = reinterpret_cast<T*>(data[0]);
+  const auto [a, b] = std::array{data[1], data[2]};
+  if (std::same_as<Functor, Pow> && steps[2] == 0 && load<T>(b) == 2) {
+    return loop_for<Multiply, 2, Rule::common, T>()(
+        std::array{data[0], a, a}.data(), std::array{steps[0], steps[1], steps[1]}.data(), count);
+  }
+  if (steps[1] != 0 && steps[2] == 0 &&
+      with_constant(Functor(), result, reinterpret_cast<const T*>(a), load<T>(b), count)) {
+    return;
+  }
+  const auto [a_step, b_step] = std::array{steps[1], steps[2]};
+  for (std::int64_t i = 0; i < count; ++i)
+    result[i] = Functor()(load<T>(a + i * a_step), load<T>(b + i * b_step));
+}
+
+// Those that give signed integers the bits that they give unsigned ones, and so share their loops.
+template <class Functor, class... Others>
+constexpr bool is_among = (std::same_as<Functor, Others> || ...);
+template <class Functor>
+constexpr bool ignores_sign =
+    is_among<Functor, Add, Subtract, Multiply, Negative, Equal, NotEqual, And, Or, Xor, Not, Where,
+             Floor, Ceil, Round, IsNan, IsFinite>;
 
 template <class Functor, class T>
 concept HasVectorForm =
@@ -80,9 +178,15 @@ concept HasVectorForm =
     requires(hn::ScalableTag<T> d) { Approximation<Functor>::vector(d, hn::Zero(d)); };
 
 template <class Functor, int arity, Rule rule, class T>
-constexpr PackedLoop loop_for() {
-  if constexpr (!computes_in(rule, dtype_of<T>)) {
+constexpr Loop loop_for() {
+  if constexpr (is_half<T> || !computes_in(rule, loop_dtype(dtype_of<T>))) {
     return nullptr;
+  } else if constexpr (std::signed_integral<T> && ignores_sign<Functor>) {
+    return loop_for<Functor, arity, rule, std::make_unsigned_t<T>>();
+  } else if constexpr (rule == Rule::number) {
+    return one_by_one<Functor, T>;
+  } else if constexpr (std::floating_point<T> && is_among<Functor, Add, Multiply>) {
+    return Commutative<Functor, T>::loop;
   } else if constexpr (arity == 3) {
     return Plain<Functor, std::conditional_t<rule == Rule::choice, bool, T>, T, T>::loop;
   } else if constexpr (arity == 2) {
@@ -95,13 +199,35 @@ constexpr PackedLoop loop_for() {
 }
 
 template <class Functor, int arity, Rule rule, class... Types>
-constexpr std::array<PackedLoop, sizeof...(Types)> loops_for(std::tuple<Types...>* /*types*/) {
+constexpr std::array<Loop, sizeof...(Types)> loops_for(std::tuple<Types...>* /*types*/) {
   return {loop_for<Functor, arity, rule, Types>()...};
+}
+
+template <class To>
+struct Convert {
+  template <class From>
+  To operator()(From value) const {
+    return convert<To>(value);
+  }
+};
+
+template <class To, class... From>
+Loop conversion_to(DType from) {
+  Loop loop = nullptr;
+  ((loop = from == dtype_of<From> ? Plain<Convert<To>, From>::loop : loop), ...);
+  return loop;
 }
 
 }  // namespace
 
-PackedLoop find_loop(Elementwise id, DType dtype) {
+Loop find_conversion(DType to, DType from) {
+  using std::int32_t, std::uint8_t;
+  if (to == DType::float32) return conversion_to<float, double, int32_t, uint8_t, bool>(from);
+  if (to == DType::float64) return conversion_to<double, float, int32_t, uint8_t, bool>(from);
+  return to == DType::int32 ? conversion_to<int32_t, float, double>(from) : nullptr;
+}
+
+Loop find_loop(Elementwise id, DType dtype) {
   static constexpr std::array loops = {
 #define PLAIT_ROW(name, Functor, arity, rule, description) \
   loops_for<Functor, arity, Rule::rule>(static_cast<ElementTypes*>(nullptr)),
@@ -117,9 +243,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::detail {
 
+HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_loop);
 
-PackedLoop elementwise_loop(Elementwise id, DType dtype) {
+Loop conversion_loop(DType to, DType from) {
+  return HWY_DYNAMIC_DISPATCH(find_conversion)(to, from);
+}
+
+Loop elementwise_loop(Elementwise id, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_loop)(id, dtype);
 }
 

@@ -1,17 +1,22 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
+#include "plait/ops/detail/walk.h"
 #include "plait/ops/elementwise.h"
+#include "portable/dtypes.h"
 
 namespace plait::detail {
 
-/// Sets `count` packed elements at `data[0]` from those at `data[1]` and on. An input may be the
-/// result itself, but not overlap it otherwise.
-using PackedLoop = void (*)(std::byte* const* data, std::int64_t count);
+/// The dtype of the CPU's elementwise loops that serve `dtype`.
+[[nodiscard]] constexpr DType elementwise_dtype(DType dtype) {
+  return is_real(dtype) ? loop_dtype(dtype) : dtype;
+}
 
-/// The fastest loop on this processor, for a `loop_dtype` that the operator's rule gives.
-[[nodiscard]] PackedLoop elementwise_loop(Elementwise id, DType dtype);
+/// The fastest loop on this processor, for an `elementwise_dtype` that the operator's rule gives.
+/// The result must be packed, and each input packed or with a step of 0. An input may be the result
+/// itself, but not overlap it otherwise. An element's bits do not depend on its place in the run.
+[[nodiscard]] Loop elementwise_loop(Elementwise id, DType dtype);
+
+/// Such a loop for one of the commonest conversions, or else null. It gives what `cast_loop` does.
+[[nodiscard]] Loop conversion_loop(DType to, DType from);
 
 }  // namespace plait::detail

@@ -1,7 +1,8 @@
 #include "cpu/fold_loops.h"
 
 #include <algorithm>
-#include <array>
+#include <cstring>
+#include <utility>
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/fold_loops.cpp"
@@ -21,9 +22,9 @@ class Folder {
  public:
   static constexpr FoldLoops loops() {
     if constexpr (std::same_as<Functor, Minimum> || std::same_as<Functor, Maximum>) {
-      return {line, rows, find};
+      return {line, lines, rows, join_leaves, leaf, find, improve};
     }
-    return {line, rows, nullptr};
+    return {line, lines, rows, join_leaves, leaf};
   }
 
  private:
@@ -45,45 +46,111 @@ class Folder {
     }
   }
 
+  // The partial results stay in registers only if they are spelled as vectors.
+  static constexpr std::int64_t per_vector =
+      std::max<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()), 16 / sizeof(T));
+  static constexpr std::int64_t vectors = lanes / per_vector;
   template <std::int64_t count>
-  [[gnu::always_inline]] static T halve(const std::array<T, count>& partial) {
-    if constexpr (count == 1) {
-      return partial[0];
+  struct Lanes {
+    using Vector [[gnu::vector_size(count * sizeof(T))]] = T;
+  };
+  using Vector = typename Lanes<per_vector>::Vector;
+
+  [[gnu::always_inline]] static Vector load(const T* x) {
+    Vector values;
+    std::memcpy(&values, x, sizeof values);
+    return values;
+  }
+
+  // The last `count` of the elements before `end`, and then the identity, which changes no bit.
+  [[gnu::always_inline]] static Vector load_last(const T* end, std::int64_t count) {
+    return [&]<std::size_t... i>(std::index_sequence<i...>) HWY_ATTR {
+      return Vector{(std::int64_t{i} < count ? end[std::int64_t{i} - count] : identity())...};
+    }(std::make_index_sequence<per_vector>());
+  }
+
+  template <class Values>
+  [[gnu::always_inline]] static Values join_each(Values a, Values b) {
+    if constexpr (std::same_as<Functor, Add>) {
+      return a + b;
+    } else if constexpr (std::same_as<Functor, Multiply>) {
+      return a * b;
     } else {
-      std::array<T, count / 2> half;
-#pragma GCC unroll 1
-      for (std::int64_t i = 0; i < count / 2; ++i)
-        half[i] = join(partial[i], partial[i + count / 2]);
-      return halve<count / 2>(half);
+      const Values best = (std::same_as<Functor, Minimum> ? a < b : a > b) ? a : b;
+      return a == a ? best : a;  // NOLINT(misc-redundant-expression): a NaN stays.
     }
   }
 
-  [[gnu::noinline]] static T fold(const T* x, std::int64_t count) {
-    if (count > leaf) {
-      const std::int64_t half = (count / leaf + 1) / 2 * leaf;
-      const T front = fold(x, half);  // Before the back, so that memory is read forwards.
-      return join(front, fold(x + half, count - half));
+  template <std::int64_t count>
+  [[gnu::always_inline]] static T halve(typename Lanes<count>::Vector values) {
+    if constexpr (count == 2) {
+      return join(values[0], values[1]);
+    } else {
+      typename Lanes<count / 2>::Vector halves[2];
+      std::memcpy(halves, &values, sizeof values);
+      return halve<count / 2>(join_each(halves[0], halves[1]));
     }
+  }
+
+  static T tree(std::int64_t first, std::int64_t count, const auto& value_of_leaf) {
+    if (count <= leaf) return value_of_leaf(first, count);
+    const std::int64_t half = (count / leaf + 1) / 2 * leaf;
+    const T front = tree(first, half, value_of_leaf);  // So that memory is read forwards.
+    return join(front, tree(first + half, count - half, value_of_leaf));
+  }
+
+  static T fold(const T* x, std::int64_t count) {
+    return tree(0, count,
+                [x](std::int64_t first, std::int64_t n) { return fold_leaf(x + first, n); });
+  }
+
+  static void join_leaves(std::byte* result, const std::byte* bytes, std::int64_t count) {
+    const auto* leaves = reinterpret_cast<const T*>(bytes);
+    *reinterpret_cast<T*>(result) =
+        tree(0, count, [leaves](std::int64_t first, std::int64_t) { return leaves[first / leaf]; });
+  }
+
+  [[gnu::noinline]] static T fold_leaf(const T* x, std::int64_t count) {
     if (count <= 16) {
       T result = identity();
       for (std::int64_t i = 0; i < count; ++i) result = join(result, x[i]);
       return result;
     }
-    std::array<T, lanes> partial;
-    partial.fill(identity());
+    Vector partial[vectors];
+    for (Vector& each : partial) each = Vector{} + identity();
     for (; count >= 2 * lanes; count -= 2 * lanes, x += 2 * lanes) {
-      for (std::int64_t i = 0; i < lanes; ++i)
-        partial[i] = join(partial[i], join(x[i], x[i + lanes]));
+#pragma GCC unroll 16
+      for (std::int64_t i = 0; i < vectors; ++i)
+        partial[i] = join_each(
+            partial[i], join_each(load(x + i * per_vector), load(x + lanes + i * per_vector)));
     }
+    const Vector last =
+        count % per_vector == 0 ? Vector{} : load_last(x + count, count % per_vector);
     for (std::int64_t done = 0; done < count; done += lanes) {
-      const std::int64_t end = std::min(count - done, lanes);
-      for (std::int64_t i = 0; i < end; ++i) partial[i] = join(partial[i], x[done + i]);
+#pragma GCC unroll 16
+      for (std::int64_t i = 0; i < vectors; ++i) {
+        const std::int64_t first = done + i * per_vector;
+        if (first >= count) break;
+        partial[i] = join_each(partial[i], first + per_vector <= count ? load(x + first) : last);
+      }
     }
-    return halve<lanes>(partial);
+#pragma GCC unroll 4
+    for (std::int64_t half = vectors / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < half; ++i) partial[i] = join_each(partial[i], partial[i + half]);
+    }
+    return halve<per_vector>(partial[0]);
   }
 
   static void line(std::byte* result, const std::byte* x, std::int64_t count) {
     *reinterpret_cast<T*>(result) = fold(reinterpret_cast<const T*>(x), count);
+  }
+
+  static void lines(std::byte* results, const std::byte* x, std::int64_t length, std::int64_t count,
+                    std::int64_t step) {
+    for (std::int64_t i = 0; i < count; ++i)
+      reinterpret_cast<T*>(results)[i] =
+          fold_leaf(reinterpret_cast<const T*>(x + i * step), length);
   }
 
   static void rows(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
@@ -121,6 +188,18 @@ class Folder {
     }
     while (i + 1 < count && x[i] != best && !std::isnan(x[i])) ++i;
     return i;
+  }
+
+  static void improve(std::byte* bytes, std::int64_t* __restrict indices, const std::byte* row,
+                      std::int64_t width, std::int64_t index) {
+    T* __restrict best = reinterpret_cast<T*>(bytes);
+    const auto* x = reinterpret_cast<const T*>(row);
+    for (std::int64_t i = 0; i < width; ++i) {
+      const bool no_better = std::same_as<Functor, Minimum> ? x[i] >= best[i] : x[i] <= best[i];
+      const bool stays = no_better | std::isnan(best[i]);
+      indices[i] = stays ? indices[i] : index;
+      best[i] = stays ? best[i] : x[i];
+    }
   }
 };
 

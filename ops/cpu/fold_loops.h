@@ -12,12 +12,24 @@ namespace plait::detail {
 struct FoldLoops {
   /// Folds `count` elements into one, pairwise.
   void (*line)(std::byte* result, const std::byte* x, std::int64_t count);
+  /// The same for `count` lines, `step` bytes apart, of at most a `leaf` each.
+  void (*lines)(std::byte* results, const std::byte* x, std::int64_t length, std::int64_t count,
+                std::int64_t step);
   /// Folds `count` rows, `step` bytes apart, into the row `results`, or replaces it if `first`.
   /// Reals are multiplied in turn.
   void (*rows)(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
                std::int64_t step, bool first);
-  /// For min and max: the first index of what `line` gives, among at least one element.
-  std::int64_t (*find)(const std::byte* x, std::int64_t count);
+  /// What `line` gives for `count` elements, from what it gives for each `leaf` of them.
+  void (*join_leaves)(std::byte* result, const std::byte* leaves, std::int64_t count);
+  std::int64_t leaf;
+
+  // For min and max.
+
+  /// The first index of what `line` gives, among at least one element.
+  std::int64_t (*find)(const std::byte* x, std::int64_t count) = nullptr;
+  /// Where row `index` is strictly better than the row `best`, copies it there and notes its index.
+  void (*improve)(std::byte* best, std::int64_t* indices, const std::byte* row, std::int64_t width,
+                  std::int64_t index) = nullptr;
 };
 
 /// For a `loop_dtype`, which for sum and prod is float32 or 64 bits wide. A bool is folded as its

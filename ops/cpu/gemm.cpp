@@ -4,6 +4,7 @@
 #include <semaphore.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
@@ -94,6 +95,28 @@ void integer_product(const GemmTask& task, std::uint64_t* result, const std::uin
   }
 }
 
+template <class T, std::int64_t terms>
+void tiny_products(const GemmTask task, std::byte* const* data, const std::int64_t* steps,
+                   std::int64_t count) {
+  const std::int64_t k = terms == 0 ? task.k : terms;
+  for (std::int64_t at = 0; at < count; ++at) {
+    auto* __restrict result = reinterpret_cast<T*>(data[0] + at * steps[0]);
+    const auto* a = reinterpret_cast<const T*>(data[1] + at * steps[1]);
+    const auto* b = reinterpret_cast<const T*>(data[2] + at * steps[2]);
+    for (std::int64_t j = 0; j < task.n; ++j) {
+      std::array<T, 8> column;
+      for (std::int64_t p = 0; p < k; ++p)
+        column[p] = b[p * task.b.row_step() + j * task.b.col_step()];
+      for (std::int64_t i = 0; i < task.m; ++i) {
+        T sum = 0;
+        for (std::int64_t p = 0; p < k; ++p)
+          sum += a[i * task.a.row_step() + p * task.a.col_step()] * column[p];
+        result[i * task.result_stride + j] = sum;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 BlasPermit::BlasPermit() noexcept {
@@ -102,6 +125,18 @@ BlasPermit::BlasPermit() noexcept {
 }
 
 BlasPermit::~BlasPermit() { sem_post(free_blas_buffers()); }
+
+void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
+                std::int64_t count) {
+  const auto run = [&]<class T>(T /*type*/) {
+    const auto loop = task.k == 4   ? tiny_products<T, 4>
+                      : task.k == 3 ? tiny_products<T, 3>
+                                    : tiny_products<T, 0>;
+    loop(task, data, steps, count);
+  };
+  if (task.dtype == DType::float32) return run(float{});
+  task.dtype == DType::float64 ? run(double{}) : run(std::uint64_t{});
+}
 
 void gemm(const BlasPermit& /*permit*/, const GemmTask& task, std::byte* result, const std::byte* a,
           const std::byte* b) {

@@ -39,4 +39,12 @@ class BlasPermit {
 void gemm(const BlasPermit& permit, const GemmTask& task, std::byte* result, const std::byte* a,
           const std::byte* b);
 
+/// Whether a call to BLAS would take longer than the product itself.
+[[nodiscard]] inline bool is_tiny(const GemmTask& task) {
+  return task.k <= 8 && task.m * task.n <= 64;
+}
+/// For a run of tiny products, as a `Loop` with the operands result, a and b.
+void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
+                std::int64_t count);
+
 }  // namespace plait::detail

@@ -2,7 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <span>
+#include <utility>
 
 #include "plait/ops/detail/cast.h"
 #include "plait/storage/scratch.h"
@@ -13,8 +18,24 @@ namespace {
 
 // Elements that are converted at a time, and the most results in a run.
 constexpr std::int64_t block = 2048;
-// Elements for each parallel piece.
+// Parts are joined within this many elements first. It is part of what fixes a sum's bits.
 constexpr std::int64_t chunk = 64 * block;
+// Elements for each parallel piece.
+constexpr std::int64_t folded_at_once = 8 * block;
+// Fewer results or elements than this make a poor vector loop.
+constexpr std::int64_t short_run = 16;
+
+void in_pieces(Context* context, std::int64_t count, std::int64_t grain,
+               FunctionRef<void(std::int64_t, std::int64_t)> piece) {
+  context != nullptr&& count > grain ? context->parallel_for(count, grain, piece) : piece(0, count);
+}
+
+// Which of two NaNs a loop passes on may depend on where its run began.
+template <class T>
+void settle_nans(std::byte* bytes, std::int64_t count) {
+  for (T& value : std::span(reinterpret_cast<T*>(bytes), static_cast<std::size_t>(count)))
+    value = std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
+}
 
 Walk results_walk(const Array& x, std::uint64_t axes, DType result) {
   const Shape shape = on_axes(x.shape(), ~axes);
@@ -39,81 +60,128 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Task& task)
       loops_(fold_loops(task.fold, task.working)),
       load_(cast_loop(task.working, x.dtype(), "reduce")),
       store_(cast_loop(task.result, task.locate ? DType::int64 : task.working, "reduce")),
+      working_(task.working),
       size_(item_size(task.working)),
+      input_size_(item_size(x.dtype())),
       // Foreign memory may hold any byte for true, and the first must win.
       converts_(task.working != x.dtype() || (task.locate && x.dtype() == DType::bool_)),
       locates_(task.locate),
       in_turn_(task.fold == Fold::prod && is_real(task.working)),
       packed_lines_(line_.size() == 0 || (!converts_ && line_.run_length() == line_.size() &&
-                                          line_.run_step(1) == size_)) {}
-
-void Reducer::operator()(Context& context, std::byte* const* data) const {
-  if (results_.size() == 0) return;
-  constexpr std::int64_t short_run = 16;
-  const bool far_apart = std::abs(line_.run_step(1)) > std::abs(results_.run_step(0));
-  const bool side_by_side =
-      results_.run_length() >= short_run && (far_apart || line_.size() < short_run) && !locates_;
-  line_.size() > 0 && (side_by_side || in_turn_) ? across(context, data) : along(context, data);
-}
-
-void Reducer::each_run(std::byte* const* data, std::int64_t begin, std::int64_t end,
-                       FunctionRef<void(const Run&)> visit) const {
-  std::int64_t position = begin;
-  results_.run(
-      std::array{data[1], data[0]}.data(),
-      [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-        visit({position, at[0], at[1], steps[0], steps[1], count});
-        position += count;
-      },
-      begin, end);
-}
-
-void Reducer::store(const Run& run, std::byte* values) const {
-  const std::int64_t step = locates_ ? item_size(DType::int64) : size_;
-  store_(std::array{run.result, values}.data(), std::array{run.result_step, step}.data(),
-         run.count);
-}
-
-void Reducer::along(Context& context, std::byte* const* data) const {
+                                          line_.run_step(1) == size_)) {
   const std::int64_t length = line_.size();
-  const std::int64_t chunks = ceil_div(length, chunk);
-  std::byte* partial = nullptr;  // For each line, a value for each chunk.
-  if (chunks > 1) {
-    partial = scratch<std::byte>(context, results_.size() * chunks * size_).data();
-    context.parallel_for(results_.size() * chunks, 1, [&](std::int64_t i, std::int64_t /*end*/) {
-      const std::int64_t begin = i % chunks * chunk;
-      each_run(data, i / chunks, i / chunks + 1, [&](const Run& run) {
-        fold(partial + i * size_, run.x, begin, std::min(begin + chunk, length));
-      });
+  const bool far_apart = std::abs(line_.run_step(1)) > std::abs(results_.run_step(0));
+  const bool side_by_side = results_.run_length() >= short_run && (far_apart || length < short_run);
+  across_ = length > 0 && (side_by_side || in_turn_);
+  if (!across_) {
+    part_ = packed_lines_ && !locates_ ? loops_.leaf : block;
+  } else if (in_turn_ || locates_) {
+    part_ = length;
+  } else {  // At least 256 rows to a part keeps the partial results small beside the input.
+    part_ =
+        std::max<std::int64_t>(256, chunk / std::clamp<std::int64_t>(results_.size(), 1, block));
+  }
+  parts_ = std::max<std::int64_t>(ceil_div(length, part_), 1);
+}
+
+void Reducer::run(Context* context, std::byte* result, std::byte* x, std::int64_t count) const {
+  if (count == 0) return;
+  Job job = {result, x, nullptr, count};
+  Elements<block> room;
+  if (parts_ > 1) {
+    job.partial = count * parts_ <= block
+                      ? room.bytes
+                      : scratch<std::byte>(*context, count * parts_ * size_).data();
+    fold_parts(context, job);
+  }
+  finish(context, job);
+}
+
+std::optional<Reducer::Cuts> Reducer::cuts() const noexcept {
+  if (locates_ || in_turn_ || line_.rank() != 1) return {};
+  const std::int64_t row = line_.run_step(1) / input_size_;
+  if (line_.size() * row < block) return {};
+  return Cuts{line_.size() * row, part_ * row, (across_ ? 4 : part_) * row};
+}
+
+void Reducer::feed(std::byte* partial, std::byte* x, std::int64_t begin, std::int64_t end) const {
+  const std::int64_t width = line_.run_step(1) / input_size_;
+  const std::int64_t rows = (end - begin) / width;
+  const std::int64_t first_line = begin / width / line_.size() * width;
+  const std::int64_t first_row = begin / width % line_.size();
+  const std::int64_t part = first_row / part_;
+  for (std::int64_t i = 0; i < width; i += across_ ? block : 1) {
+    const std::int64_t line = first_line + i;
+    if (across_) {
+      fold_rows(partial + (part * results_.size() + line) * size_,
+                {line, x + i * input_size_, nullptr, input_size_, 0, std::min(block, width - i)}, 0,
+                rows, first_row % part_ == 0);
+    } else {
+      fold_part(partial + (line * parts_ + part) * size_, x + i * input_size_, 0, rows);
+    }
+  }
+}
+
+void Reducer::each_run(const Job& job, std::int64_t begin, std::int64_t end,
+                       FunctionRef<void(const Run&)> visit) const {
+  while (begin < end) {
+    const std::int64_t run = results_.run_length();
+    const std::int64_t count = std::min({end - begin, run - begin % run, block});
+    visit({begin, job.x == nullptr ? nullptr : job.x + results_.offset_at(0, begin),
+           job.result + results_.offset_at(1, begin), results_.run_step(0), results_.run_step(1),
+           count});
+    begin += count;
+  }
+}
+
+void Reducer::fold_parts(Context* context, const Job& job) const {
+  const auto end_of = [&](std::int64_t part) { return std::min((part + 1) * part_, line_.size()); };
+  if (across_) {
+    const std::int64_t tiles = ceil_div(job.count, block);
+    return in_pieces(context, parts_ * tiles, 1, [&](std::int64_t i, std::int64_t end) {
+      for (; i < end; ++i) {
+        const auto [part, tile] = std::div(i, tiles);
+        each_run(job, tile * block, std::min((tile + 1) * block, job.count), [&](const Run& run) {
+          fold_rows(job.partial + (part * job.count + run.position) * size_, run, part * part_,
+                    end_of(part), true);
+        });
+      }
     });
   }
-  const auto finish = [&](const Run& run) {
+  // Lines that share cache lines take turns.
+  const bool interleaved = std::abs(line_.run_step(1)) > std::abs(results_.run_step(0));
+  in_pieces(context, job.count * parts_, ceil_div(folded_at_once, part_),
+            [&](std::int64_t i, std::int64_t end) {
+              for (; i < end; ++i) {
+                const std::int64_t line = interleaved ? i % job.count : i / parts_;
+                const std::int64_t part = interleaved ? i / job.count : i % parts_;
+                fold_part(job.partial + (line * parts_ + part) * size_,
+                          job.x + results_.offset_at(0, line), part * part_, end_of(part));
+              }
+            });
+}
+
+void Reducer::finish(Context* context, const Job& job) const {
+  const auto finish_run = [&](const Run& run) {
     Elements<block> values;
-    for (std::int64_t i = 0; i < run.count; ++i) {
-      std::byte* x = run.x + i * run.x_step;
-      const std::byte* parts = chunks > 1 ? partial + (run.position + i) * chunks * size_ : nullptr;
-      if (locates_) {
-        const std::int64_t begin = parts ? loops_.find(parts, chunks) * chunk : 0;
-        reinterpret_cast<std::int64_t*>(values.bytes)[i] =
-            locate(x, begin, std::min(begin + chunk, length));
-      } else if (parts) {
-        loops_.line(values.bytes + i * size_, parts, chunks);
-      } else {
-        fold(values.bytes + i * size_, x, 0, length);
-      }
-    }
-    store(run, values.bytes);
+    across_ ? finish_across(values.bytes, job, run) : finish_along(values.bytes, job, run);
+    if (!locates_ && working_ == DType::float32) settle_nans<float>(values.bytes, run.count);
+    if (!locates_ && working_ == DType::float64) settle_nans<double>(values.bytes, run.count);
+    const std::int64_t step = locates_ ? item_size(DType::int64) : size_;
+    store_(std::array{run.result, +values.bytes}.data(), std::array{run.result_step, step}.data(),
+           run.count);
   };
-  const std::int64_t grain =
-      chunks > 1 ? block : std::min(block, ceil_div(chunk / 4, std::max<std::int64_t>(length, 1)));
-  context.parallel_for(results_.size(), grain, [&](std::int64_t begin, std::int64_t end) {
-    each_run(data, begin, end, finish);
-  });
+  const std::int64_t each = job.partial != nullptr ? parts_ : line_.size();
+  // Side by side, a piece takes whole cache lines, and enough of them to keep a vector loop busy.
+  const std::int64_t least = across_ ? 128 : 1;
+  const std::int64_t grain = least * ceil_div(folded_at_once / least, each + 1);
+  in_pieces(context, job.count, grain,
+            [&](std::int64_t begin, std::int64_t end) { each_run(job, begin, end, finish_run); });
 }
 
 // Elements [begin, end) of the line at `x`, copied to `buffer` if the loops cannot read them there.
-const std::byte* Reducer::packed(std::byte* x, std::int64_t begin, std::int64_t end,
-                                 std::byte* buffer) const {
+const std::byte* Reducer::part_of(std::byte* x, std::int64_t begin, std::int64_t end,
+                                  std::byte* buffer) const {
   if (packed_lines_) return x + begin * size_;
   std::byte* next = buffer;
   line_.run(
@@ -126,86 +194,85 @@ const std::byte* Reducer::packed(std::byte* x, std::int64_t begin, std::int64_t 
   return buffer;
 }
 
-// Folds each block of part of a chunk into one of `values`, and returns their number.
-std::int64_t Reducer::fold_blocks(std::byte* values, std::byte* x, std::int64_t begin,
-                                  std::int64_t end) const {
-  Elements<block> buffer;
-  std::int64_t count = 0;
-  for (; begin < end; begin += block, ++count) {
-    const std::int64_t stop = std::min(begin + block, end);
-    loops_.line(values + count * size_, packed(x, begin, stop, buffer.bytes), stop - begin);
-  }
-  return count;
-}
-
-void Reducer::fold(std::byte* value, std::byte* x, std::int64_t begin, std::int64_t end) const {
-  if (packed_lines_) return loops_.line(value, x + begin * size_, end - begin);
-  Elements<chunk / block> values;
-  loops_.line(value, values.bytes, fold_blocks(values.bytes, x, begin, end));
-}
-
-std::int64_t Reducer::locate(std::byte* x, std::int64_t begin, std::int64_t end) const {
-  if (end - begin > block) {
-    Elements<chunk / block> values;
-    begin += block * loops_.find(values.bytes, fold_blocks(values.bytes, x, begin, end));
-    end = std::min(begin + block, end);
-  }
-  Elements<block> buffer;
-  return begin + loops_.find(packed(x, begin, end, buffer.bytes), end - begin);
-}
-
-void Reducer::across(Context& context, std::byte* const* data) const {
-  const std::int64_t count = results_.size();
-  const std::int64_t length = line_.size();
-  // At least 256 rows to a chunk keeps the partial results small beside the input.
-  const std::int64_t rows =
-      in_turn_ ? length : std::max<std::int64_t>(256, chunk / std::min(count, block));
-  const std::int64_t chunks = ceil_div(length, rows);
-  const std::int64_t tiles = ceil_div(count, block);
-  std::byte* partial = nullptr;  // For each chunk, a value for each line.
-  if (chunks > 1) {
-    partial = scratch<std::byte>(context, chunks * count * size_).data();
-    context.parallel_for(chunks * tiles, 1, [&](std::int64_t i, std::int64_t /*end*/) {
-      const std::int64_t first = i % tiles * block;
-      const std::int64_t begin = i / tiles * rows;
-      each_run(data, first, std::min(first + block, count), [&](const Run& run) {
-        fold_rows(partial + (i / tiles * count + run.position) * size_, run, begin,
-                  std::min(begin + rows, length));
-      });
-    });
-  }
-  const auto finish = [&](const Run& run) {
-    Elements<block> values;
-    if (partial) {
-      loops_.rows(values.bytes, partial + run.position * size_, run.count, chunks, count * size_,
-                  true);
-    } else {
-      fold_rows(values.bytes, run, 0, length);
-    }
-    store(run, values.bytes);
-  };
-  const std::int64_t grain = block * ceil_div(chunk / block, partial ? chunks : length);
-  context.parallel_for(count, grain, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; begin += block) each_run(data, begin, std::min(begin + block, end), finish);
-  });
-}
-
-// Folds elements [begin, end) of each of the run's lines into one of `values`.
-void Reducer::fold_rows(std::byte* values, const Run& run, std::int64_t begin,
+void Reducer::fold_part(std::byte* value, std::byte* x, std::int64_t begin,
                         std::int64_t end) const {
-  bool first = true;
-  const auto visit = [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-    if (!converts_ && (run.x_step == size_ || run.count == 1)) {
-      return loops_.rows(values, at[1], run.count, count, steps[1], std::exchange(first, false));
+  Elements<block> buffer;
+  loops_.line(value, part_of(x, begin, end, buffer.bytes), end - begin);
+}
+
+// It uses `parts` up.
+void Reducer::join_parts(std::byte* value, std::byte* parts) const {
+  const std::int64_t chunks = ceil_div(line_.size(), chunk);
+  for (std::int64_t i = 0; i < chunks; ++i) {
+    const std::int64_t length = std::min(chunk, line_.size() - i * chunk);
+    const std::byte* first = parts + i * (chunk / part_) * size_;
+    std::byte* joined = chunks == 1 ? value : parts + i * size_;
+    packed_lines_ ? loops_.join_leaves(joined, first, length)
+                  : loops_.line(joined, first, ceil_div(length, part_));
+  }
+  if (chunks > 1) loops_.line(value, parts, chunks);
+}
+
+void Reducer::finish_along(std::byte* values, const Job& job, const Run& run) const {
+  const std::int64_t length = line_.size();
+  if (packed_lines_ && !locates_ && job.partial == nullptr)
+    return loops_.lines(values, run.x, length, run.count, run.x_step);
+  for (std::int64_t i = 0; i < run.count; ++i) {
+    std::byte* parts =
+        job.partial == nullptr ? nullptr : job.partial + (run.position + i) * parts_ * size_;
+    if (locates_) {
+      const std::int64_t begin = parts == nullptr ? 0 : loops_.find(parts, parts_) * part_;
+      const std::int64_t end = std::min(begin + part_, length);
+      Elements<block> buffer;
+      reinterpret_cast<std::int64_t*>(values)[i] =
+          begin +
+          loops_.find(part_of(run.x + i * run.x_step, begin, end, buffer.bytes), end - begin);
+    } else if (parts != nullptr) {
+      join_parts(values + i * size_, parts);
+    } else {
+      fold_part(values + i * size_, run.x + i * run.x_step, 0, length);
     }
+  }
+}
+
+// Calls `visit(first, count, step)` on packed rows of elements [begin, end) of the run's lines.
+void Reducer::each_row(
+    const Run& run, std::int64_t begin, std::int64_t end,
+    FunctionRef<void(const std::byte*, std::int64_t, std::int64_t)> visit) const {
+  const auto rows = [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
+    if (!converts_ && (run.x_step == size_ || run.count == 1)) return visit(at[1], count, steps[1]);
     Elements<block> row;
     for (std::int64_t i = 0; i < count; ++i) {
       load_(std::array{+row.bytes, at[1] + i * steps[1]}.data(),
             std::array{size_, run.x_step}.data(), run.count);
-      loops_.rows(values, row.bytes, run.count, 1, 0, std::exchange(first, false));
+      visit(row.bytes, 1, 0);
     }
   };
-  line_.run(std::array{run.x, run.x}.data(), visit, begin, end);
+  line_.run(std::array{run.x, run.x}.data(), rows, begin, end);
+}
+
+void Reducer::fold_rows(std::byte* values, const Run& run, std::int64_t begin, std::int64_t end,
+                        bool first) const {
+  each_row(run, begin, end, [&](const std::byte* rows, std::int64_t count, std::int64_t step) {
+    loops_.rows(values, rows, run.count, count, step, std::exchange(first, false));
+  });
+}
+
+void Reducer::finish_across(std::byte* values, const Job& job, const Run& run) const {
+  if (job.partial != nullptr) {
+    return loops_.rows(values, job.partial + run.position * size_, run.count, parts_,
+                       job.count * size_, true);
+  }
+  if (!locates_) return fold_rows(values, run, 0, line_.size(), true);
+  auto* const indices = reinterpret_cast<std::int64_t*>(values);
+  std::fill_n(indices, run.count, 0);
+  Elements<block> best;
+  std::int64_t index = 0;
+  each_row(run, 0, line_.size(), [&](const std::byte* rows, std::int64_t count, std::int64_t step) {
+    if (index == 0) std::memcpy(best.bytes, rows, static_cast<std::size_t>(run.count * size_));
+    for (std::int64_t i = 0; i < count; ++i)
+      loops_.improve(best.bytes, indices, rows + i * step, run.count, index++);
+  });
 }
 
 }  // namespace plait::detail

@@ -147,13 +147,22 @@ using Step = FunctionRef<void(std::int64_t line, std::int64_t first, std::span<K
 
 template <class Key>
 struct LineSorter {
+  static constexpr std::int64_t abreast = 64 / sizeof(Key);
+  static constexpr std::int64_t longest_abreast = 32 * abreast;
+
   // Sorts each line's keys in its part of `sorted`.
   void run(Context& context) const {
     // Every piece reads the whole line, so there is only one for each thread.
     const auto pieces = std::min(task.threads / task.lines, task.length / grain);
-    const std::int64_t lines = ceil_div(grain, task.length);
+    const std::int64_t lines = task.length <= longest_abreast
+                                   ? abreast * ceil_div(grain / 4 / abreast, task.length)
+                                   : ceil_div(grain, task.length);
     context.parallel_for(task.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
       if (pieces > 1) return share(context, line, pieces);
+      if constexpr (std::integral<Key>) {
+        for (; task.length <= longest_abreast && end - line >= abreast / 2; line += abreast)
+          sort_abreast(line, std::min(abreast, end - line));
+      }
       for (const hwy::Sorter sorter; line < end; ++line) {
         const std::span keys(sorted + line * task.length, task.length);
         encode(line, 0, keys);
@@ -161,6 +170,43 @@ struct LineSorter {
         decode(line, 0, keys);
       }
     });
+  }
+
+  // Sorts short lines with Batcher's merge exchange, one to a lane. Its comparisons do not depend
+  // on the keys.
+  void sort_abreast(std::int64_t line, std::int64_t count) const {
+    const std::int64_t length = task.length;
+    alignas(64) std::array<std::array<Key, abreast>, longest_abreast> rows;
+    Key* const keys = sorted + line * length;
+    for (std::int64_t lane = 0; lane < abreast; ++lane) {
+      const std::int64_t from = std::min(lane, count - 1);
+      if (from == lane) encode(line + lane, 0, {keys + lane * length, keys + (lane + 1) * length});
+      for (std::int64_t i = 0; i < length; ++i) rows[i][lane] = keys[from * length + i];
+    }
+    const auto top = static_cast<std::int64_t>(std::bit_ceil(std::uint64_t(length))) / 2;
+    for (std::int64_t bit = top; bit > 0; bit /= 2) {
+      for (std::int64_t gap = bit, next = top, start = 0; gap > 0;
+           gap = next - bit, next /= 2, start = bit) {
+        // Over the indices whose `bit` is as in `start`.
+        for (std::int64_t i = start; i + gap < length;
+             i += ((i + 1) & (bit - 1)) == 0 ? bit + 1 : 1)
+          exchange(rows[i].data(), rows[i + gap].data());
+      }
+    }
+    for (std::int64_t lane = 0; lane < count; ++lane) {
+      for (std::int64_t i = 0; i < length; ++i) keys[lane * length + i] = rows[i][lane];
+      decode(line + lane, 0, {keys + lane * length, keys + (lane + 1) * length});
+    }
+  }
+
+  static void exchange(Key* low, Key* high) {
+    constexpr hn::CappedTag<Key, abreast> d;
+    for (std::size_t lane = 0; lane < abreast; lane += hn::MaxLanes(d)) {
+      const auto a = hn::Load(d, low + lane);
+      const auto b = hn::Load(d, high + lane);
+      hn::Store(hn::Min(a, b), d, low + lane);
+      hn::Store(hn::Max(a, b), d, high + lane);
+    }
   }
 
   // Sorts one long line on several threads. Each takes the keys between two pivots and sorts them

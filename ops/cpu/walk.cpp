@@ -65,12 +65,7 @@ std::int64_t Walk::size() const noexcept {
 std::array<std::byte*, Walk::max_operands> Walk::at(std::byte* const* data,
                                                     std::int64_t position) const {
   std::array<std::byte*, max_operands> found = {};
-  run(
-      data,
-      [&](std::byte* const* first, const std::int64_t*, std::int64_t) {
-        std::copy_n(first, operands(), found.begin());
-      },
-      position, position + 1);
+  for (std::size_t k = 0; k < operands(); ++k) found[k] = data[k] + offset_at(k, position);
   return found;
 }
 

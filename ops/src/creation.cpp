@@ -5,56 +5,69 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/elementwise_loops.h"
 #include "cpu/transpose.h"
 #include "cuda/operators.h"
+#include "fusion/fuse.h"
+#include "plait/engine/detail/partition.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/ops/detail/walk.h"
 
 namespace plait {
 namespace {
 
 using detail::ArrayMaker;
 using detail::Loop;
-using detail::Walk;
+using detail::Target;
+using Operands = std::array<detail::MapKernel::Operand, 2>;
 
-void launch_cast(const char* name, Loop loop, const Array& target, const Array& source) {
+constexpr double copy_cost = 0.25;
+
+void launch_cast(const char* name, Loop loop, const Array& target, const Array& source,
+                 Target kind) {
   if (!target.device().is_cpu()) return detail::cuda::copy(name, target, source);
-  if (auto transposer = detail::Transposer::plan(target, source)) {
+  auto transposer = detail::Transposer::plan(target, source);
+  if (transposer && detail::partition_of(reads(target)) == nullptr) {
     return detail::launch(name, {detail::output(target), detail::input(source)},
-                          std::move(*transposer));
+                          std::move(*transposer), {.cost = 2 * copy_cost});
   }
-  detail::launch(name, {detail::output(target), detail::input(source)},
-                 [loop, walk = Walk(target.shape(), {target, source})](
-                     Context& context, std::byte* const* data) { walk.run(context, data, loop); });
+  const Loop quicker = target.contiguous() && source.contiguous()
+                           ? detail::conversion_loop(target.dtype(), source.dtype())
+                           : nullptr;
+  detail::launch_map(name, {quicker != nullptr ? quicker : loop, quicker == nullptr, copy_cost},
+                     Operands{{{&target, target.dtype()}, {&source, source.dtype()}}}, kind);
 }
 
 Array converted(const Array& x, DType dtype, const char* caller) {
   const Loop loop = detail::cast_loop(dtype, x.dtype(), caller);
   Array result = ArrayMaker::fresh(x.shape(), dtype, detail::placement_of(x, caller), caller);
-  launch_cast(caller, loop, result, x);
+  launch_cast(caller, loop, result, x, Target::fresh);
   return result;
 }
 
-void launch_fill(const char* name, const Array& target, Scalar value) {
-  struct alignas(8) Element : std::array<std::byte, item_size(DType::complex128)> {
-  } element = {};
-  detail::store(value, element.data(), target.dtype(), name);
-  if (!target.device().is_cpu()) return detail::cuda::fill(name, target, element);
-  detail::launch(name, {detail::output(target)},
-                 [element, loop = detail::cast_loop(target.dtype(), target.dtype(), name),
-                  walk = Walk(target.shape(), {target, detail::Strided()})](
-                     Context& context, std::byte* const* data) {
-                   Element source = element;
-                   walk.run(context, std::array{data[0], source.data()}.data(), loop);
-                 });
+void launch_fill(const char* name, const Array& target, Scalar value, Target kind) {
+  const DType dtype = target.dtype();
+  detail::Number number = {};
+  detail::store(value, number.data(), dtype, name);
+  if (!target.device().is_cpu()) return detail::cuda::fill(name, target, number);
+  detail::launch_map(
+      name,
+      {.loop = detail::cast_loop(dtype, dtype, name), .takes_any_steps = true, .cost = copy_cost},
+      Operands{{{&target, dtype}, {nullptr, dtype, number}}}, kind);
 }
 
 Array filled(const Shape& shape, Scalar value, DType dtype, Placement where, const char* caller) {
   Array result = ArrayMaker::fresh(shape, dtype, where, caller);
-  launch_fill(caller, result, value);
+  detail::Number number = {};
+  detail::store(value, number.data(), dtype, caller);
+  if (number == detail::Number{} && detail::memory_of(result.buffer()).allocate_zeroed()) {
+    detail::launch(caller, {detail::output(result)}, [](Context&, std::byte* const*) {},
+                   {.cost = 0});
+  } else {
+    launch_fill(caller, result, value, Target::fresh);
+  }
   return result;
 }
 
@@ -116,10 +129,13 @@ void assign(const Array& target, const Array& source) {
   const Loop loop = detail::cast_loop(target.dtype(), source.dtype(), "assign");
   const Array values = detail::fitted(source, target.shape(), "assign");
   detail::require_writable(target, "assign");
-  launch_cast("assign", loop, target, detail::unaliased(values, target, "assign"));
+  launch_cast("assign", loop, target, detail::unaliased(values, target, "assign"),
+              Target::existing);
 }
 
-void assign(const Array& target, Scalar value) { launch_fill("assign", target, value); }
+void assign(const Array& target, Scalar value) {
+  launch_fill("assign", target, value, Target::existing);
+}
 
 Array detail::packed(const Array& array, DType dtype, const char* caller) {
   return array.contiguous() && array.dtype() == dtype ? array : converted(array, dtype, caller);

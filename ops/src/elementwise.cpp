@@ -6,9 +6,9 @@
 
 #include "cpu/elementwise_loops.h"
 #include "cuda/operators.h"
+#include "fusion/fuse.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
-#include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "portable/dtypes.h"
@@ -20,10 +20,8 @@ using Inputs = std::span<const ArrayOrScalar>;
 
 constexpr std::size_t max_inputs = 3;
 
-// Elements for each parallel piece: a few microseconds' work.
-std::int64_t grain_of(Rule rule) {
-  return rule == Rule::real || rule == Rule::number ? 1 << 13 : 1 << 15;
-}
+// As in `LaunchOptions`.
+double cost_of(Rule rule) { return rule == Rule::real || rule == Rule::number ? 2 : 0.25; }
 
 // The inputs' dtype, and the result's, as the user sees them.
 struct Typing {
@@ -95,82 +93,6 @@ Typing typing_of(const ElementwiseInfo& op, Inputs inputs) {
   return {dtype, dtype};
 }
 
-// Runs a packed loop over operands of any layout and dtype. Those that it cannot use where they
-// lie pass through buffers, a block at a time.
-class BufferedKernel {
- public:
-  struct Slot {
-    Loop cast = nullptr;  // Between the operand and the loop's dtype.
-    Elements<1> number = {};
-    std::uint8_t size = 0;  // Of an element of the loop's dtype.
-    bool converts = false;
-    bool is_number = false;
-  };
-  using Slots = std::array<Slot, max_inputs + 1>;
-
-  BufferedKernel(PackedLoop loop, Walk walk, const Slots& slots, std::size_t count,
-                 std::int64_t grain)
-      : loop_(loop), walk_(std::move(walk)), slots_(slots), count_(count), grain_(grain) {}
-
-  void operator()(Context& context, std::byte* const* data) const {
-    std::array<Elements<1>, max_inputs + 1> numbers;
-    std::array<std::byte*, max_inputs + 1> starts = {};
-    for (std::size_t k = 0; k < count_; ++k) {
-      numbers[k] = slots_[k].number;
-      starts[k] = slots_[k].is_number ? numbers[k].bytes : data[k];
-    }
-    walk_.run(
-        context, starts.data(),
-        [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
-          run(at, steps, count);
-        },
-        grain_);
-  }
-
- private:
-  static constexpr std::int64_t block = 512;
-
-  void run(std::byte* const* data, const std::int64_t* steps, std::int64_t count) const {
-    std::array<Elements<block>, max_inputs + 1> buffers;
-    std::array<std::byte*, max_inputs + 1> packed;
-    for (std::int64_t done = 0; done < count; done += block) {
-      const std::int64_t length = std::min(block, count - done);
-      for (std::size_t k = 0; k < count_; ++k) {
-        const std::int64_t size = slots_[k].size;
-        std::byte* at = data[k] + done * steps[k];
-        packed[k] = !slots_[k].converts && steps[k] == size ? at : buffers[k].bytes;
-        if (k > 0 && packed[k] != at && (done == 0 || steps[k] != 0)) {
-          slots_[k].cast(std::array{packed[k], at}.data(), std::array{size, steps[k]}.data(),
-                         length);
-        }
-      }
-      loop_(packed.data(), length);
-      if (packed[0] == buffers[0].bytes) {
-        slots_[0].cast(std::array{data[0] + done * steps[0], packed[0]}.data(),
-                       std::array<std::int64_t, 2>{steps[0], slots_[0].size}.data(), length);
-      }
-    }
-  }
-
-  PackedLoop loop_;
-  Walk walk_;
-  Slots slots_;
-  std::size_t count_;
-  std::int64_t grain_;
-};
-
-// A number has no place in the access list, so the result stands in for it.
-template <class Kernel>
-void launch_map(const char* name, const Array& out, Inputs inputs, Kernel kernel) {
-  const auto operand = [&](std::size_t k) {
-    return inputs[k].array() ? input(*inputs[k].array()) : output(out);
-  };
-  if (inputs.size() == 1) return launch(name, {output(out), operand(0)}, std::move(kernel));
-  if (inputs.size() == 2)
-    return launch(name, {output(out), operand(0), operand(1)}, std::move(kernel));
-  launch(name, {output(out), operand(0), operand(1), operand(2)}, std::move(kernel));
-}
-
 // Stores input `k` of an operator. A bound of `clip` that lies beyond the dtype's range, on the
 // side where it can have no effect, becomes the end of that range.
 void store_number(const ElementwiseInfo& op, std::size_t k, Scalar number, DType dtype,
@@ -178,64 +100,43 @@ void store_number(const ElementwiseInfo& op, std::size_t k, Scalar number, DType
   if (op.id == Elementwise::clip && k > 0 && !fits(number, dtype)) {
     double bound = 0;
     store(number, &bound, DType::float64, op.name);
-    if ((bound < 0) == (k == 1)) {
-      return cast_loop(dtype, DType::float64, op.name)(
-          std::array{element, reinterpret_cast<std::byte*>(&bound)}.data(),
-          std::array<std::int64_t, 2>{}.data(), 1);
-    }
+    if ((bound < 0) == (k == 1)) return convert_one(element, dtype, &bound, DType::float64);
   }
   store(number, element, dtype, op.name);
 }
 
+// An integer's power fails if it is negative.
+bool may_fail(const ElementwiseInfo& op, Typing typing, Inputs inputs) {
+  return op.id == Elementwise::pow && info(typing.common).kind == Kind::signed_integer &&
+         (inputs[1].array() != nullptr || !fits(inputs[1].scalar(), DType::uint64));
+}
+
 // `out` has the result's dtype and overlaps no input, unless it is that input.
-void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array& out) {
-  const DType working = loop_dtype(typing.common);
+void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Array& out,
+             Target target) {
   const auto dtype_for = [&](std::size_t k) {
     return op.rule == Rule::choice && k == 0 ? DType::bool_ : typing.common;
   };
   if (!out.device().is_cpu()) {
-    return cuda::map(op, working, inputs, out, [&](std::size_t k, std::byte* element) {
-      store_number(op, k, inputs[k].scalar(), dtype_for(k), element);
-      return dtype_for(k);
-    });
+    return cuda::map(op, loop_dtype(typing.common), inputs, out,
+                     [&](std::size_t k, std::byte* element) {
+                       store_number(op, k, inputs[k].scalar(), dtype_for(k), element);
+                       return dtype_for(k);
+                     });
   }
-  const PackedLoop loop = elementwise_loop(op.id, working);
-  const auto ready = [&](const ArrayOrScalar& input) {
-    const Array* x = input.array();
-    return x && x->contiguous() && x->dtype() == working && x->size() == out.size();
-  };
-  if (out.size() <= grain_of(op.rule) && out.contiguous() && op.rule != Rule::choice &&
-      working == typing.common && std::ranges::all_of(inputs, ready)) {
-    return launch_map(
-        op.name, out, inputs,
-        [loop, size = out.size()](Context&, std::byte* const* data) { loop(data, size); });
+  std::array<MapKernel::Operand, max_inputs + 1> operands;
+  operands[0] = {&out, elementwise_dtype(typing.result)};
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    const DType dtype = dtype_for(k);
+    auto& [array, in_loop, number] =
+        operands[k + 1] = {inputs[k].array(), elementwise_dtype(dtype)};
+    if (array != nullptr) continue;
+    store_number(op, k, inputs[k].scalar(), dtype, number.data());
+    if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);
   }
-
-  const auto slot = [](Loop cast, DType operand, DType in_loop) {
-    return BufferedKernel::Slot{.cast = cast,
-                                .size = static_cast<std::uint8_t>(item_size(in_loop)),
-                                .converts = operand != in_loop};
-  };
-  const DType produced = loop_dtype(typing.result);
-  BufferedKernel::Slots slots = {
-      slot(cast_loop(out.dtype(), produced, op.name), out.dtype(), produced)};
-  std::array<Strided, max_inputs + 1> layouts = {out};
-  for (std::size_t k = 1; k <= inputs.size(); ++k) {
-    const Array* x = inputs[k - 1].array();
-    const DType wanted = dtype_for(k - 1);
-    const DType given = x ? x->dtype() : wanted;
-    slots[k] = slot(cast_loop(loop_dtype(wanted), given, op.name), given, loop_dtype(wanted));
-    if (x) {
-      layouts[k] = *x;
-    } else {
-      store_number(op, k - 1, inputs[k - 1].scalar(), wanted, slots[k].number.bytes);
-      slots[k].is_number = true;
-    }
-  }
-  const std::size_t count = inputs.size() + 1;
-  launch_map(op.name, out, inputs,
-             BufferedKernel(loop, Walk(out.shape(), std::span(layouts).first(count)), slots, count,
-                            grain_of(op.rule)));
+  const Loop loop = elementwise_loop(op.id, elementwise_dtype(typing.common));
+  launch_map(op.name, {.loop = loop, .cost = cost_of(op.rule)},
+             std::span(operands).first(inputs.size() + 1), target, may_fail(op, typing, inputs));
 }
 
 // Whether these are integers that only float64 comes near to holding: a uint64 and a signed one.
@@ -296,7 +197,7 @@ Array map_fresh(const ElementwiseInfo& op, Typing typing, Inputs inputs, const A
   const Placement where = first ? placement_of(*first, op.name) : default_engine();
   if (mixes_signs(op, typing, inputs)) return compare_mixed(op.id, inputs, where);
   Array result = ArrayMaker::fresh(*shape, typing.result, where, op.name);
-  compute(op, typing, inputs, result);
+  compute(op, typing, inputs, result, Target::fresh);
   return result;
 }
 
@@ -339,7 +240,7 @@ void map(Elementwise id, Inputs inputs, const Array& out) {
       safe[k] = copies[k];
     }
   }
-  compute(op, typing, std::span(safe).first(inputs.size()), out);
+  compute(op, typing, std::span(safe).first(inputs.size()), out, Target::existing);
 }
 
 }  // namespace plait::detail

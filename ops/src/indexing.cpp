@@ -75,7 +75,7 @@ void push_offsets(const Array& x, const Pick& pick, const Array& after, const Ca
         std::transform(from, from + count, reinterpret_cast<std::int64_t*>(data[0]),
                        [=](std::int64_t index) { return axis.checked_offset_of(index); });
       },
-      {caller.site});
+      {.site = caller.site, .cost = 1});
 }
 
 // The byte offsets of the elements that `mask` marks on the axes of `x` from `axis`.
@@ -181,7 +181,7 @@ class Selection {
                        Context& context, std::byte* const* data) {
                      walk.run(context, std::array{data[0], data[1] + start, data[2]}.data(), loop);
                    },
-                   {caller_.site});
+                   {.site = caller_.site, .cost = 2});
     return result;
   }
 
@@ -201,7 +201,7 @@ class Selection {
                               [&](std::byte* const* at, const std::int64_t* steps,
                                   std::int64_t count) { loop(at + 1, steps + 1, count); });
                    },
-                   {caller_.site});
+                   {.site = caller_.site, .cost = 2});
   }
 
  private:
@@ -244,9 +244,9 @@ class Selection {
   }
 
   void apply(const Slice& range) {
-    const Array part = slice(x_, range, axis_);
-    if (part.size() > 0) shift_ += part.offset() - x_.offset();
-    add_axis(part.shape()[axis_], part.strides()[axis_]);
+    const auto [start, length, step] = detail::resolve(range, x_.shape()[axis_]);
+    shift_ += start * x_.strides()[axis_];
+    add_axis(length, x_.strides()[axis_] * step);
     ++axis_;
   }
 
@@ -314,6 +314,17 @@ class Selection {
 
 const detail::IndexChoice& detail::choice_of(const Index& index) noexcept { return index.choice_; }
 
+Array detail::view_at(const Array& array, Extents indices, const char* caller) {
+  std::int64_t offset = array.offset();
+  for (int axis = 0; axis < std::ssize(indices); ++axis) {
+    offset +=
+        IndexedAxis{caller, axis, array.shape()[axis], array.strides()[axis]}.checked_offset_of(
+            indices[axis]);
+  }
+  return ArrayMaker::view(array, Extents(array.shape()).subspan(indices.size()),
+                          Extents(array.strides()).subspan(indices.size()), offset);
+}
+
 Array index(const Array& x, const std::vector<Index>& indices, std::source_location site) {
   return Selection(x, indices, {"index", site}).read();
 }
@@ -322,6 +333,13 @@ void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScala
             std::source_location site) {
   Engine& engine = detail::engine_of(target, "assign");
   detail::require_writable(target, "assign");
+  const auto is_array = [](const Index& index) {
+    return std::holds_alternative<Array>(detail::choice_of(index));
+  };
+  if (!source.array() && std::ranges::none_of(indices, is_array)) {
+    detail::require_fit(source.scalar(), target.dtype(), "assign");
+    return assign(Selection(target, indices, {"assign", site}).read(), source.scalar());
+  }
   Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
   if (!source.array())
     detail::store(source.scalar(), detail::first_element(values), target.dtype(), "assign");

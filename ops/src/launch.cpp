@@ -1,15 +1,25 @@
 #include "plait/ops/detail/launch.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <sstream>
 
 #include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/device_memory.h"
 
 namespace plait::detail {
 namespace {
+
+// A kernel this small ends about as soon as another thread could have fetched its data.
+constexpr std::int64_t small_bytes = 128 << 10;
+constexpr std::chrono::microseconds small_work(100);
+
+enum class Switch : std::uint8_t { unread, off, on };
+constinit std::atomic<Switch> fusion = Switch::unread;
 
 std::string why_pushed(const char* name, std::span<const Operand> operands,
                        std::optional<InPlace::Stranger> stranger) {
@@ -32,12 +42,26 @@ std::string why_pushed(const char* name, std::span<const Operand> operands,
 
 }  // namespace
 
-Route prepare_launch(const char* name, std::span<const Operand> operands,
-                     const LaunchOptions& options, Access* accesses, Place* places) {
-  Route route = {.engine = &engine_of(*operands[0].array, name)};
+bool fusion_is_on() {
+  if (fusion.load(std::memory_order_relaxed) == Switch::unread) [[unlikely]] {
+    const std::string_view text = environment("PLAIT_FUSE");
+    if (!text.empty() && text != "0" && text != "1")
+      throw Error("PLAIT_FUSE is \"" + std::string(text) + "\", but must be 0 or 1");
+    set_fusion(text != "0");
+  }
+  return fusion.load(std::memory_order_relaxed) == Switch::on;
+}
+
+void set_fusion(bool on) noexcept { fusion = on ? Switch::on : Switch::off; }
+
+Launch::Launch(const char* name, std::span<const Operand> operands, const LaunchOptions& options)
+    : name_(name),
+      operands_(operands),
+      options_(options),
+      engine_(engine_of(*operands[0].array, name)) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto [array, mode] = operands[i];
-    if (i > 0 && &engine_of(*array, name) != route.engine) {
+    if (i > 0 && &engine_of(*array, name) != &engine_) {
       fail<Error>(name, "the arrays live on different engines");
     }
     if (array->device() != options.device && options.lane == Lane::compute) {
@@ -45,21 +69,56 @@ Route prepare_launch(const char* name, std::span<const Operand> operands,
                   "; bring them to one device with .to(device)");
     }
     Memory& memory = memory_of(array->buffer());
-    accesses[i] = access_to(*array, mode, name);
-    places[i] = {&memory, array->offset() * item_size(array->dtype())};
-    route.lengthy = route.lengthy || array->size() > 16384;
+    accesses_[i] = access_to(*array, mode, name);
+    places_[i] = {&memory, array->offset() * item_size(array->dtype())};
+    largest_ = std::max(largest_, array->size());
+    bytes_ = std::max(bytes_, array->size() * item_size(array->dtype()));
     if (!memory.conflicts(mode)) continue;
-    route.shared = true;
-    if (DeviceMemory* shared = on_device(memory)) shared->foreign_streams().mark();
+    shared_ = true;
+    if (DeviceMemory* foreign = on_device(memory)) foreign->foreign_streams().mark();
   }
-  return route;
 }
 
-void before_push(const char* name, std::span<const Operand> operands, AccessList accesses,
-                 const Route& route, const InPlace& attempt) {
-  if (route.shared) require_wait(*route.engine, accesses, name);
-  if (attempt.entangled())
-    warn_about_body(*route.engine, [&] { return why_pushed(name, operands, attempt.stranger()); });
+KernelOptions Launch::kernel_options() const noexcept {
+  constexpr double day = 1e14;  // Keeps sums of them in range.
+  const double work = std::min(static_cast<double>(largest_) * options_.cost, day);
+  return {name_, options_.site, std::chrono::nanoseconds(static_cast<std::int64_t>(work))};
+}
+
+bool Launch::shared() const noexcept {
+  // Another thread may have exported an operand while the push helped or slept.
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    if (places_[i].memory->conflicts(operands_[i].mode)) return true;
+  }
+  return shared_;
+}
+
+void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
+                          FunctionRef<void()> queue) const {
+  const auto body = [&](Context& context) {
+    std::array<std::byte*, max_operands> data = {};
+    for (std::size_t i = 0; i < operands_.size(); ++i) data[i] = places_[i].first(context);
+    kernel(context, data.data());
+  };
+  const bool large = bytes_ > small_bytes;
+  InPlace own(engine_, accesses());
+  if (own && is_kernel()) return own.run(body, {name_, options_.site, large});
+  own.give_up();
+  if (shared_) require_wait(engine_, accesses(), name_);
+  if (own.entangled())
+    warn_about_body(engine_, [&] { return why_pushed(name_, operands_, own.stranger()); });
+
+  const KernelOptions options = kernel_options();
+  const bool small = is_kernel() && options_.may_run_at_once && !large &&
+                     options.work <= small_work && fusion_is_on();
+  if (!small || !run_if_ready(engine_, accesses(), body, options)) queue();
+  if (shared()) engine_.wait(*operands_[0].array);
+}
+
+void Launch::push_body(Body body) const {
+  if (is_kernel()) return push_kernel(engine_, accesses(), body, kernel_options());
+  push_closure(engine_, accesses(), body, Calls::once,
+               {.name = name_, .device = options_.device, .lane = options_.lane}, options_.site);
 }
 
 }  // namespace plait::detail

@@ -68,6 +68,12 @@ class ProductKernel {
         tile_(whole_, matrices_.size(), machine_cores()) {}
 
   void operator()(Context& context, std::byte* const* data) const {
+    if (matrices_.size() > 1 && is_tiny(whole_)) {
+      const auto loop = [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
+        tiny_gemms(whole_, at, steps, count);
+      };
+      return matrices_.run(context, data, loop, 256);
+    }
     const std::int64_t tiles = tiles_down() * tiles_across();
     const std::int64_t grain = ceil_div(detail::GemmTile::grain, work());
     context.parallel_for(matrices_.size() * tiles, grain, [&](std::int64_t i, std::int64_t end) {
@@ -98,6 +104,13 @@ class ProductKernel {
   detail::GemmTile tile_;
 };
 
+// As in `LaunchOptions`.
+double cost_of_product(const Array& result, const Array& a, const Array& b) {
+  const double each = detail::is_real(result.dtype()) ? 0.05 : 1;  // For a multiplication.
+  return 1 + each * static_cast<double>(result.size()) * static_cast<double>(cols_of(a)) /
+                 static_cast<double>(std::max({result.size(), a.size(), b.size()}));
+}
+
 // The product of two stacks of matrices, with the given batch shape.
 Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
   Engine& engine = detail::engine_of(a, matmul_name);
@@ -117,7 +130,7 @@ Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
     out = reshape(result, {-1, cols_of(b)});
   }
   detail::launch(matmul_name, {detail::output(out), detail::input(left), detail::input(right)},
-                 ProductKernel(out, left, right));
+                 ProductKernel(out, left, right), {.cost = cost_of_product(out, left, right)});
   return detail::packed(result, dtype, matmul_name);
 }
 

@@ -5,6 +5,7 @@
 
 #include "cpu/reducer.h"
 #include "cuda/operators.h"
+#include "fusion/fuse.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
@@ -91,7 +92,8 @@ void launch_scan(const Array& sums, std::int64_t length, std::int64_t inner) {
                             std::min(tile, inner - column));
                      }
                    });
-                 });
+                 },
+                 {.cost = 1});
 }
 
 }  // namespace
@@ -126,7 +128,7 @@ Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const Reduc
 
   Array result = ArrayMaker::fresh(shape, task.result, where, name);
   if (x.device().is_cpu()) {
-    launch(name, {output(result), input(x)}, Reducer(x, reduced, task));
+    launch_reduction(name, result, x, reduced, task);
   } else {
     cuda::reduce(name, result, x, reduced, task.fold, task.working);
   }

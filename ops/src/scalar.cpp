@@ -1,6 +1,5 @@
 #include "plait/ops/scalar.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -50,14 +49,8 @@ void detail::require_fit(Scalar number, DType dtype, const char* caller) {
 
 void detail::store(Scalar number, void* element, DType dtype, const char* caller) {
   require_fit(number, dtype, caller);
-  std::visit(
-      [&]<class T>(T value) {
-        const std::array data = {static_cast<std::byte*>(element),
-                                 reinterpret_cast<std::byte*>(&value)};
-        constexpr std::array<std::int64_t, 2> steps = {};
-        cast_loop(dtype, dtype_of<T>, caller)(data.data(), steps.data(), 1);
-      },
-      number.value_);
+  std::visit([&]<class T>(T value) { convert_one(element, dtype, &value, dtype_of<T>); },
+             number.value_);
 }
 
 }  // namespace plait

@@ -57,6 +57,17 @@ Array Array::to(Device device) const {
   return result;
 }
 
+void detail::read_element(void* destination, DType to, const Array& source, const char* caller,
+                          std::source_location site) {
+  (void)cast_loop(to, source.dtype(), "copy");
+  const auto read = [&] { convert_one(destination, to, first_element(source), source.dtype()); };
+  const bool in_memory =
+      source.device().is_cpu() && memory_of(source.buffer()).address() != nullptr;
+  if (in_memory && read_if_ready(source, read)) return;
+  const ReadingTurn turn(source, caller, site);
+  gather(destination, to, source);
+}
+
 void detail::gather(void* destination, DType to, const Array& source) {
   const Loop loop = cast_loop(to, source.dtype(), "copy");
   if (source.size() == 0) return;

@@ -53,27 +53,31 @@ std::optional<Shape> strides_for(const Shape& shape, const Array& x) {
 
 }  // namespace
 
+detail::Range detail::resolve(const Slice& slice, std::int64_t extent) {
+  if (slice.step == 0) fail<ValueError>("slice", "the step must not be 0");
+  const bool forward = slice.step > 0;
+  const std::int64_t lowest = forward ? 0 : -1;
+  const std::int64_t highest = extent + lowest;
+  const auto clip = [&](std::int64_t bound) {
+    return std::clamp(bound < 0 ? bound + extent : bound, lowest, highest);
+  };
+  const std::int64_t start = slice.start ? clip(*slice.start) : (forward ? lowest : highest);
+  const std::int64_t stop = slice.stop ? clip(*slice.stop) : (forward ? highest : lowest);
+  if (forward ? start >= stop : start <= stop) return {0, 0, 1};
+  const std::int64_t length = (stop - start + (forward ? -1 : 1)) / slice.step + 1;
+  return {start, length, length > 1 ? slice.step : 1};  // A step past the end could overflow.
+}
+
 Array slice(const Array& x, const Slice& range, int axis) {
   detail::require_handle(x, "slice");
   axis = detail::checked_axis(axis, x.rank(), "slice");
-  if (range.step == 0) fail<ValueError>("slice", "the step must not be 0");
-  const std::int64_t length = x.shape()[axis];
-  const bool forward = range.step > 0;
-  const std::int64_t lowest = forward ? 0 : -1;
-  const std::int64_t highest = length + lowest;
-  const auto clip = [&](std::int64_t bound) {
-    return std::clamp(bound < 0 ? bound + length : bound, lowest, highest);
-  };
-  const std::int64_t start = range.start ? clip(*range.start) : (forward ? lowest : highest);
-  const std::int64_t stop = range.stop ? clip(*range.stop) : (forward ? highest : lowest);
-
+  const auto [start, length, step] = detail::resolve(range, x.shape()[axis]);
   Shape shape = x.shape();
   Shape strides = x.strides();
-  const bool any = forward ? start < stop : start > stop;
-  shape[axis] = any ? (stop - start + (forward ? -1 : 1)) / range.step + 1 : 0;
-  const std::int64_t offset = x.offset() + (any ? start * strides[axis] : 0);
-  if (shape[axis] > 1) strides[axis] *= range.step;  // A step past the end could overflow.
-  return ArrayMaker::view(x, std::move(shape), std::move(strides), offset);
+  shape[axis] = length;
+  strides[axis] *= step;
+  return ArrayMaker::view(x, std::move(shape), std::move(strides),
+                          x.offset() + start * x.strides()[axis]);
 }
 
 Array swapaxes(const Array& x, int axis1, int axis2) {

@@ -1,6 +1,7 @@
 find_package(hwy REQUIRED)
 
-plait_add_tests(array_test SOURCES array_test.cpp detection_test.cpp in_body_test.cpp
+plait_add_tests(array_test SOURCES array_test.cpp detection_test.cpp fusion_test.cpp in_body_test.cpp
+                tiles_test.cpp
                 LIBRARIES plait::ops)
 
 # These run on each of the library's vector targets, so they need its list of them.

@@ -221,7 +221,7 @@ TEST_P(Elementwise, RealsRoundAndKeepTheirSignsAsInNumPy) {
 }
 
 TEST(Dispatch, EachTargetHasLoopsOfItsOwn) {
-  std::map<detail::PackedLoop, int> uses;
+  std::map<detail::Loop, int> uses;
   for (const std::int64_t target : EveryTarget::targets()) {
     hwy::SetSupportedTargetsForTest(target);
     EXPECT_EQ(++uses[elementwise_loop(detail::Elementwise::add, float32)], 1);

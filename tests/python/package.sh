@@ -30,6 +30,7 @@ case $way in
   free-threaded)
     tar -C "$source" --exclude=./build --exclude=./.git -c . | tar -x --one-top-level=copy
     CXX=${CXX:-c++} CCACHE_BASEDIR=$work/copy install ./copy -Cbuild-dir=build/release \
+      -Ccmake.define.PLAIT_EMPTY_KERNELS=ON \
       -Ccmake.define.PLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}"
     user/bin/python -I -W error "$source/tests/python/free_threaded.py"
     ;;

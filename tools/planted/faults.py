@@ -39,8 +39,8 @@ FAULTS = [
         "release before the last reader",
         "release",
         "engine/src/runtime/push.cpp",
-        "tracker_.must_wait(lock, var, Mode::write)",
-        "tracker_.must_wait(lock, var, Mode::read)",
+        "tracker_.must_wait(lock, Internals::access(var, Mode::write))",
+        "tracker_.must_wait(lock, Internals::access(var, Mode::read))",
     ),
     Fault(
         "wait_all misses what bodies push",

@@ -30,7 +30,7 @@ struct Board {
   std::atomic<int> scenario = between_rounds;
   std::atomic<std::uint64_t> seed = 0;  ///< Of the round in progress.
   std::atomic<bool> hung = false;       ///< Asks the workers to say what is blocking.
-  std::array<Tally, 16> tallies = {};
+  std::array<Tally, 32> tallies = {};
   std::array<Footprint, 4> quarters = {};
 };
 

@@ -31,6 +31,8 @@ using namespace std::chrono_literals;
 constexpr auto table = std::to_array<Scenario>({
     {"programs", play_programs, "random programs from many pushers, against a sequential model"},
     {"arrays", play_arrays, "random array operators, outside and inside bodies, likewise"},
+    {"fusion", play_fusion, "random array programs, against the same without fusion"},
+    {"tiles", play_tiles, "the same on tiled arrays, against the serial schedule"},
     {"values", play_values, "results, reductions, children and coroutines, likewise"},
     {"lifetime", play_lifetime, "handles, views, exports and imports dropped on random threads"},
     {"crashes", play_crashes, "the three crashes that MXNet's users reported"},

@@ -65,12 +65,8 @@ using Result = nb::typed<nb::object, Array>;
 
 Result not_implemented() { return nb::borrow<Result>(Py_NotImplemented); }
 
-// Quicker than `nb::cast`, which looks the type up and searches for an existing object.
 Result new_like(nb::handle self, Array array) {
-  const nb::object result = nb::inst_alloc(self.type());
-  new (nb::inst_ptr<Array>(result)) Array(std::move(array));
-  nb::inst_mark_ready(result);
-  return nb::borrow<Result>(result);
+  return nb::borrow<Result>(wrap(self.type(), std::move(array)));
 }
 
 // Whether a sign should try `other`, rather than leave the operation to it.
@@ -184,6 +180,17 @@ std::int64_t length(const Array& x) {
   return x.shape()[0];
 }
 
+void set_items(const Array& x, nb::handle key, ArrayLike source) {
+  const nb::handle value = source.object;
+  if (array_in(value) == nullptr && !is_number(value)) {
+    // Python's own numbers and sequences must fit the dtype, while arrays are cast.
+    const bool listed = !is_array_like(value) && is_operand(value);
+    const Array values = copy_of(value, listed ? std::optional(x.dtype()) : std::nullopt);
+    return assign(x, indices_from(key, x.device()), values.to(x.device()));
+  }
+  assign(x, indices_from(key, x.device()), Operand(value));
+}
+
 void bind_indexing(nb::class_<Array>& array) {
   array.def("__len__", length)
       .def("__iter__",
@@ -194,27 +201,7 @@ void bind_indexing(nb::class_<Array>& array) {
                  builtins["map"](self.h.attr("__getitem__"), rows));
            })
       .def("__getitem__", indexed, "key"_a.none())
-      .def(
-          "__setitem__",
-          [](const Array& x, nb::handle key, ArrayLike value) {
-            if (!array_in(value.object) && !is_number(value.object)) {
-              // Python's own numbers and sequences must fit the dtype, while arrays are cast.
-              const bool listed = !is_array_like(value.object) && is_operand(value.object);
-              const Array values =
-                  copy_of(value.object, listed ? std::optional(x.dtype()) : std::nullopt);
-              return assign(x, indices_from(key, x.device()), values.to(x.device()));
-            }
-            assign(x, indices_from(key, x.device()), Operand(value.object));
-          },
-          "key"_a.none(), "value"_a);
-}
-
-nb::object item(const Array& x) {
-  if (x.size() != 1) {
-    fail<ValueError>("item", "an array of shape ", x.shape(),
-                     " is not one number; reduce it first");
-  }
-  return numpy_copy(x).attr("item")();
+      .def("__setitem__", set_items, "key"_a.none(), "value"_a);
 }
 
 nb::object as_numpy(Self self, nb::handle dtype, std::optional<bool> copy) {
@@ -353,6 +340,7 @@ void bind_array(nb::module_& module, nb::class_<Array>& array) {
   bind_signs(array);
   bind_indexing(array);
   bind_values(array);
+  install_shortcuts(array);
 }
 
 }  // namespace plait::python

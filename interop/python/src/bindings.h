@@ -23,6 +23,9 @@ void bind_functions(nb::module_& module, nb::class_<Array>& array);
 void bind_futures(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);
+void bind_tiles(nb::module_& module);
+/// Call once the class has its signs, indexing and conversions to numbers.
+void install_shortcuts(nb::handle array);
 
 /// What the caller has asked of a DLPack producer.
 struct Request {

@@ -44,10 +44,11 @@ class Accesses {
   void add(nb::handle target, Mode mode) {
     const Var& var = VarLike{{target}};
     Access access(var, mode);
-    if (const Array* array = mode == Mode::read ? nullptr : array_in(target))
-      access = mode == Mode::overwrite ? overwrites(*array)
-               : mode == Mode::write   ? writes(*array)
-                                       : commutes(*array);
+    if (const Array* array = array_in(target))
+      access = mode == Mode::read        ? reads(*array)
+               : mode == Mode::overwrite ? overwrites(*array)
+               : mode == Mode::write     ? writes(*array)
+                                         : commutes(*array);
     if (mode != Mode::read && spared_.contains(var)) {
       modified_.insert(var);
       access = if_run(access);
@@ -87,10 +88,11 @@ struct BodyContext {
   }
 
   [[nodiscard]] bool only_reads(const Array& x, const char* caller) const {
-    const std::optional<Mode> mode = detail::declared(get(), x);
+    const std::optional<Mode> mode = detail::declared_mode(get(), x);
     if (!mode)
       fail<Error>(caller,
-                  "the operation did not declare this array; add it to its lists or, if the body "
+                  "the operation did not declare this array, or every tile that it touches; add it "
+                  "to its lists or, if the body "
                   "made it, copy it with numpy()");
     return mode == Mode::read;
   }

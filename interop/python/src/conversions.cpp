@@ -166,6 +166,13 @@ Index index_from(nb::handle item, Device device) {
                    "booleans, not this ", nb::inst_name(item).c_str());
 }
 
+template <class T>
+T element_of(const Array& x) {
+  T value;
+  detail::read_element(&value, dtype_of<T>, x, "item", {});
+  return value;
+}
+
 }  // namespace
 
 ShapeLike::operator Shape() const {
@@ -326,6 +333,7 @@ Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Devic
 std::vector<Index> indices_from(nb::handle key, Device device) {
   if (!PyTuple_Check(key.ptr())) return {index_from(key, device)};
   std::vector<Index> indices;
+  indices.reserve(nb::len(key));
   for (const nb::handle item : nb::borrow<nb::tuple>(key))
     indices.push_back(index_from(item, device));
   return indices;
@@ -364,6 +372,35 @@ nb::object numpy_copy(const Array& array) {
   std::optional<Unlocked> unlocked;  // Another library's stream may take long, or need the GIL.
   if (!array.device().is_cpu()) unlocked.emplace();
   detail::gather(bytes->buf, dtype, array);
+  return result;
+}
+
+nb::object item(const Array& x) {
+  if (x.size() != 1) {
+    fail<ValueError>("item", "an array of shape ", x.shape(),
+                     " is not one number; reduce it first");
+  }
+  if (x.device().is_cpu()) {  // To read a device's needs the GIL to be released.
+    switch (detail::info(x.dtype()).kind) {
+      case detail::Kind::boolean:
+        return nb::bool_(element_of<bool>(x));
+      case detail::Kind::signed_integer:
+        return nb::int_(element_of<std::int64_t>(x));
+      case detail::Kind::unsigned_integer:
+        return nb::int_(element_of<std::uint64_t>(x));
+      case detail::Kind::real:
+        return nb::float_(element_of<double>(x));
+      case detail::Kind::complex:
+        break;
+    }
+  }
+  return numpy_copy(x).attr("item")();
+}
+
+nb::object wrap(nb::handle type, Array array) {
+  nb::object result = nb::inst_alloc(type);
+  new (nb::inst_ptr<Array>(result)) Array(std::move(array));
+  nb::inst_mark_ready(result);
   return result;
 }
 

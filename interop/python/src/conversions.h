@@ -126,6 +126,13 @@ void refuse_masked(nb::handle object);
 /// Waits for pending writes, and returns a NumPy array of the values; float32 for bfloat16.
 [[nodiscard]] nb::object numpy_copy(const Array& array);
 
+/// Waits for pending writes, and returns the only element as a Python number.
+[[nodiscard]] nb::object item(const Array& x);
+
+/// An object of `type`, which is `Array`'s. `nb::cast` would look that up, and search for an
+/// existing object.
+[[nodiscard]] nb::object wrap(nb::handle type, Array array);
+
 /// Imported on first use.
 [[nodiscard]] nb::handle numpy();
 

@@ -61,9 +61,11 @@ struct DisposeAfterwards {
 bool wait(VarLike x, std::optional<double> timeout) {
   const DisposeAfterwards dispose;
   if (timeout && std::isnan(*timeout)) fail<ValueError>("wait", "the timeout is NaN");
-  if (timeout) return default_engine().wait_for(x, std::chrono::duration<double>(*timeout));
-  default_engine().wait(x);
-  return true;
+  return x.visit([&](const auto& target) {
+    if (timeout) return default_engine().wait_for(target, std::chrono::duration<double>(*timeout));
+    default_engine().wait(target);
+    return true;
+  });
 }
 
 std::optional<bool> wait_all(std::optional<double> timeout) {
@@ -124,8 +126,11 @@ void bind_engine(nb::module_& module) {
       "failure that no wait has reported. With a timeout, it returns whether they have ended.");
   module.def("_threads", [] { return default_engine().threads(); });
   module.def(
-      "clear_failure", [](VarLike x) { default_engine().clear_failure(x, {}); }, "x"_a,
-      "Heals x, in push order, keeping its contents.");
+      "clear_failure",
+      [](VarLike x) {
+        x.visit([](const auto& target) { default_engine().clear_failure(target, {}); });
+      },
+      "x"_a, "Heals x, in push order, keeping its contents.");
   module.def(
       "explain", [](VarLike x) { return default_engine().explain(x); }, "x"_a,
       "Says what x is waiting for, down to the running body or open completion.");

@@ -124,6 +124,7 @@ NB_MODULE(_core, module) {
   bind_functions(module, array);
   bind_random(module);
   bind_sharing(module, array);
+  bind_tiles(module);
   bind_engine(module);
   bind_bodies(module);
   bind_futures(module);

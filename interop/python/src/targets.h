@@ -21,6 +21,12 @@ struct VarLike : Argument {
     detail::fail<TypeError>("variable", "expected a Var, an Array or a plait.Future, not ",
                             nb::inst_name(object).c_str());
   }
+
+  /// Calls `use` with the array, which may mean some tiles, or else with the variable.
+  auto visit(const auto& use) const {
+    const Array* array = array_in(object);
+    return array != nullptr ? use(*array) : use(operator const Var&());
+  }
 };
 
 }  // namespace plait::python

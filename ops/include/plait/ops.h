@@ -10,4 +10,5 @@
 #include "plait/ops/random.h"
 #include "plait/ops/reductions.h"
 #include "plait/ops/sorting.h"
+#include "plait/ops/tiles.h"
 #include "plait/ops/views.h"

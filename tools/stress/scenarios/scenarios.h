@@ -7,6 +7,8 @@ namespace plait::stress {
 // Each plays one short round, and leaves nothing behind.
 void play_programs(const Round& round);
 void play_arrays(const Round& round);
+void play_fusion(const Round& round);
+void play_tiles(const Round& round);
 void play_values(const Round& round);
 void play_lifetime(const Round& round);
 void play_crashes(const Round& round);

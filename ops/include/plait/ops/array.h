@@ -59,7 +59,7 @@ class Array {
   [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(buffer_); }
   /// `if (any(x))` would seem to test the elements. Read them, as with `to_vector<bool>()`.
   explicit operator bool() const = delete;
-  /// Its buffer's variable, for `reads`, `Engine::wait` and the like.
+  /// Its buffer's variable.
   operator const Var&() const noexcept { return buffer_; }
 
   [[nodiscard]] const Buffer& buffer() const noexcept { return buffer_; }
@@ -88,11 +88,12 @@ class Array {
 
   /// The element whose indices are all 0, valid until the running operation ends. Throws
   /// `TypeError` unless `T` is the element type, and `Error` unless that operation names this
-  /// array's buffer, and may modify it if `T` is not const, and runs on the array's device.
+  /// array's buffer or all the tiles that it touches, and may modify them if `T` is not const, and
+  /// runs on the array's device.
   template <Element T>
   [[nodiscard]] T* data(const Context& context) const {
     require_access(dtype_of<T>, !std::is_const_v<T>, "data");
-    return buffer_.data<T>(context).data() + offset_;
+    return static_cast<T*>(declared_data(context, !std::is_const_v<T>));
   }
 
   /// Waits for the caller's own turn, to read if `T` is const and otherwise to write. Throws
@@ -132,6 +133,14 @@ class Array {
  private:
   friend struct detail::ArrayMaker;
 
+  /// For `Engine::wait` and the like. As an overwrite, it covers all that it touches.
+  template <std::same_as<Array> Self>
+  friend Access access_of(const Self& array, Mode mode) {
+    return array.access_to_touched(mode);
+  }
+
+  [[nodiscard]] Access access_to_touched(Mode mode) const;
+  [[nodiscard]] void* declared_data(const Context& context, bool modifies) const;
   void require_one_element() const;
   void require_access(DType element, bool modifies, const char* caller) const;
   [[nodiscard]] std::pair<Lease, void*> acquire(bool modifies, std::source_location site) const;
@@ -148,8 +157,10 @@ class Array {
   bool read_only_ = false;
 };
 
-/// As for a `Var`, but these throw `ValueError` if the array is read-only, and `overwrites` of part
-/// of a buffer means `writes`.
+/// As for a `Var`, but a view of a tiled array means the tiles that it touches. The last three
+/// throw `ValueError` if the array is read-only, and `overwrites` of part of a buffer or tile means
+/// `writes`.
+[[nodiscard]] Access reads(const Array& array);
 [[nodiscard]] Access writes(const Array& array);
 [[nodiscard]] Access overwrites(const Array& array);
 [[nodiscard]] Access commutes(const Array& array);

@@ -10,9 +10,16 @@ namespace plait::detail {
 /// `caller`, from complex to anything else.
 [[nodiscard]] Loop cast_loop(DType to, DType from, const char* caller);
 
+/// Converts one element, which must not be complex unless `to` is.
+void convert_one(void* destination, DType to, const void* source, DType from);
+
 /// Copies the elements of `source`, from any device, to `destination` in row-major order, on this
 /// thread. The caller must have its turn at the array.
 void gather(void* destination, DType to, const Array& source);
+
+/// Waits for pending writes, and converts the only element. Throws as `ReadingTurn` does.
+void read_element(void* destination, DType to, const Array& source, const char* caller,
+                  std::source_location site = std::source_location::current());
 
 /// `array` itself if it is contiguous and of this dtype, and otherwise a copy that is.
 [[nodiscard]] Array packed(const Array& array, DType dtype, const char* caller);

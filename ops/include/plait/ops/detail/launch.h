@@ -2,6 +2,7 @@
 
 // The one way in which an operator reaches the engine.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/kernels.h"
 #include "plait/ops/array.h"
 #include "plait/storage/detail/memory.h"
 
@@ -29,6 +30,10 @@ struct Operand {
 
 /// Where an operand starts. The access list keeps the memory alive, so a closure needs no handle.
 struct Place {
+  [[nodiscard]] std::byte* first(const Context& context) const {
+    return memory->data(&context) + byte_offset;
+  }
+
   Memory* memory;
   std::int64_t byte_offset;
 };
@@ -39,54 +44,79 @@ struct LaunchOptions {
   /// The operands must be there too, unless this is a transfer on the copy lane.
   Device device = {};
   Lane lane = Lane::compute;
+  /// Roughly the nanoseconds that it takes for each element of its largest operand.
+  double cost = 64;
+  bool may_run_at_once = true;
 };
 
-struct Route {
-  Engine* engine;
-  bool shared = false;   ///< Whether foreign code could conflict with the operation.
-  bool lengthy = false;  ///< As in `InPlaceOptions`.
+/// Whether operators fuse, and small ones run at the call. It is what `PLAIT_FUSE` says unless set.
+/// Throws `Error` for a bad value there.
+[[nodiscard]] bool fusion_is_on();
+void set_fusion(bool on) noexcept;
+
+/// One call of an operator. It borrows its arguments. The first operand must be one that is
+/// written.
+class Launch {
+ public:
+  static constexpr std::size_t max_operands = 4;
+
+  /// Checks the operands.
+  Launch(const char* name, std::span<const Operand> operands, const LaunchOptions& options);
+
+  [[nodiscard]] Engine& engine() const noexcept { return engine_; }
+  [[nodiscard]] AccessList accesses() const noexcept {
+    return std::span(accesses_).first(operands_.size());
+  }
+  [[nodiscard]] std::span<const Place> places() const noexcept {
+    return std::span(places_).first(operands_.size());
+  }
+  [[nodiscard]] KernelOptions kernel_options() const noexcept;
+
+  /// Runs the kernel in a body that owns all the operands, or else at once if it is small and they
+  /// are ready. Otherwise it calls `queue`, which must push it. If foreign code shares an operand
+  /// and could conflict, this is also a wait.
+  void run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
+                    FunctionRef<void()> queue) const;
+  /// Pushes it as an operation of its own. That allocates nothing if `16 * room + sizeof(kernel)`
+  /// is within `closure_bytes`.
+  template <std::size_t room, class Kernel>
+  void push(Kernel kernel) const {
+    std::array<Place, room> own = {};
+    std::ranges::copy(places(), own.begin());
+    auto body = [own, kernel = std::move(kernel)](Context& context) {
+      std::array<std::byte*, room> data = {};
+      for (std::size_t i = 0; i < room && own[i].memory != nullptr; ++i)
+        data[i] = own[i].first(context);
+      kernel(context, data.data());
+    };
+    push_body({&ErasedBody<decltype(body), false>::type, &body});
+  }
+
+ private:
+  void push_body(Body body) const;
+  [[nodiscard]] bool is_kernel() const noexcept {
+    return options_.device.is_cpu() && options_.lane == Lane::compute;
+  }
+  [[nodiscard]] bool shared() const noexcept;
+
+  const char* name_;
+  std::span<const Operand> operands_;
+  const LaunchOptions& options_;
+  Engine& engine_;
+  std::array<Access, max_operands> accesses_;
+  std::array<Place, max_operands> places_;
+  std::int64_t largest_ = 0, bytes_ = 0;  // Of an operand.
+  bool shared_ = false;
 };
 
-/// Checks the operands and fills in an access and a place for each.
-[[nodiscard]] Route prepare_launch(const char* name, std::span<const Operand> operands,
-                                   const LaunchOptions& options, Access* accesses, Place* places);
-
-/// For an operator that is to be pushed. Throws if that would need a wait that is forbidden, and
-/// warns if it was meant to run in a body.
-void before_push(const char* name, std::span<const Operand> operands, AccessList accesses,
-                 const Route& route, const InPlace& attempt);
-
-/// Pushes `kernel(context, data)`, where `data[i]` points at the first element of `operands[i]`.
-/// The first operand must be one that the kernel writes. If foreign code shares an operand and
-/// could conflict, this is also a wait for the operation. In a body that owns all the operands, it
-/// runs the kernel instead.
-///
-/// Pushing allocates nothing if `16 * count + sizeof(kernel)` is within `closure_bytes`.
+/// Has `kernel(context, data)` run in its turn, where `data[i]` points at the first element of
+/// `operands[i]`.
 template <std::size_t count, class Kernel>
+  requires(count <= Launch::max_operands)
 void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
             const LaunchOptions& options = {}) {
-  std::array<Access, count> accesses;
-  std::array<Place, count> places;
-  const Route route = prepare_launch(name, operands, options, accesses.data(), places.data());
-  auto body = [places, kernel = std::move(kernel)](Context& context) {
-    std::array<std::byte*, count> data;
-    for (std::size_t i = 0; i < count; ++i) {
-      data[i] = places[i].memory->data(&context) + places[i].byte_offset;
-    }
-    kernel(context, data.data());
-  };
-  InPlace own(*route.engine, accesses);
-  if (own && options.device.is_cpu() && options.lane == Lane::compute)
-    return own.run(body, {name, options.site, route.lengthy});
-  own.give_up();
-  if (route.shared || own.entangled()) before_push(name, operands, accesses, route, own);
-  route.engine->push(accesses, std::move(body),
-                     {.name = name, .device = options.device, .lane = options.lane}, options.site);
-  // Another thread may have exported an operand while the push helped or slept.
-  bool shared = route.shared;
-  for (std::size_t i = 0; i < count; ++i)
-    shared = shared || places[i].memory->conflicts(operands[i].mode);
-  if (shared) route.engine->wait(*operands[0].array);
+  const Launch call(name, operands, options);
+  call.run_or_queue(kernel, [&] { call.push<count>(std::move(kernel)); });
 }
 
 }  // namespace plait::detail

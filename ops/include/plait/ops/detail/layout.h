@@ -11,6 +11,7 @@
 #include "plait/engine/detail/in_place.h"
 #include "plait/ops/array.h"
 #include "plait/ops/axes.h"
+#include "plait/ops/views.h"
 
 namespace plait::detail {
 
@@ -53,6 +54,12 @@ void require_writable(const Array& array, const char* caller);
 /// As `writes` and the like.
 [[nodiscard]] Access access_to(const Array& array, Mode mode, const char* caller);
 
+/// How the running operation named all of the array, if it did.
+[[nodiscard]] std::optional<Mode> declared_mode(const Context& context, const Array& array);
+/// As `Array::data`, for any dtype.
+[[nodiscard]] std::byte* declared_element(const Context& context, const Array& array,
+                                          bool modifies);
+
 /// A turn in which to copy out the elements. A body has that already for its own arrays.
 class ReadingTurn {
  public:
@@ -84,6 +91,16 @@ void require_handle(const Array& array, const char* caller);
 [[nodiscard]] inline Placement placement_of(const Array& array, const char* caller) {
   return {engine_of(array, caller), array.device()};
 }
+
+/// What a slice chooses on an axis. The step is 1 unless there are two elements.
+struct Range {
+  std::int64_t start, length, step;
+};
+/// Throws `ValueError` for a step of 0.
+[[nodiscard]] Range resolve(const Slice& slice, std::int64_t extent);
+
+/// `index` with integers alone, at most one for each axis.
+[[nodiscard]] Array view_at(const Array& array, Extents indices, const char* caller);
 
 /// The bytes of its elements, packed.
 [[nodiscard]] inline std::size_t byte_size(const Array& array) {

@@ -62,6 +62,14 @@ class Walk {
                                   operands() + 1);
   }
 
+  /// The bytes from an operand's first element to that at one position of the order.
+  [[nodiscard]] std::int64_t offset_at(std::size_t operand, std::int64_t position) const noexcept {
+    std::int64_t offset = 0;
+    const std::int64_t* axis = plan_.data() + 1;
+    for (; position >= axis[0]; position /= axis[0], axis += operands() + 1)
+      offset += position % axis[0] * axis[1 + operand];
+    return offset + position * axis[1 + operand];
+  }
   /// Each operand's element at one position of the order.
   [[nodiscard]] std::array<std::byte*, max_operands> at(std::byte* const* data,
                                                         std::int64_t position) const;

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "plait/ops/detail/walk.h"
+
+namespace plait::detail {
+
+/// Where an operand's first element lies, or would if more than a part of it were in memory.
+struct Origin {
+  [[nodiscard]] std::byte* operator+(std::int64_t offset) const noexcept {
+    return base + (shift + offset);
+  }
+
+  std::byte* base;
+  std::int64_t shift = 0;
+};
+
+/// An element of any dtype.
+struct alignas(8) Number : std::array<std::byte, item_size(DType::complex128)> {};
+
+/// Runs a loop over operands of any layout and dtype, in the row-major order of the result. Those
+/// that the loop cannot use where they lie pass through buffers, a block at a time.
+class MapKernel {
+ public:
+  static constexpr std::size_t max_operands = 4;
+
+  struct Operand {
+    const Array* array = nullptr;  ///< Null for a number.
+    DType in_loop = DType::bool_;
+    Number number = {};  ///< Of that dtype.
+  };
+  struct Task {
+    Loop loop;
+    bool takes_any_steps = false;  ///< As a `cast_loop`; or else as an `elementwise_loop`.
+    double cost;                   ///< As in `LaunchOptions`.
+  };
+
+  /// The first operand is the result, which the others must broadcast to.
+  MapKernel(const Task& task, std::span<const Operand> operands);
+
+  /// Whether it copies an array, bit for bit.
+  [[nodiscard]] bool is_copy() const noexcept {
+    return takes_any_steps_ && slots_[1].array >= 0 && slots_[0].dtype == slots_[1].dtype;
+  }
+  /// Makes it the kernel for another shape. `strides` are those of the arrays, in bytes.
+  void reshape(const Shape& shape, std::span<const Shape* const> strides);
+
+  /// These two take the operands that are arrays.
+  void operator()(Context& context, std::byte* const* data) const;
+  /// Sets the elements [begin, end), on this thread.
+  void run(const Origin* arrays, std::int64_t begin, std::int64_t end) const {
+    if (!direct_) return run_in_blocks(arrays, begin, end);
+    std::array<std::byte*, max_operands> at;
+    for (std::size_t k = 0; k < count_; ++k) at[k] = origin(k, arrays) + begin * steps_[k];
+    loop_(at.data(), steps_.data(), end - begin);
+  }
+
+ private:
+  struct Slot {
+    std::optional<Walk> walk;  ///< Unless its elements are evenly spaced. It is operand 1 there.
+    Number number;
+    Loop cast = nullptr;    ///< To or from a buffer, if it passes through one.
+    std::int64_t step = 0;  ///< Within a run.
+    DType dtype = DType::bool_, in_loop = DType::bool_;
+    std::int8_t array = -1;   ///< Which one it is.
+    bool short_runs = false;  ///< Whether a block takes in several.
+  };
+
+  [[nodiscard]] Origin origin(std::size_t k, const Origin* arrays) const noexcept {
+    const Slot& slot = slots_[k];
+    return slot.array < 0 ? Origin{const_cast<std::byte*>(slot.number.data())} : arrays[slot.array];
+  }
+  void follow(std::size_t k, Walk walk);
+  void choose_buffer(std::size_t k);
+  void run_in_blocks(const Origin* arrays, std::int64_t begin, std::int64_t end) const;
+  void transfer(std::size_t k, Origin origin, std::int64_t run_offset, std::byte* buffer,
+                std::int64_t begin, std::int64_t count) const;
+
+  Loop loop_;
+  std::size_t count_;
+  bool takes_any_steps_;
+  bool direct_ = true;              ///< Whether the loop can take any range where it lies.
+  std::int64_t block_ = INT64_MAX;  ///< The elements that fit in its buffers.
+  std::array<std::int64_t, max_operands> steps_;  ///< As the loop sees them.
+  std::array<Slot, max_operands> slots_;
+  std::int64_t size_;
+  double cost_;
+};
+
+/// The elements for each parallel piece of work with this cost.
+[[nodiscard]] std::int64_t grain_for(double cost) noexcept;
+
+}  // namespace plait::detail
