@@ -95,6 +95,9 @@ if(OpenMP_FOUND)
   string(TOLOWER ${CMAKE_CXX_COMPILER_ID} compiler)
   plait_add_benchmark(openmp_${compiler} engine/runtimes/openmp.cpp bench_programs
                       OpenMP::OpenMP_CXX)
+  if(TARGET plait::plait)
+    plait_add_benchmark(tiled_arrays tiled_arrays.cpp plait::plait OpenMP::OpenMP_CXX)
+  endif()
 endif()
 
 # A CMake project has one C++ compiler, so beside GCC, Clang's object is made by a command.

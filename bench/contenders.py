@@ -1,8 +1,20 @@
 """The runtimes that the engine is compared with, in their configurations."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from measure import CORES, Contender
+
+BENCH = Path(__file__).resolve().parent
+BUILD = BENCH.parent / "build"
+PEERS_PYTHON = str(BUILD / "deps/frameworks/bin/python")
+
+
+def plait_in_python(*arguments: str) -> Contender:
+    """Where the peers' interpreter is installed, Plait runs in it too."""
+    python = PEERS_PYTHON if Path(PEERS_PYTHON).exists() else str(BUILD / "venv/bin/python")
+    path = (("PYTHONPATH", str(BUILD / "release/python")),)
+    return Contender("Plait", python, arguments=arguments, environment=path)
 
 
 def configurations(runtime: str, program: str, *names: str) -> list[Contender]:

@@ -1,9 +1,20 @@
 """What is compared with what, and the targets: the rows of the report."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
-from contenders import DYNAMIC_PEERS, GRAPH_PEERS, MXNET_WORKERS, PLAIT, SERIAL, TRACED
+from array_groups import EXPRESSIONS, SWEEP, TILES
+from contenders import (
+    BENCH,
+    BUILD,
+    DYNAMIC_PEERS,
+    GRAPH_PEERS,
+    MXNET_WORKERS,
+    PEERS_PYTHON,
+    PLAIT,
+    SERIAL,
+    TRACED,
+    plait_in_python,
+)
 from measure import Contender, Probe
 from rows import Group, Mean, Row, against_itself, against_peers, probes
 from scheduling import CASES, LENGTHS, PROGRAMS
@@ -12,9 +23,6 @@ from values import VALUES
 STREAMS = ("chain", "independent", "fanout", "stencil", "random", "cholesky")
 
 OPERATORS = Contender("Plait", "bench_operators")
-BENCH = Path(__file__).resolve().parent
-BUILD = BENCH.parent / "build"
-PEERS_PYTHON = str(BUILD / "deps/frameworks/bin/python")
 PEERS_SCRIPT = str(BENCH / "operators/peers.py")
 NUMPY = Contender("NumPy", PEERS_PYTHON, arguments=(PEERS_SCRIPT, "numpy"))
 TORCH = [
@@ -85,10 +93,7 @@ def operator(benchmark: str, counter: str, peers: Iterable[Contender], target: f
 def from_python(
     name: str, benchmark: str, module: str, peers: Iterable[Contender], target: float
 ) -> Row:
-    """Where the peers' interpreter is installed, Plait runs in it too."""
-    python = PEERS_PYTHON if Path(PEERS_PYTHON).exists() else str(BUILD / "venv/bin/python")
-    path = (("PYTHONPATH", str(BUILD / "release/python")),)
-    ours = Contender("Plait", python, arguments=(CALLS, module), environment=path)
+    ours = plait_in_python(CALLS, module)
     return Row(name, "ns/call", Probe(ours, benchmark), probes(peers, benchmark), target)
 
 
@@ -147,6 +152,9 @@ GROUPS = {
         rounds=3,
         means=(Mean(1.5),),
     ),
+    "expressions": EXPRESSIONS,
+    "sweep": SWEEP,
+    "tiles": TILES,
     "operators": Group(
         (
             operator("matmul", "us", [Contender("OpenBLAS", "bench_baselines")], 1 / 1.1),

@@ -86,7 +86,7 @@ def column(probe: Probe, row: Row) -> str:
 def summarise(row: Row, samples: Samples) -> tuple[dict[str, str], float | None]:
     """The row's cells by column, and its ratio if a rival ran."""
     ours = samples.median(row.ours, row.counter)
-    cells = {"unit": row.counter, "Plait": figure(ours)}
+    cells = {"unit": row.unit or row.counter, "Plait": figure(ours)}
     for probe in row.shown:
         cells[column(probe, row)] = figure(samples.median(probe, row.counter))
     if row.other_build:

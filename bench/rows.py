@@ -19,6 +19,7 @@ class Row:
     references: tuple[Probe, ...] = ()  # Run once, for their results to be compared.
     shown: tuple[Probe, ...] = ()  # Measured and printed, but no part of the ratio.
     other_build: Probe | None = None  # Ours in another version of Plait, with a ratio of its own.
+    unit: str = ""  # If the counter's name is not that.
 
 
 @dataclass(frozen=True)

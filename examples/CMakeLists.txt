@@ -27,6 +27,15 @@ if(TARGET plait::mpi)
   plait_add_example(train plait::mpi)
 endif()
 
+# Under the sanitizers, the stress tool stands for these two.
+if(TARGET plait::plait AND NOT PLAIT_SANITIZE)
+  plait_add_example(heat plait::plait)
+  target_compile_options(heat PRIVATE -fopenmp-simd)
+  if(TARGET plait::mpi)
+    plait_add_example(halo plait::mpi)
+  endif()
+endif()
+
 # nvcc makes only the object, as enabling the language CUDA would slow every configuration.
 if(PLAIT_NVCC AND TARGET plait::plait AND NOT PLAIT_SANITIZE)
   find_package(Threads REQUIRED)

@@ -5,6 +5,9 @@ plait_add_program_test(Examples.CholeskyRefusesATileThatDoesNotDivideTheOrder
 plait_add_program_test(Examples.CholeskyRefusesASizeThatIsNotANumber
                        COMMAND cholesky 12x STATUS 1 PRINTS "'12x' is not a size")
 
+if(TARGET heat)
+  plait_add_program_test(Examples.HeatGivesTheSamePlateOnAnyTiles COMMAND heat PRINTS "plates are equal")
+endif()
 if(TARGET track)
   plait_add_program_test(Examples.TrackFollowsAGeneratedScene COMMAND track
                          PRINTS "frames=[0-9]+ detections=[0-9]+ matches=[1-9][0-9]* tracks=[0-9]+ longest=[0-9]+")
@@ -14,6 +17,9 @@ if(TARGET track)
                          PRINTS "reduced: 3 2 1 0.*weights: 3 6 9 12.*the peer hung up")
 endif()
 
+if(TARGET halo)
+  plait_add_program_test(Examples.HaloGivesTheSingleProcessPlate COMMAND halo RANKS 3 PRINTS "ranks=3 ")
+endif()
 if(TARGET train)
   foreach(ranks 2 4)
     plait_add_program_test(Examples.TrainOn${ranks}RanksGivesTheSingleProcessResult

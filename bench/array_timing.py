@@ -1,0 +1,138 @@
+"""Times array code in one library, and prints a counter for each case, as JSON for measure.py.
+
+usage: array_timing.py LIBRARY [TILE] --benchmark_filter=^SUITE --benchmark_format=json
+SUITE is expressions/SIDE/DTYPE, operators/SIDE, elements or heat.
+
+Every clock runs until the results are in memory, and they are checked against NumPy's.
+"""
+
+import importlib
+import json
+import statistics
+import sys
+import timeit
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from array_libraries import LIBRARIES, Library
+from array_programs import ELEMENT_STATEMENTS, OPERATORS, PROGRAMS
+
+np: Any = importlib.import_module("numpy")
+
+
+def microseconds(timer: timeit.Timer, budget: float) -> float:
+    """The median of samples of about a millisecond, after as long a warm-up."""
+    timer.timeit(1)
+    calls = max(1, int(0.001 / timer.timeit(1)))
+    samples: list[float] = []
+    while sum(samples) < budget or len(samples) < 4:
+        samples.append(timer.timeit(calls))
+    return statistics.median(samples[len(samples) // 3 :]) / calls * 1e6
+
+
+def check(name: str, results: Any, expected: Any) -> None:
+    as_tuple = results if isinstance(results, tuple) else (results,)
+    for found, right in zip(
+        as_tuple, expected if isinstance(expected, tuple) else (expected,), strict=True
+    ):
+        found, right = np.asarray(found), np.asarray(right)
+        tolerance = 1e-3 if right.dtype == np.float32 else 1e-10 if right.dtype == np.float64 else 0
+        error = np.abs(found.astype(float) - right).max(initial=0)
+        if found.shape != right.shape or not error <= tolerance * float(
+            np.abs(right).max(initial=0)
+        ):
+            sys.exit(f"benchmark failed: {name} is wrong")
+
+
+def measured(name: str, xp: Library, compute: Callable[..., Any], values: list[Any]) -> float:
+    run = partial(xp.prepared(compute), *map(xp.take_in, values))
+    check(name, run(), compute(Library(), *values))
+    return microseconds(timeit.Timer(run), 0.15)
+
+
+def expressions(xp: Library, side: str, dtype: str) -> dict[str, float]:
+    draw = partial(np.random.default_rng(1).random, dtype=dtype)
+    return {
+        name: measured(
+            name, xp, program.compute, [draw(s) + 0.5 for s in program.shapes(int(side))]
+        )
+        for name, program in PROGRAMS.items()
+    }
+
+
+def operators(xp: Library, side: str) -> dict[str, float]:
+    size = int(side) ** 2
+    draw = partial(np.random.default_rng(1).random, dtype="float32")
+    x, y = (draw((int(side), int(side))) + 0.5 for _ in "xy")
+    values = {"x": x, "y": y, "row": y[0], "mask": x > 1, "d": x.astype("float64")}
+    values |= {
+        "i": (x * 1e6).astype("int64"),
+        "h": (x * 99).astype("int16"),
+        "u": (x * 9).astype("uint8"),
+    }
+    values |= {
+        "x3": draw((size // 3, 3)),
+        "x21": draw((size // 21, 21)),
+        "x44": draw((size // 16, 4, 4)),
+    }
+    times = {}
+    for statement in OPERATORS:
+        names = [name for name in compile(statement, "", "eval").co_names if name in values]
+        compute = eval(f"lambda xp, {', '.join(names)}: {statement}")
+        times[statement] = measured(statement, xp, compute, [values[name] for name in names])
+    return times
+
+
+def elements(xp: Library) -> dict[str, float]:
+    times = {}
+    for statement in ELEMENT_STATEMENTS:
+        ours, theirs = ({"x": make(np.linspace(0, 3, 64))} for make in (xp.take_in, np.asarray))
+        times[statement] = microseconds(timeit.Timer(statement, globals=ours), 0.15)
+        for names in (ours, theirs):
+            exec(statement if "= " in statement else f"x = {statement}", names)
+        check(statement, ours["x"], theirs["x"])
+    return times
+
+
+def heat(xp: Library, tile: str) -> dict[str, Any]:
+    """20 steps on two arrays of 128 MB. `tile` is a shape such as 256x256, or none."""
+
+    def solve(u: Any, v: Any) -> Any:
+        for step in range(1, 21):
+            v[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+            u, v = v, u
+            if step % 10 == 0:
+                change = float(abs(u - v).max())
+        return change
+
+    start = (np.arange(4096**2) % 101.0).reshape(4096, 4096)
+    u, v = xp.take_in(start), xp.take_in(start)
+    samples = []
+    for _ in range(3):
+        u[...] = v[...] = xp.take_in(start)
+        float(u[0, 0] + v[0, 0])
+        begin = timeit.default_timer()
+        with ExitStack() as stack:
+            for x in (u, v) if tile != "none" else ():
+                stack.enter_context(xp.tiles(x, tuple(map(int, tile.split("x")))))
+            change = solve(u, v)
+        samples.append(timeit.default_timer() - begin)
+    label = f"{change} {np.square(np.asarray(u)).sum()}"
+    return {"ms": statistics.median(samples) * 1e3, "label": label}
+
+
+def main() -> None:
+    suite, *settings = sys.argv[-2].partition("^")[2].removesuffix("(/|$)").split("/")
+    suites: dict[str, Callable[..., dict[str, float]]] = {
+        "expressions": expressions,
+        "operators": operators,
+        "elements": elements,
+        "heat": partial(heat, tile=sys.argv[2] if len(sys.argv) > 4 else "none"),
+    }
+    json.dump({"benchmarks": [suites[suite](LIBRARIES[sys.argv[1]](), *settings)]}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+// Heat flow on MPI ranks, each with a band of the plate. The band is tiled, so its interior is
+// computed while the rows that it shares with its neighbours travel.
+//
+//   mpiexec -n 4 halo
+
+#include <mpi.h>
+#include <plait/mpi.h>
+#include <plait/plait.h>
+
+#include <cstdio>
+#include <exception>
+#include <stdexcept>
+#include <utility>
+
+namespace {
+
+constexpr std::int64_t rows = 126, width = 512;  // Of a band, without its two outer rows.
+constexpr int steps = 20;
+
+/// Rows [first, first + count) of the plate at the start.
+plait::Array plate(std::int64_t first, std::int64_t count) {
+  return plait::sin(
+      plait::reshape(plait::arange(first * width, (first + count) * width), {-1, width}));
+}
+
+/// Only the tiles at the ends of `v` wait for those at the ends of `u`.
+void relax(const plait::Array& u, const plait::Array& v) {
+  const auto shifted = [&](std::int64_t down, std::int64_t right) {
+    return plait::index(u, {{1 + down, u.shape()[0] - 1 + down}, {1 + right, width - 1 + right}});
+  };
+  plait::assign(plait::index(v, {{1, -1}, {1, -1}}),
+                0.25 * (shifted(-1, 0) + shifted(1, 0) + shifted(0, -1) + shifted(0, 1)));
+}
+
+void run(const plait::mpi::Communicator& world) {
+  const int rank = world.rank();
+  plait::Array u = plate(rank * rows, rows + 2);
+  plait::Array v = plait::copy(u);
+  const plait::Tiles u_tiles = plait::tiles(u, {16, width});
+  const plait::Tiles v_tiles = plait::tiles(v, {16, width});
+  for (int step = 0; step < steps; ++step, std::swap(u, v)) {
+    // A row that is sent shares a tile with one that is received, so the sends come first.
+    if (rank > 0) world.send(plait::index(u, {1}), rank - 1);
+    if (rank + 1 < world.size()) world.send(plait::index(u, {-2}), rank + 1);
+    if (rank > 0) world.receive(plait::index(u, {0}), rank - 1);
+    if (rank + 1 < world.size()) world.receive(plait::index(u, {-1}), rank + 1);
+    relax(u, v);
+  }
+
+  plait::Array whole = plate(0, world.size() * rows + 2);
+  plait::Array next = plait::copy(whole);
+  for (int step = 0; step < steps; ++step, std::swap(whole, next)) relax(whole, next);
+  const plait::Array own = plait::slice(whole, {rank * rows + 1, (rank + 1) * rows + 1});
+  const plait::Array wrong = world.allreduce(plait::sum(plait::slice(u, {1, -1}) != own));
+  if (wrong.item<std::int64_t>() != 0) throw std::runtime_error("the bands differ from the plate");
+  plait::default_engine().wait_all();
+  if (rank == 0)
+    std::printf("halo: ranks=%d steps=%d; the bands equal one process's plate\n", world.size(),
+                steps);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+  try {
+    run(plait::mpi::Communicator(MPI_COMM_WORLD));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "halo: %s\n", error.what());
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+  MPI_Finalize();
+}
