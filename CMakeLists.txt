@@ -11,7 +11,7 @@ option(PLAIT_BUILD_PYTHON "Build the Python package; needs nanobind" OFF)
 option(PLAIT_BUILD_MPI "Build plait::mpi, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(PLAIT_YIELDS "For tests: let the engine sleep at random at its atomic steps" OFF)
-option(PLAIT_SEPARATE_SOURCES "Compile each source of the libraries by itself" OFF)
+option(PLAIT_EMPTY_KERNELS "Leave out the CUDA kernels' code, for tests that never reach a GPU" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "A sanitizer to build with: address (with UBSan) or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

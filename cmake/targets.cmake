@@ -42,9 +42,6 @@ function(plait_add_layer name)
                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   plait_compile_options(plait_${name})
-  if(PLAIT_SEPARATE_SOURCES)
-    set_target_properties(plait_${name} PROPERTIES UNITY_BUILD OFF)
-  endif()
   if(BUILD_SHARED_LIBS)
     # oneTBB's workers and foreign deleters may call into the library after a dlclose.
     target_link_options(plait_${name} PRIVATE LINKER:-z,nodelete)
