@@ -3,9 +3,17 @@
 # needed part of the static library, as one object whose other symbols are local. A host may link
 # and configure any BLAS, this one included, and neither sees the other.
 #
-# Sets plait_openblas_object. Debian's serial build would not do, since it has no locks.
+# Sets plait_openblas_object, unless PLAIT_SYSTEM_BLAS is on. Debian's serial build would not do,
+# since it has no locks.
 
 find_path(PLAIT_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-pthread openblas)
+if(PLAIT_SYSTEM_BLAS)
+  if(NOT PLAIT_CBLAS_INCLUDE_DIR)
+    message(FATAL_ERROR "Plait needs cblas.h. To name its folder, set PLAIT_CBLAS_INCLUDE_DIR.")
+  endif()
+  plait_find_dependency(BLAS)
+  return()
+endif()
 find_library(PLAIT_OPENBLAS_ARCHIVE NAMES libopenblasp.a libopenblas.a PATH_SUFFIXES openblas-pthread)
 if(NOT PLAIT_CBLAS_INCLUDE_DIR OR NOT PLAIT_OPENBLAS_ARCHIVE)
   message(FATAL_ERROR "Plait needs cblas.h and the static library of OpenBLAS's pthread build "

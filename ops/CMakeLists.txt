@@ -8,11 +8,14 @@ include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 # Each of these includes itself once for every vector target.
 set(vectorised
   cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/philox.cpp cpu/sorter.cpp cpu/transpose.cpp)
-set_source_files_properties(${vectorised} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${vectorised} cpu/private_blas.cpp cpu/system_blas.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 plait_add_layer(ops
   ${vectorised}
   cpu/cast.cpp
+  cpu/complex_fold.cpp
+  cpu/complex_loops.cpp
   cpu/gemm.cpp
   cpu/map_kernel.cpp
   cpu/reducer.cpp
@@ -27,7 +30,9 @@ plait_add_layer(ops
   fusion/step.cpp
   fusion/tiled.cpp
   src/array.cpp
+  src/box_coding.cpp
   src/creation.cpp
+  src/cumulative.cpp
   src/detection.cpp
   src/dtype.cpp
   src/elementwise.cpp
@@ -36,6 +41,7 @@ plait_add_layer(ops
   src/launch.cpp
   src/layout.cpp
   src/matmul.cpp
+  src/printing.cpp
   src/random.cpp
   src/reductions.cpp
   src/scalar.cpp
@@ -44,11 +50,17 @@ plait_add_layer(ops
   src/tiles.cpp
   src/transfer.cpp
   src/views.cpp
-  tiles/tiling.cpp
-  ${plait_openblas_object})
+  tiles/tiling.cpp)
 target_include_directories(plait_ops PRIVATE .)
 target_include_directories(plait_ops SYSTEM PRIVATE ${PLAIT_RANDOM123_INCLUDE_DIR} ${PLAIT_CBLAS_INCLUDE_DIR})
 target_link_libraries(plait_ops PUBLIC plait::storage PRIVATE hwy::hwy hwy::hwy_contrib)
+if(PLAIT_SYSTEM_BLAS)
+  target_link_libraries(plait_ops PRIVATE BLAS::BLAS)
+  target_sources(plait_ops PRIVATE cpu/system_blas.cpp)
+  set(BLAS_LIBRARIES ${BLAS_LIBRARIES} PARENT_SCOPE)  # For pkg-config.
+else()
+  target_sources(plait_ops PRIVATE cpu/private_blas.cpp ${plait_openblas_object})
+endif()
 
 # On x86-64 the loops are built for the baseline, AVX2 and AVX-512, and on Arm for NEON. Each
 # further target would add a third to the build.

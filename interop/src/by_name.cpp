@@ -1,14 +1,14 @@
 #include "by_name.h"
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <limits>
+#include <functional>
 #include <optional>
 #include <string>
+#include <tuple>
 
-#include "plait/ops.h"
-#include "plait/ops/detail/message.h"
+#include "attributes.h"
+#include "plait/interop/detail/operators.h"
 
 namespace plait::detail {
 namespace {
@@ -16,187 +16,7 @@ namespace {
 using std::int64_t;
 using Results = std::vector<Array>;
 
-class Arguments {
- public:
-  explicit Arguments(const Invocation& call) : call_(call) {}
-
-  const Array& operator[](std::size_t i) const { return call_.inputs[i]; }
-  const std::vector<Array>& inputs() const { return call_.inputs; }
-  Engine& engine() const { return call_.engine != nullptr ? *call_.engine : default_engine(); }
-
-  template <class T>
-  std::vector<T> list(std::string_view name) const {
-    std::vector<T> values;
-    for (const auto& [key, value] : call_.attributes) {
-      if (key != name) continue;
-      // Past 2^53, a double may already be another integer than the caller meant.
-      const double limit = std::min(0x1p53, static_cast<double>(std::numeric_limits<T>::max()));
-      if (std::integral<T> && !(value == std::trunc(value) && std::abs(value) <= limit)) {
-        fail<ValueError>(call_.name, name, " is ", value, ", not a whole number up to ", limit);
-      }
-      values.push_back(static_cast<T>(value));
-    }
-    return values;
-  }
-
-  template <class T>
-  std::optional<T> find(std::string_view name) const {
-    const std::vector<T> values = list<T>(name);
-    if (values.size() > 1) fail<ValueError>(call_.name, name, " is given more than once");
-    return values.empty() ? std::nullopt : std::optional(values[0]);
-  }
-
-  template <class T>
-  T get(std::string_view name) const {
-    const std::optional<T> value = find<T>(name);
-    if (!value) fail<ValueError>(call_.name, "the attribute ", name, " is required");
-    return *value;
-  }
-
-  template <class T>
-  T get(std::string_view name, T usual) const {
-    return find<T>(name).value_or(usual);
-  }
-
-  bool flag(std::string_view name, bool usual = false) const {
-    return get(name, usual ? 1 : 0) != 0;
-  }
-  Shape shape() const { return list<int64_t>("shape"); }
-  Axes axes() const { return list<int>("axis").empty() ? Axes() : Axes(list<int>("axis")); }
-  DType dtype(DType usual) const {
-    return checked_dtype(get("dtype", static_cast<int>(usual)), call_.name);
-  }
-  BoxFormat format(std::string_view name) const {
-    const int code = get<int>(name, PLAIT_BOX_CORNER);
-    if (code != PLAIT_BOX_CORNER && code != PLAIT_BOX_CENTER) {
-      fail<ValueError>(call_.name, name, " must be PLAIT_BOX_CORNER or PLAIT_BOX_CENTER");
-    }
-    return static_cast<BoxFormat>(code);
-  }
-  Rng rng() const {
-    const auto seed = get<int64_t>("seed");
-    if (seed < 0) fail<ValueError>(call_.name, "the seed must not be negative, but is ", seed);
-    return Rng(static_cast<std::uint64_t>(seed), engine());
-  }
-  // A value for an array of the attribute `dtype`, which an integer one must get exactly.
-  double element(std::string_view name, std::optional<double> usual = {}) const {
-    const double value = usual ? get(name, *usual) : get<double>(name);
-    if (info(dtype(DType::float64)).kind < Kind::real && std::abs(value) > 0x1p53) {
-      fail<ValueError>(call_.name, name, " is ", value, ", but an integer may be up to 2^53");
-    }
-    return value;
-  }
-
- private:
-  const Invocation& call_;
-};
-
-using In = const Arguments&;
-
 constexpr std::size_t any_count = SIZE_MAX;
-
-struct Operator {
-  std::string_view name;
-  std::size_t inputs;
-  std::size_t outputs;
-  std::string_view attributes;
-  Results (*run)(In);
-};
-
-Results run_box_nms(In in) {
-  const NmsOptions usual;
-  return {box_nms(in[0], {.overlap_thresh = in.get("overlap_thresh", usual.overlap_thresh),
-                          .valid_thresh = in.get("valid_thresh", usual.valid_thresh),
-                          .topk = in.get("topk", usual.topk),
-                          .coord_start = in.get("coord_start", usual.coord_start),
-                          .score_index = in.get("score_index", usual.score_index),
-                          .id_index = in.get("id_index", usual.id_index),
-                          .background_id = in.get("background_id", usual.background_id),
-                          .force_suppress = in.flag("force_suppress"),
-                          .in_format = in.format("in_format"),
-                          .out_format = in.format("out_format")})};
-}
-
-Results run_matching(In in) {
-  const Matching matching = bipartite_matching(
-      in[0], {in.get<double>("threshold"), in.flag("ascending"), in.get<int64_t>("topk", -1)});
-  return {matching.rows, matching.cols};
-}
-
-Results run_topk(In in) {
-  const TopK best =
-      topk(in[0], in.get<int64_t>("k"), {in.get("axis", -1), in.flag("largest", true)});
-  return {best.values, best.indices};
-}
-
-Results run_assign(In in) {
-  assign(in[0], in[1]);
-  return {};
-}
-
-// Those that are in neither table of ops/table.h.
-// clang-format off
-constexpr Operator operators[] = {
-    {"full", 0, 1, "shape value dtype", [](In in) -> Results {
-       return {full(in.shape(), in.element("value"), in.dtype(DType::float64), in.engine())}; }},
-    {"arange", 0, 1, "start stop step dtype", [](In in) -> Results {
-       return {arange(in.element("start", 0), in.element("stop"), in.element("step", 1),
-                      in.dtype(DType::float64), in.engine())}; }},
-    {"linspace", 0, 1, "start stop num endpoint dtype", [](In in) -> Results {
-       return {linspace(in.get<double>("start"), in.get<double>("stop"), in.get<int64_t>("num"),
-                        {in.flag("endpoint", true), in.dtype(DType::float64)}, in.engine())}; }},
-    {"eye", 0, 1, "rows cols k dtype", [](In in) -> Results {
-       return {eye(in.get<int64_t>("rows"), {in.find<int64_t>("cols"), in.get<int64_t>("k", 0),
-                                             in.dtype(DType::float64)}, in.engine())}; }},
-    {"uniform", 0, 1, "seed shape low high dtype", [](In in) -> Results {
-       return {in.rng().uniform(in.shape(), {in.get("low", 0.0), in.get("high", 1.0),
-                                             in.dtype(DType::float32)})}; }},
-    {"normal", 0, 1, "seed shape mean stddev dtype", [](In in) -> Results {
-       return {in.rng().normal(in.shape(), {in.get("mean", 0.0), in.get("stddev", 1.0),
-                                            in.dtype(DType::float32)})}; }},
-    {"integers", 0, 1, "seed shape low high dtype", [](In in) -> Results {
-       return {in.rng().integers(in.shape(), in.get<int64_t>("low"), in.get<int64_t>("high"),
-                                 in.dtype(DType::int64))}; }},
-    {"copy", 1, 1, "", [](In in) -> Results { return {copy(in[0])}; }},
-    {"astype", 1, 1, "dtype", [](In in) -> Results {
-       return {astype(in[0], checked_dtype(in.get<int>("dtype"), "astype"))}; }},
-    {"assign", 2, 0, "", run_assign},
-    {"slice", 1, 1, "start stop step axis", [](In in) -> Results {
-       return {slice(in[0], {in.find<int64_t>("start"), in.find<int64_t>("stop"),
-                             in.get<int64_t>("step", 1)}, in.get("axis", 0))}; }},
-    {"reshape", 1, 1, "shape", [](In in) -> Results { return {reshape(in[0], in.shape())}; }},
-    {"broadcast_to", 1, 1, "shape", [](In in) -> Results {
-       return {broadcast_to(in[0], in.shape())}; }},
-    {"swapaxes", 1, 1, "axis1 axis2", [](In in) -> Results {
-       return {swapaxes(in[0], in.get<int>("axis1"), in.get<int>("axis2"))}; }},
-    {"permute_dims", 1, 1, "axes", [](In in) -> Results {
-       return {permute_dims(in[0], in.list<int>("axes"))}; }},
-    {"transpose", 1, 1, "", [](In in) -> Results { return {transpose(in[0])}; }},
-    {"expand_dims", 1, 1, "axis", [](In in) -> Results {
-       return {expand_dims(in[0], in.get("axis", 0))}; }},
-    {"squeeze", 1, 1, "axis", [](In in) -> Results { return {squeeze(in[0], in.axes())}; }},
-    {"flip", 1, 1, "axis", [](In in) -> Results { return {flip(in[0], in.axes())}; }},
-    {"take", 2, 1, "axis", [](In in) -> Results {
-       return {take(in[0], in[1], in.find<int>("axis"))}; }},
-    {"concat", any_count, 1, "axis", [](In in) -> Results {
-       return {concat(in.inputs(), in.get("axis", 0))}; }},
-    {"stack", any_count, 1, "axis", [](In in) -> Results {
-       return {stack(in.inputs(), in.get("axis", 0))}; }},
-    {"matmul", 2, 1, "", [](In in) -> Results { return {matmul(in[0], in[1])}; }},
-    {"cumulative_sum", 1, 1, "axis include_initial", [](In in) -> Results {
-       return {cumulative_sum(in[0], in.find<int>("axis"), {in.flag("include_initial")})}; }},
-    {"sort", 1, 1, "axis descending", [](In in) -> Results {
-       return {sort(in[0], {in.get("axis", -1), in.flag("descending")})}; }},
-    {"argsort", 1, 1, "axis descending", [](In in) -> Results {
-       return {argsort(in[0], {in.get("axis", -1), in.flag("descending")})}; }},
-    {"topk", 1, 2, "k axis largest", run_topk},
-    {"bipartite_matching", 1, 2, "threshold ascending topk", run_matching},
-    {"box_iou", 2, 1, "format", [](In in) -> Results {
-       return {box_iou(in[0], in[1], in.format("format"))}; }},
-    {"box_nms", 1, 1, "overlap_thresh valid_thresh topk coord_start score_index id_index "
-                      "background_id force_suppress in_format out_format", run_box_nms},
-};
-// clang-format on
 
 void require_form(const Invocation& call, std::size_t inputs, std::size_t outputs,
                   std::string_view attributes) {
@@ -219,6 +39,159 @@ void require_form(const Invocation& call, std::size_t inputs, std::size_t output
   }
 }
 
+Results listed(const Array& result) { return {result}; }
+Results listed(const TopK& best) { return {best.values, best.indices}; }
+Results listed(const Matching& matching) { return {matching.rows, matching.cols}; }
+
+// Runs the operator that the call names, when it is offered that one. Arrays are inputs, and the
+// other parameters are attributes.
+class Invoker {
+ public:
+  Invoker(const Invocation& call, std::optional<Results>& results)
+      : call_(call), results_(results) {}
+
+  template <class Function, class Keywords = std::tuple<>>
+  void operator()(std::string_view name, const char* /*description*/, Function function,
+                  auto positional, Keywords keywords = {}) const {
+    if (name != call_.name) return;
+    constexpr decltype(std::function(function))* type = nullptr;
+    std::apply([&](auto... each) { run(type, function, each...); },
+               std::tuple_cat(positional, keywords));
+  }
+  void method(const auto&... row) const { (*this)(row...); }
+
+ private:
+  template <class T>
+  static constexpr bool is_input = std::same_as<T, Array> || std::same_as<T, Indices>;
+  // C moves an array with `plait_array_to`.
+  template <class T>
+  static constexpr bool is_attribute =
+      !is_input<T> && !std::same_as<T, Results> && !std::same_as<T, std::optional<Device>> &&
+      !std::same_as<T, std::nullopt_t>;
+
+  template <class Result, class... Types>
+  void run(std::function<Result(Types...)>* /*type*/, auto function, auto... parameters) const {
+    std::string names;
+    ((is_attribute<std::decay_t<Types>>
+          ? names.append(names.empty() ? "" : " ").append(parameters.name)
+          : names),
+     ...);
+    require_form(call_,
+                 (std::same_as<std::decay_t<Types>, Results> || ...)
+                     ? any_count
+                     : (std::size_t{is_input<std::decay_t<Types>>} + ...),
+                 std::is_void_v<Result>        ? 0
+                 : std::same_as<Result, Array> ? 1
+                                               : 2,
+                 names);
+    std::size_t next_input = 0;
+    const std::tuple<std::decay_t<Types>...> arguments = {
+        read<std::decay_t<Types>>(parameters, next_input)...};
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(function, arguments);
+      results_.emplace();
+    } else {
+      results_ = listed(std::apply(function, arguments));
+    }
+  }
+
+  template <class T, class Default>
+  T read(const Parameter<Default>& parameter, std::size_t& next_input) const {
+    if constexpr (is_input<T>) {
+      return T{call_.inputs[next_input++]};
+    } else if constexpr (std::same_as<T, Results>) {
+      return call_.inputs;
+    } else if constexpr (!is_attribute<T>) {
+      return T(std::nullopt);
+    } else {
+      const Attributes attributes(call_);
+      if constexpr (std::same_as<Default, std::nullopt_t>) {
+        if (!attributes.has(parameter.name)) return {};
+      } else if constexpr (!std::same_as<Default, Required>) {
+        if (!attributes.has(parameter.name)) return T(parameter.usual);
+      }
+      return attributes.get<T>(parameter.name);
+    }
+  }
+
+  const Invocation& call_;
+  std::optional<Results>& results_;
+};
+
+// Python has syntax for the last two, and makes arrays from numbers that have a type.
+void each_of_c_alone(const Invocation& call, const Invoker& bind) {
+  using std::tuple;
+  using Bound = std::optional<int64_t>;
+  const auto engine = [&]() -> Engine& {
+    return call.engine != nullptr ? *call.engine : default_engine();
+  };
+  // An integer array must get its values exactly.
+  const auto exact = [&](const char* name, double value, DType dtype) {
+    if (info(dtype).kind < Kind::real && std::abs(value) > 0x1p53)
+      fail<ValueError>(call.name, name, " is ", value, ", but an integer may be up to 2^53");
+    return value;
+  };
+  const auto rng = [&](int64_t seed) {
+    if (seed < 0) fail<ValueError>(call.name, "the seed must not be negative, but is ", seed);
+    return Rng(static_cast<std::uint64_t>(seed), engine());
+  };
+  constexpr auto none = std::nullopt;
+  constexpr auto float64 = "dtype"_p = DType::float64;
+  constexpr auto float32 = "dtype"_p = DType::float32;
+  bind(
+      "full", "",
+      [&](const Shape& shape, double value, DType dtype) {
+        return full(shape, exact("value", value, dtype), dtype, engine());
+      },
+      tuple("shape"_p, "value"_p, float64));
+  bind(
+      "arange", "",
+      [&](double start, double stop, double step, DType dtype) {
+        return arange(exact("start", start, dtype), exact("stop", stop, dtype),
+                      exact("step", step, dtype), dtype, engine());
+      },
+      tuple("start"_p = 0, "stop"_p, "step"_p = 1, float64));
+  bind(
+      "linspace", "",
+      [&](double start, double stop, int64_t num, bool endpoint, DType dtype) {
+        return linspace(start, stop, num, {endpoint, dtype}, engine());
+      },
+      tuple("start"_p, "stop"_p, "num"_p, "endpoint"_p = true, float64));
+  bind(
+      "eye", "",
+      [&](int64_t rows, Bound cols, int64_t k, DType dtype) {
+        return eye(rows, {cols, k, dtype}, engine());
+      },
+      tuple("rows"_p, "cols"_p = none, "k"_p = 0, float64));
+  bind(
+      "uniform", "",
+      [&](int64_t seed, const Shape& shape, double low, double high, DType dtype) {
+        return rng(seed).uniform(shape, {low, high, dtype});
+      },
+      tuple("seed"_p, "shape"_p, "low"_p = 0, "high"_p = 1, float32));
+  bind(
+      "normal", "",
+      [&](int64_t seed, const Shape& shape, double centre, double stddev, DType dtype) {
+        return rng(seed).normal(shape, {centre, stddev, dtype});
+      },
+      tuple("seed"_p, "shape"_p, "mean"_p = 0, "stddev"_p = 1, float32));
+  bind(
+      "integers", "",
+      [&](int64_t seed, const Shape& shape, int64_t low, int64_t high, DType dtype) {
+        return rng(seed).integers(shape, low, high, dtype);
+      },
+      tuple("seed"_p, "shape"_p, "low"_p, "high"_p, "dtype"_p = DType::int64));
+  bind(
+      "slice", "",
+      [](const Array& x, Bound start, Bound stop, int64_t step, int axis) {
+        return slice(x, {start, stop, step}, axis);
+      },
+      tuple("x"_p, "start"_p = none, "stop"_p = none, "step"_p = 1, "axis"_p = 0));
+  bind(
+      "assign", "", [](const Array& target, const Array& source) { assign(target, source); },
+      tuple("target"_p, "source"_p));
+}
+
 Results run_elementwise(Elementwise id, const Invocation& call) {
   const std::ptrdiff_t arity = elementwise_table.at(static_cast<std::size_t>(id)).arity;
   const bool in_place = call.output_count == 0;
@@ -232,18 +205,13 @@ Results run_elementwise(Elementwise id, const Invocation& call) {
 }  // namespace
 
 Results invoke(const Invocation& call) {
-  const Arguments in(call);
   if (const auto id = find_elementwise(call.name)) return run_elementwise(*id, call);
-  if (const auto id = find_reduction(call.name)) {
-    require_form(call, 1, 1, "axis keepdims");
-    return {reduce(*id, in[0], in.axes(), {in.flag("keepdims")})};
-  }
-  const Operator* found = std::ranges::find(operators, call.name, &Operator::name);
-  if (found == std::end(operators)) {
-    fail<ValueError>("plait_invoke", "there is no operator '", call.name, "'");
-  }
-  require_form(call, found->inputs, found->outputs, found->attributes);
-  return found->run(in);
+  std::optional<Results> results;
+  const Invoker invoker(call, results);
+  each_operator(invoker);
+  each_of_c_alone(call, invoker);
+  if (!results) fail<ValueError>("plait_invoke", "there is no operator '", call.name, "'");
+  return *results;
 }
 
 DType checked_dtype(int code, std::string_view caller) {

@@ -58,6 +58,18 @@ template <> struct Approximation<Tanh> {
   template <class D, class V> static V vector(D d, V x) { return hn::Tanh(d, x); }
   template <class D, class V> static auto covers(D /*d*/, V x) { return hn::Not(hn::IsNaN(x)); }
 };
+template <> struct Approximation<Expm1> {
+  template <class D, class V> static V vector(D d, V x) { return hn::CopySign(hn::Expm1(d, x), x); }
+  template <class D, class V> static auto covers(D d, V x) { return Approximation<Exp>::covers(d, hn::Abs(x)); }
+};
+template <> struct Approximation<Log1p> {
+  template <class D, class V> static V vector(D d, V x) { return hn::Log1p(d, x); }
+  template <class D, class V> static auto covers(D d, V x) { return Approximation<Log>::covers(d, hn::Add(x, hn::Set(d, 1))); }
+};
+template <> struct Approximation<Atan> {
+  template <class D, class V> static V vector(D d, V x) { return hn::Atan(d, x); }
+  template <class D, class V> static auto covers(D /*d*/, V x) { return hn::IsFinite(x); }
+};
 // clang-format on
 
 }  // namespace plait::detail::HWY_NAMESPACE

@@ -41,7 +41,7 @@ void cast(std::byte* const* data, const std::int64_t* steps, std::int64_t count)
 
 template <class To, class From>
 constexpr Loop loop_for() {
-  if constexpr (is_complex<From> && !is_complex<To>) {
+  if constexpr (is_complex_type<From> && !is_complex_type<To> && !std::same_as<To, bool>) {
     return nullptr;
   } else if constexpr (std::signed_integral<To> && std::integral<From>) {
     return loop_for<std::make_unsigned_t<To>, From>();  // The same bits, from half as much code.
@@ -69,11 +69,11 @@ Loop cast_loop(DType to, DType from, const char* caller) {
   return loop;
 }
 
-void convert_one(void* destination, DType to, const void* source, DType from) {
+void convert_one(void* destination, DType to, const void* source, DType from, const char* caller) {
   const std::array data = {static_cast<std::byte*>(destination),
                            static_cast<std::byte*>(const_cast<void*>(source))};
   constexpr std::array<std::int64_t, 2> steps = {};
-  cast_loop(to, from, "convert")(data.data(), steps.data(), 1);
+  cast_loop(to, from, caller)(data.data(), steps.data(), 1);
 }
 
 }  // namespace plait::detail

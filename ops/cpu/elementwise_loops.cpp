@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/complex_loops.h"
 #include "portable/convert.h"
 
 // Highway compiles the rest of this file once for each target.
@@ -170,7 +171,7 @@ constexpr bool is_among = (std::same_as<Functor, Others> || ...);
 template <class Functor>
 constexpr bool ignores_sign =
     is_among<Functor, Add, Subtract, Multiply, Negative, Equal, NotEqual, And, Or, Xor, Not, Where,
-             Floor, Ceil, Round, IsNan, IsFinite>;
+             Floor, Ceil, Round, IsNan, IsFinite, IsInf, Trunc, Identity, Zero, Square>;
 
 template <class Functor, class T>
 concept HasVectorForm =
@@ -183,7 +184,7 @@ constexpr Loop loop_for() {
     return nullptr;
   } else if constexpr (std::signed_integral<T> && ignores_sign<Functor>) {
     return loop_for<Functor, arity, rule, std::make_unsigned_t<T>>();
-  } else if constexpr (rule == Rule::number) {
+  } else if constexpr (rule == Rule::number && arity == 2) {
     return one_by_one<Functor, T>;
   } else if constexpr (std::floating_point<T> && is_among<Functor, Add, Multiply>) {
     return Commutative<Functor, T>::loop;
@@ -251,6 +252,7 @@ Loop conversion_loop(DType to, DType from) {
 }
 
 Loop elementwise_loop(Elementwise id, DType dtype) {
+  if (is_complex(dtype)) return complex_loop(id, dtype);
   return HWY_DYNAMIC_DISPATCH(find_loop)(id, dtype);
 }
 

@@ -1,42 +1,15 @@
 #include "cpu/gemm.h"
 
-#include <cblas.h>
 #include <semaphore.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdlib>
-#include <string_view>
+#include <utility>
 
-// Plait's own copy of OpenBLAS, from cmake/openblas.cmake.
-extern "C" {
-decltype(cblas_sgemm) plait_cblas_sgemm;
-decltype(cblas_dgemm) plait_cblas_dgemm;
-decltype(cblas_sgemv) plait_cblas_sgemv;
-decltype(cblas_dgemv) plait_cblas_dgemv;
-decltype(openblas_get_config) plait_openblas_get_config;
-
-// That copy's `getenv`. Told that it has one thread, it starts none and works on the caller's.
-[[gnu::visibility("hidden")]] const char* plait_blas_getenv(const char* name) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): it is called while the library loads.
-  return std::string_view(name) == "OPENBLAS_NUM_THREADS" ? "1" : std::getenv(name);
-}
-}
+#include "cpu/blas.h"
 
 namespace plait::detail {
 namespace {
-
-// OpenBLAS has two buffers for each thread that it was built for, and at least 50.
-unsigned blas_buffers() {
-  constexpr std::string_view key = "MAX_THREADS=";
-  const std::string_view config = plait_openblas_get_config();
-  unsigned threads = 0;
-  if (const std::size_t at = config.find(key); at != std::string_view::npos) {
-    std::from_chars(config.data() + at + key.size(), config.data() + config.size(), threads);
-  }
-  return std::max(2 * threads, 50U);
-}
 
 // GCC 12's `std::counting_semaphore` can miss a wake-up.
 sem_t* free_blas_buffers() {
@@ -46,8 +19,9 @@ sem_t* free_blas_buffers() {
 }
 
 // Sets `result` to the product plus `beta` times itself.
-template <class T, auto blas_gemm, auto blas_gemv>
+template <class T, auto gemm_member, auto gemv_member>
 void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T beta) {
+  const auto [blas_gemm, blas_gemv] = std::pair(blas().*gemm_member, blas().*gemv_member);
   const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   const int m = narrow(task.m);
   const int n = narrow(task.n);
@@ -70,14 +44,14 @@ void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T bet
 }
 
 // Some of BLAS's loops add every term to one sum, which in float32 stops growing after 2^24.
-template <class T, auto blas_gemm, auto blas_gemv>
+template <class T, auto gemm_member, auto gemv_member>
 void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
   constexpr std::int64_t most_terms = 1 << 16;
   GemmTask part = task;
   for (std::int64_t done = 0; done < task.k; done += most_terms) {
     part.k = std::min(most_terms, task.k - done);
-    blas_product<T, blas_gemm, blas_gemv>(part, result, a + done * task.a.col_step(),
-                                          b + done * task.b.row_step(), done == 0 ? 0 : 1);
+    blas_product<T, gemm_member, gemv_member>(part, result, a + done * task.a.col_step(),
+                                              b + done * task.b.row_step(), done == 0 ? 0 : 1);
   }
 }
 
@@ -145,9 +119,9 @@ void gemm(const BlasPermit& /*permit*/, const GemmTask& task, std::byte* result,
             reinterpret_cast<const T*>(b));
   };
   if (task.dtype == DType::float32) {
-    call(real_product<float, plait_cblas_sgemm, plait_cblas_sgemv>);
+    call(real_product<float, &Blas::sgemm, &Blas::sgemv>);
   } else if (task.dtype == DType::float64) {
-    call(real_product<double, plait_cblas_dgemm, plait_cblas_dgemv>);
+    call(real_product<double, &Blas::dgemm, &Blas::dgemv>);
   } else {
     call(integer_product);
   }

@@ -30,8 +30,29 @@ class Suppressor {
   Suppressor(const NmsOptions& options, T valid, std::int64_t width)
       : options_(options), valid_(valid), width_(width) {}
 
-  /// `scratch` and `nodes` have a place for each row.
-  void run(T* result, const T* boxes, std::span<Candidate> scratch, std::span<Node> nodes) const {
+  /// Both fill what the survivors leave with -1. `scratch` and `nodes` have a place for each row.
+  void write_rows(T* result, const T* boxes, std::span<Candidate> scratch,
+                  std::span<Node> nodes) const {
+    T* next = result;
+    for (const Candidate& survivor : suppress(boxes, scratch, nodes)) {
+      std::copy_n(boxes + survivor.row * width_, width_, next);
+      if (options_.out_format != options_.in_format) {
+        survivor.box.write(next + options_.coord_start, options_.out_format);
+      }
+      next += width_;
+    }
+    std::fill(next, result + std::ssize(scratch) * width_, -1);
+  }
+  void write_indices(std::int64_t* result, const T* boxes, std::span<Candidate> scratch,
+                     std::span<Node> nodes) const {
+    std::fill_n(result, scratch.size(), -1);
+    std::ranges::transform(suppress(boxes, scratch, nodes), result, &Candidate::row);
+  }
+
+ private:
+  // The survivors, best first.
+  std::span<Candidate> suppress(const T* boxes, std::span<Candidate> scratch,
+                                std::span<Node> nodes) const {
     const std::span<Candidate> candidates = best(boxes, scratch);
     const auto grouped =
         std::ranges::partition(candidates, [](const Candidate& c) { return std::isnan(c.group); });
@@ -47,19 +68,9 @@ class Suppressor {
     }
     const std::span<Candidate> ranked(candidates.begin(), kept);
     if (!std::ranges::is_sorted(ranked, before)) std::ranges::sort(ranked, before);
-
-    T* next = result;
-    for (const Candidate& survivor : ranked) {
-      std::copy_n(boxes + survivor.row * width_, width_, next);
-      if (options_.out_format != options_.in_format) {
-        survivor.box.write(next + options_.coord_start, options_.out_format);
-      }
-      next += width_;
-    }
-    std::fill(next, result + std::ssize(scratch) * width_, -1);
+    return ranked;
   }
 
- private:
   // Plain comparisons are quickest while few boxes survive, or the first few suppress the rest. A
   // tree takes over once they have cost this many for each box, which is a fraction of its own
   // price.

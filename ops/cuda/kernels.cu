@@ -158,8 +158,9 @@ __device__ inline void step(const IouTask& task, int64_t i) {
     const auto box = [&](const std::byte* boxes, int64_t index) {
       return Box<T>::at(reinterpret_cast<const T*>(boxes) + 4 * index, task.format);
     };
-    reinterpret_cast<T*>(task.target.data)[i] =
-        iou(box(task.rows, i / task.width), box(task.cols, i % task.width));
+    const int64_t row = i / task.width;
+    const int64_t col = row / task.height * task.width + i % task.width;
+    reinterpret_cast<T*>(task.target.data)[i] = iou(box(task.rows, row), box(task.cols, col));
   });
 }
 

@@ -65,6 +65,12 @@ Objection* hear_objections(Context& context, Refuse refuse) {
   return objection;
 }
 
+void refuse_complex_on_device(DType dtype, const char* name) {
+  if (is_complex(dtype))
+    fail<TypeError>(name, "arithmetic in ", dtype,
+                    " runs only on the CPU; copy the arrays there with .to(cpu)");
+}
+
 CopyTask copy_task(const Array& target, DType from, const Walk& walk) {
   return {walk.size(), {nullptr, target.dtype()}, {nullptr, from, {}}, nullptr, grid_of<3>(walk)};
 }
@@ -92,6 +98,7 @@ void queue_folds(Context& context, FoldTask task, const Target& result) {
 }  // namespace
 
 void copy(const char* name, const Array& target, const Array& source) {
+  if (!is_complex(target.dtype())) refuse_complex_on_device(source.dtype(), name);
   launch_task(name, "copy", {output(target), input(source)},
               copy_task(target, source.dtype(), Walk(target.shape(), {target, source})),
               [](CopyTask& task, Context&, Data data) {
@@ -118,6 +125,7 @@ void map(const ElementwiseInfo& op, DType working, std::span<const ArrayOrScalar
     const Array* x = inputs[k].array();
     is_array[k] = x != nullptr;
     mapping.sources[k].dtype = x ? x->dtype() : store_number(k, mapping.sources[k].number);
+    refuse_complex_on_device(mapping.sources[k].dtype, op.name);
     if (!x) continue;
     operands[k + 1] = input(*x);
     layouts[k + 1] = *x;
@@ -136,6 +144,7 @@ void map(const ElementwiseInfo& op, DType working, std::span<const ArrayOrScalar
 void reduce(const char* name, const Array& result, const Array& x, std::uint64_t axes, Fold fold,
             DType working) {
   require_kernels(name);
+  refuse_complex_on_device(x.dtype(), name);
   const Shape kept = on_axes(x.shape(), ~axes);
   const Shape folded = on_axes(x.shape(), axes);
   const std::int64_t size = item_size(x.dtype());
@@ -195,10 +204,11 @@ void uniform(const Array& result, std::uint64_t seed, std::uint64_t first_block,
       [](UniformTask& task, Context&, Data data) { task.target.data = data[0]; });
 }
 
-void box_iou(const Array& result, const Array& a, const Array& b, BoxFormat format) {
+void box_iou(const Array& result, const Array& a, const Array& b, std::int64_t height,
+             std::int64_t width, BoxFormat format) {
   launch_task(
       "box_iou", "iou", {output(result), input(a), input(b)},
-      IouTask{result.size(), {nullptr, result.dtype()}, nullptr, nullptr, b.size() / 4, format},
+      IouTask{result.size(), {nullptr, result.dtype()}, nullptr, nullptr, height, width, format},
       [](IouTask& task, Context&, Data data) {
         task.target.data = data[0];
         task.rows = data[1];

@@ -40,7 +40,8 @@ void uniform(const Array& result, std::uint64_t seed, std::uint64_t first_block,
              const UniformRange& range);
 
 // For packed arrays of float32 or float64.
-void box_iou(const Array& result, const Array& a, const Array& b, BoxFormat format);
+void box_iou(const Array& result, const Array& a, const Array& b, std::int64_t height,
+             std::int64_t width, BoxFormat format);
 void match(const Matching& result, const Array& scores, std::int64_t matrices,
            const MatchingOptions& options);
 

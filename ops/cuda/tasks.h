@@ -129,6 +129,7 @@ struct IouTask {
   Target target;
   const std::byte* rows;
   const std::byte* cols;
+  std::int64_t height;  ///< Of each batch.
   std::int64_t width;
   Word<BoxFormat> format;
 };

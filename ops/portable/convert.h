@@ -25,7 +25,7 @@ template <class T>
 template <class T>
 inline constexpr bool is_half = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
 template <class T>
-inline constexpr bool is_complex = info(dtype_of<T>).kind == Kind::complex;
+inline constexpr bool is_complex_type = info(dtype_of<T>).kind == Kind::complex;
 
 /// As `static_cast`, but defined for every value: a real becomes the nearest integer towards zero
 /// that `To` holds, and NaN becomes 0.
@@ -37,7 +37,9 @@ template <class To, class From>
     return convert<To>(static_cast<float>(value));
   } else if constexpr (is_half<To>) {
     return To(static_cast<double>(value));
-  } else if constexpr (is_complex<To> && !is_complex<From>) {
+  } else if constexpr (is_complex_type<From> && std::same_as<To, bool>) {
+    return value != From();
+  } else if constexpr (is_complex_type<To> && !is_complex_type<From>) {
     return To(static_cast<typename To::value_type>(value));
   } else if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
     using Limits = std::numeric_limits<To>;

@@ -14,6 +14,15 @@ namespace plait::detail {
 
 [[nodiscard]] constexpr bool is_real(DType dtype) { return info(dtype).kind == Kind::real; }
 
+[[nodiscard]] constexpr bool is_complex(DType dtype) { return info(dtype).kind == Kind::complex; }
+
+/// That of each part, or else the dtype itself.
+[[nodiscard]] constexpr DType part_dtype(DType dtype) {
+  return dtype == DType::complex64    ? DType::float32
+         : dtype == DType::complex128 ? DType::float64
+                                      : dtype;
+}
+
 [[nodiscard]] constexpr bool is_integer(DType dtype) {
   return info(dtype).kind == Kind::signed_integer || info(dtype).kind == Kind::unsigned_integer;
 }
@@ -35,9 +44,15 @@ namespace plait::detail {
   }
 }
 
-/// Whether an operator with this rule has a loop for `dtype`.
+/// That of a sum or a product of such elements.
+[[nodiscard]] constexpr DType sum_dtype(DType dtype) {
+  if (info(dtype).kind >= Kind::real) return dtype;
+  return info(dtype).kind == Kind::unsigned_integer ? DType::uint64 : DType::int64;
+}
+
+/// Whether an operator with this rule has a vector loop, and a CUDA kernel, for `dtype`.
 [[nodiscard]] constexpr bool computes_in(Rule rule, DType dtype) {
-  if (dtype != loop_dtype(dtype) || info(dtype).kind == Kind::complex) return false;
+  if (dtype != loop_dtype(dtype) || is_complex(dtype)) return false;
   switch (rule) {
     case Rule::no_bool:
     case Rule::number:
@@ -57,7 +72,7 @@ namespace plait::detail {
 }
 
 inline void refuse_complex(DType dtype, const char* caller) {
-  if (info(dtype).kind == Kind::complex) {
+  if (is_complex(dtype)) {
     fail<TypeError>(caller, "expected real numbers, not ", dtype);
   }
 }

@@ -50,9 +50,32 @@ struct Log      { template <class T> PLAIT_PORTABLE T operator()(T x) const { re
 struct Sin      { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::sin(x); } };
 struct Cos      { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::cos(x); } };
 struct Tanh     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::tanh(x); } };
+struct Expm1    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::expm1(x); } };
+struct Log1p    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::log1p(x); } };
+struct Log2     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::log2(x); } };
+struct Log10    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::log10(x); } };
+struct Tan      { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::tan(x); } };
+struct Asin     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::asin(x); } };
+struct Acos     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::acos(x); } };
+struct Atan     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::atan(x); } };
+struct Sinh     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::sinh(x); } };
+struct Cosh     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::cosh(x); } };
+struct Asinh    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::asinh(x); } };
+struct Acosh    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::acosh(x); } };
+struct Atanh    { template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::atanh(x); } };
+
+struct Atan2     { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return std::atan2(a, b); } };
+struct Hypot     { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return std::hypot(a, b); } };
+struct CopySign  { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return std::copysign(a, b); } };
+struct NextAfter { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return std::nextafter(a, b); } };
+
+struct Identity { template <class T> PLAIT_PORTABLE T operator()(T x) const { return x; } };
+struct Zero     { template <class T> PLAIT_PORTABLE T operator()(T /*x*/) const { return T(0); } };
 
 struct IsNan    { template <class T> PLAIT_PORTABLE bool operator()(T x) const { return std::isnan(x); } };
 struct IsFinite { template <class T> PLAIT_PORTABLE bool operator()(T x) const { return std::isfinite(x); } };
+struct IsInf    { template <class T> PLAIT_PORTABLE bool operator()(T x) const { return std::isinf(x); } };
+struct SignBit  { template <class T> PLAIT_PORTABLE bool operator()(T x) const { return std::signbit(x); } };
 
 struct Equal        { template <class T> PLAIT_PORTABLE bool operator()(T a, T b) const { return a == b; } };
 struct NotEqual     { template <class T> PLAIT_PORTABLE bool operator()(T a, T b) const { return a != b; } };
@@ -82,6 +105,14 @@ struct Round {
   template <std::integral T> PLAIT_PORTABLE T operator()(T x) const { return x; }
   template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::nearbyint(x); }
 };
+struct Trunc {
+  template <std::integral T> PLAIT_PORTABLE T operator()(T x) const { return x; }
+  template <class T> PLAIT_PORTABLE T operator()(T x) const { return std::trunc(x); }
+};
+struct Sign {
+  template <std::unsigned_integral T> PLAIT_PORTABLE T operator()(T x) const { return T(x != 0); }
+  template <class T> PLAIT_PORTABLE T operator()(T x) const { return unless_nan(x, T(T(x > 0) - T(x < 0))); }
+};
 struct Abs {
   template <std::unsigned_integral T> PLAIT_PORTABLE T operator()(T x) const { return x; }
   template <std::signed_integral T> PLAIT_PORTABLE T operator()(T x) const { return x < 0 ? Negative()(x) : x; }
@@ -91,11 +122,21 @@ struct Multiply {
   PLAIT_PORTABLE bool operator()(bool a, bool b) const { return a && b; }
   template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return T(wrapping(a) * wrapping(b)); }
 };
+struct Square     { template <class T> PLAIT_PORTABLE T operator()(T x) const { return Multiply()(x, x); } };
+struct Reciprocal { template <class T> PLAIT_PORTABLE T operator()(T x) const { return T(1) / x; } };
 struct Not {
   PLAIT_PORTABLE bool operator()(bool x) const { return !x; }
   template <class T> PLAIT_PORTABLE T operator()(T x) const { return T(~x); }
 };
 // clang-format on
+
+struct LogAddExp {
+  template <class T>
+  PLAIT_PORTABLE T operator()(T a, T b) const {
+    const T gap = a == b ? T(0) : std::fabs(a - b);  // Equal infinities have no difference.
+    return Maximum()(a, b) + std::log1p(std::exp(-gap));
+  }
+};
 
 struct LeftShift {
   template <class T>

@@ -42,19 +42,20 @@ Extents all_but_last(const Shape& shape, std::size_t count) {
   return Extents(shape).first(shape.size() - count);
 }
 
+// Each batch has `height` boxes of `a` and `width` of `b`.
 template <class T>
-void launch_iou(const Array& result, const Array& a, const Array& b, BoxFormat format) {
+void launch_iou(const Array& result, const Array& a, const Array& b, std::int64_t height,
+                std::int64_t width, BoxFormat format) {
   using Box = detail::Box<T>;
   detail::launch(
       "box_iou", {detail::output(result), detail::input(a), detail::input(b)},
-      [size = result.size(), width = b.size() / 4, format](Context& context,
-                                                           std::byte* const* data) {
+      [size = result.size(), height, width, format](Context& context, std::byte* const* data) {
         auto* out = reinterpret_cast<T*>(data[0]);
         const auto* rows = reinterpret_cast<const T*>(data[1]);
-        const auto* cols = reinterpret_cast<const T*>(data[2]);
         context.parallel_for(size, cells_a_piece, [&](std::int64_t cell, std::int64_t end) {
           for (std::int64_t row = cell / width, col = cell % width; cell < end; ++row, col = 0) {
             const Box box = Box::at(rows + 4 * row, format);
+            const T* cols = reinterpret_cast<const T*>(data[2]) + 4 * (row / height * width);
             for (; col < width && cell < end; ++col, ++cell) {
               out[cell] = iou(box, Box::at(cols + 4 * col, format));
             }
@@ -70,7 +71,7 @@ void launch_nms(const Array& result, const Array& boxes, const NmsOptions& optio
   const std::int64_t cells = std::max<std::int64_t>(rows * boxes.shape().back(), 1);
   detail::launch(
       "box_nms", {detail::output(result), detail::input(boxes)},
-      [rows, cells, count = boxes.size() / cells,
+      [rows, cells, count = boxes.size() / cells, as_indices = result.dtype() == DType::int64,
        suppressor = Suppressor(options, static_cast<T>(valid), boxes.shape().back())](
           Context& context, std::byte* const* data) {
         context.parallel_for(
@@ -78,8 +79,14 @@ void launch_nms(const Array& result, const Array& boxes, const NmsOptions& optio
               const std::span candidates = scratch<typename Suppressor::Candidate>(context, rows);
               const std::span nodes = scratch<typename Suppressor::Node>(context, rows);
               for (; i < end; ++i) {
-                suppressor.run(reinterpret_cast<T*>(data[0]) + i * cells,
-                               reinterpret_cast<const T*>(data[1]) + i * cells, candidates, nodes);
+                const T* matrix = reinterpret_cast<const T*>(data[1]) + i * cells;
+                if (as_indices) {
+                  suppressor.write_indices(reinterpret_cast<std::int64_t*>(data[0]) + i * rows,
+                                           matrix, candidates, nodes);
+                } else {
+                  suppressor.write_rows(reinterpret_cast<T*>(data[0]) + i * cells, matrix,
+                                        candidates, nodes);
+                }
               }
             });
       });
@@ -116,18 +123,17 @@ auto matching_launcher(bool ascending) {
   return ascending ? launch_matching<T, true> : launch_matching<T, false>;
 }
 
-}  // namespace
-
-Array box_iou(const Array& a, const Array& b, BoxFormat format) {
-  constexpr const char* name = "box_iou";
-  const Placement where = detail::placement_of(a, name);
-  Shape shape;
-  for (const Array* boxes : {&a, &b}) {
-    if (boxes->rank() == 0 || boxes->shape().back() != 4) {
-      fail<ValueError>(name, "boxes must have shape (..., 4), not ", boxes->shape());
-    }
-    shape.append(all_but_last(boxes->shape(), 1));
+void require_boxes(const Array& boxes, int least_rank, const char* name) {
+  detail::require_handle(boxes, name);
+  if (boxes.rank() < least_rank || boxes.shape().back() != 4) {
+    fail<ValueError>(name, "boxes must have shape (..., ", least_rank == 2 ? "N, " : "", "4), not ",
+                     boxes.shape());
   }
+}
+
+Array overlaps(const char* name, const Shape& shape, const Array& a, const Array& b,
+               std::int64_t height, std::int64_t width, BoxFormat format) {
+  const Placement where = detail::placement_of(a, name);
   const DType a_dtype = real_dtype(a, name);
   const DType b_dtype = real_dtype(b, name);
   // The area of a modest box would overflow float16.
@@ -137,12 +143,12 @@ Array box_iou(const Array& a, const Array& b, BoxFormat format) {
   const auto launch = !a.device().is_cpu()        ? detail::cuda::box_iou
                       : working == DType::float64 ? launch_iou<double>
                                                   : launch_iou<float>;
-  launch(result, detail::packed(a, working, name), detail::packed(b, working, name), format);
+  launch(result, detail::packed(a, working, name), detail::packed(b, working, name), height, width,
+         format);
   return detail::packed(result, a_dtype == b_dtype ? a_dtype : working, name);
 }
 
-Array box_nms(const Array& boxes, const NmsOptions& options) {
-  constexpr const char* name = "box_nms";
+Array suppressed(const char* name, const Array& boxes, const NmsOptions& options, bool as_indices) {
   Engine& engine = detail::host_engine_of(boxes, name);
   const DType dtype = real_dtype(boxes, name);
   if (boxes.rank() < 2)
@@ -161,11 +167,49 @@ Array box_nms(const Array& boxes, const NmsOptions& options) {
   }
 
   const DType working = detail::loop_dtype(dtype);
-  const Array result = ArrayMaker::fresh(boxes.shape(), working, engine, name);
+  const Array result =
+      as_indices ? ArrayMaker::fresh(all_but_last(boxes.shape(), 1), DType::int64, engine, name)
+                 : ArrayMaker::fresh(boxes.shape(), working, engine, name);
   const auto launch = working == DType::float64 ? launch_nms<double> : launch_nms<float>;
   launch(result, detail::packed(boxes, working, name), options,
          rounded(options.valid_thresh, dtype));
-  return detail::packed(result, dtype, name);
+  return as_indices ? result : detail::packed(result, dtype, name);
+}
+
+}  // namespace
+
+Array box_iou(const Array& a, const Array& b, BoxFormat format) {
+  constexpr const char* name = "box_iou";
+  Shape shape;
+  for (const Array* boxes : {&a, &b}) {
+    require_boxes(*boxes, 1, name);
+    shape.append(all_but_last(boxes->shape(), 1));
+  }
+  return overlaps(name, shape, a, b, a.size() / 4, b.size() / 4, format);
+}
+
+Array batched_box_iou(const Array& a, const Array& b, BoxFormat format) {
+  constexpr const char* name = "batched_box_iou";
+  for (const Array* boxes : {&a, &b}) require_boxes(*boxes, 2, name);
+  const Shape batch =
+      detail::broadcast_shapes(all_but_last(a.shape(), 2), all_but_last(b.shape(), 2), name);
+  const auto each = [&](std::int64_t rows, std::int64_t cols) {
+    Shape shape = batch;
+    shape.append(std::array{rows, cols});
+    return shape;
+  };
+  const std::int64_t height = a.shape()[a.rank() - 2];
+  const std::int64_t width = b.shape()[b.rank() - 2];
+  return overlaps(name, each(height, width), broadcast_to(a, each(height, 4)),
+                  broadcast_to(b, each(width, 4)), height, width, format);
+}
+
+Array box_nms(const Array& boxes, const NmsOptions& options) {
+  return suppressed("box_nms", boxes, options, false);
+}
+
+Array box_nms_indices(const Array& boxes, const NmsOptions& options) {
+  return suppressed("box_nms_indices", boxes, options, true);
 }
 
 Matching bipartite_matching(const Array& scores, const MatchingOptions& options) {

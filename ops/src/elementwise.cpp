@@ -30,7 +30,9 @@ struct Typing {
 };
 
 // A number takes an array's dtype unless it is of a higher level.
-int level(DType dtype) { return dtype == DType::bool_ ? 0 : is_integer(dtype) ? 1 : 2; }
+int level(DType dtype) {
+  return dtype == DType::bool_ ? 0 : is_integer(dtype) ? 1 : is_real(dtype) ? 2 : 3;
+}
 
 DType dtype_of_input(const ArrayOrScalar& input) {
   return input.array() ? input.array()->dtype() : input.scalar().dtype();
@@ -44,10 +46,11 @@ DType promoted(Inputs inputs) {
     if (input.array()) {
       arrays = arrays == DType::bool_ || arrays == dtype ? dtype : result_type(arrays, dtype);
     } else {
-      numbers = std::max(numbers, dtype);  // In the order bool, int64, uint64, float64.
+      numbers = std::max(numbers, dtype);  // In the order bool, int64, uint64, float64, complex.
     }
   }
-  return level(numbers) > level(arrays) ? numbers : arrays;
+  if (level(numbers) <= level(arrays)) return arrays;
+  return is_real(arrays) ? result_type(arrays, DType::complex64) : numbers;
 }
 
 // Comparisons of integers are exact, also with a number that the array's dtype cannot hold.
@@ -62,8 +65,12 @@ DType compared_in(DType common, Inputs inputs) {
 
 Typing typing_of(const ElementwiseInfo& op, Inputs inputs) {
   DType dtype = promoted(op.rule == Rule::choice ? inputs.subspan(1) : inputs);
-  refuse_complex(dtype, op.name);
+  if (is_complex(dtype) && op.rule != Rule::logical && elementwise_loop(op.id, dtype) == nullptr)
+    refuse_complex(dtype, op.name);
+  const bool floating = level(dtype) >= 2;
   switch (op.rule) {
+    case Rule::part:
+      return {dtype, part_dtype(dtype)};
     case Rule::common:
     case Rule::choice:
       break;
@@ -72,7 +79,7 @@ Typing typing_of(const ElementwiseInfo& op, Inputs inputs) {
       break;
     case Rule::bits:
     case Rule::integer:
-      if (is_real(dtype))
+      if (floating)
         fail<TypeError>(op.name, "expected integers, but the inputs promote to ", dtype);
       if (op.rule == Rule::bits) break;
       [[fallthrough]];
@@ -80,10 +87,13 @@ Typing typing_of(const ElementwiseInfo& op, Inputs inputs) {
       if (dtype == DType::bool_) dtype = DType::int8;
       break;
     case Rule::quotient:
-      if (!is_real(dtype)) dtype = DType::float64;
+      if (!floating) dtype = DType::float64;
       break;
     case Rule::real:
-      if (!is_real(dtype)) dtype = result_type(dtype, DType::float16);
+      if (!floating) dtype = result_type(dtype, DType::float16);
+      // Its loop would give the neighbour in float32, which rounds back to the same number.
+      if (op.id == Elementwise::nextafter && loop_dtype(dtype) != dtype)
+        fail<TypeError>(op.name, "expected float32 or float64, but the inputs promote to ", dtype);
       break;
     case Rule::predicate:
       return {compared_in(dtype, inputs), DType::bool_};

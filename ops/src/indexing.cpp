@@ -81,7 +81,10 @@ void push_offsets(const Array& x, const Pick& pick, const Array& after, const Ca
 // The byte offsets of the elements that `mask` marks on the axes of `x` from `axis`.
 Array mask_offsets(const Array& x, int axis, const Array& mask, const char* name) {
   const Shape covered = Extents(x.shape()).subspan(axis, mask.shape().size());
-  if (mask.shape() != covered) {
+  const auto fits = [](std::int64_t given, std::int64_t extent) {
+    return given == extent || given == 0;
+  };
+  if (!std::ranges::equal(mask.shape(), covered, fits)) {
     fail<IndexError>(name, "the mask has shape ", mask.shape(), ", but the axes from ", axis,
                      " have shape ", covered);
   }

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <complex>
 #include <limits>
 #include <optional>
 
@@ -13,6 +15,7 @@
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
+#include "plait/ops/elementwise.h"
 #include "plait/ops/views.h"
 #include "portable/dtypes.h"
 
@@ -134,12 +137,21 @@ Array product(const Array& a, const Array& b, Shape shape, DType dtype) {
   return detail::packed(result, dtype, matmul_name);
 }
 
+// As four real products, which together do the same arithmetic.
+Array complex_product(const Array& a, const Array& b, Shape shape, DType dtype) {
+  const std::array left = {real(a), imag(a)};
+  const std::array right = {real(b), imag(b)};
+  const auto of = [&](int i, int j) {
+    return product(left[i], right[j], shape, detail::part_dtype(dtype));
+  };
+  return (of(0, 0) - of(1, 1)) + (of(0, 1) + of(1, 0)) * std::complex(0.0, 1.0);
+}
+
 }  // namespace
 
 Array matmul(const Array& a, const Array& b) {
   for (const Array* x : {&a, &b}) (void)detail::host_engine_of(*x, matmul_name);
   const DType dtype = result_type(a.dtype(), b.dtype());
-  detail::refuse_complex(dtype, matmul_name);
   if (a.rank() == 0 || b.rank() == 0 || cols_of(a) != b.shape()[std::max(b.rank() - 2, 0)]) {
     detail::fail<ValueError>(matmul_name, "shapes ", a.shape(), " and ", b.shape(),
                              " do not fit (..., M, K) and (..., K, N)");
@@ -152,7 +164,7 @@ Array matmul(const Array& a, const Array& b) {
   }
   const Shape batch =
       detail::broadcast_shapes(batch_of(left).shape, batch_of(right).shape, matmul_name);
-  Array result = product(left, right, batch, dtype);
+  Array result = (detail::is_complex(dtype) ? complex_product : product)(left, right, batch, dtype);
   if (a.rank() == 1) result = squeeze(result, -2);
   return b.rank() == 1 ? squeeze(result, -1) : result;
 }

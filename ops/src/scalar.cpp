@@ -27,11 +27,16 @@ bool in_range(T value, const detail::DTypeInfo& target) {
   }
 }
 
+bool in_range(std::complex<double> value, const detail::DTypeInfo& target) {
+  return in_range(value.real(), target);
+}
+
 }  // namespace
 
 DType Scalar::dtype() const noexcept {
   if (std::holds_alternative<bool>(value_)) return DType::bool_;
   if (std::holds_alternative<double>(value_)) return DType::float64;
+  if (std::holds_alternative<std::complex<double>>(value_)) return DType::complex128;
   const auto* large = std::get_if<std::uint64_t>(&value_);
   return large != nullptr && !std::in_range<std::int64_t>(*large) ? DType::uint64 : DType::int64;
 }
@@ -49,7 +54,7 @@ void detail::require_fit(Scalar number, DType dtype, const char* caller) {
 
 void detail::store(Scalar number, void* element, DType dtype, const char* caller) {
   require_fit(number, dtype, caller);
-  std::visit([&]<class T>(T value) { convert_one(element, dtype, &value, dtype_of<T>); },
+  std::visit([&]<class T>(T value) { convert_one(element, dtype, &value, dtype_of<T>, caller); },
              number.value_);
 }
 

@@ -55,8 +55,9 @@ TEST_P(CudaOperators, EveryRowOfTheTableAgreesOnEveryDtype) {
     const bool approximate = row.rule == detail::Rule::real || row.id == detail::Elementwise::pow;
     for (int dtype = 0; dtype <= static_cast<int>(DType::float64); ++dtype) {
       const Shape shape = any_shape();
-      const bool trigonometric =
-          row.id == detail::Elementwise::sin || row.id == detail::Elementwise::cos;
+      const bool trigonometric = row.id == detail::Elementwise::sin ||
+                                 row.id == detail::Elementwise::cos ||
+                                 row.id == detail::Elementwise::tan;
       Arrays inputs;
       for (int k = 0; k < row.arity; ++k) {
         inputs.push_back(input(shape, k > 0 && one_in(3) ? any_dtype() : static_cast<DType>(dtype),
@@ -73,6 +74,13 @@ TEST_P(CudaOperators, EveryRowOfTheTableAgreesOnEveryDtype) {
   }
 }
 
+TEST_P(CudaOperators, VariancesAndBoxesInBatchesAgree) {
+  const Arrays boxes = {input({3, 5, 4}, DType::float32, Values::small),
+                        input({3, 2, 4}, DType::float32, Values::small)};
+  EXPECT_TRUE(agrees([](const Arrays& x) { return batched_box_iou(x[0], x[1]); }, boxes));
+  EXPECT_TRUE(agrees([](const Arrays& x) { return var(x[1], 1); }, boxes));
+}
+
 TEST_P(CudaOperators, CastsAgreeBetweenEveryPairOfDtypes) {
   for (int from = 0; from <= static_cast<int>(DType::float64); ++from) {
     const Array x = input({5, 7}, static_cast<DType>(from), Values::wide);
@@ -87,6 +95,9 @@ TEST_P(CudaOperators, CastsAgreeBetweenEveryPairOfDtypes) {
               ElementsAre(Complex(3, -4), Complex(1, 2)));
   EXPECT_THAT(astype(ints(2), DType::complex128).to_vector<Complex>(), Each(Complex(2, 0)));
   EXPECT_THAT(full({2}, 1.5, DType::complex64, gpu).to_vector<Complex>(), Each(Complex(1.5, 0)));
+  EXPECT_THAT(thrown_by([&] { (void)(z * 2); }), ::testing::HasSubstr("runs only on the CPU"));
+  EXPECT_THROW((void)any(z), TypeError);
+  EXPECT_THROW((void)astype(z, DType::bool_), TypeError);
 }
 
 TEST_P(CudaOperators, WritesToViewsAgreeAlsoWhereTheyOverlapTheirInputs) {

@@ -148,8 +148,9 @@ class Reference {
   // As the arrays of the indices of its marks, one for each axis.
   void add(const Mask& mask) {
     const auto rank = static_cast<int>(mask.shape.size());
-    bad_index =
-        bad_index || !std::equal(mask.shape.begin(), mask.shape.end(), x_.shape.begin() + axis_);
+    bad_index = bad_index ||
+                !std::equal(mask.shape.begin(), mask.shape.end(), x_.shape.begin() + axis_,
+                            [](auto given, auto extent) { return given == extent || given == 0; });
     for (int axis = rank == 0 ? no_axis : 0; axis < rank; ++axis) {
       Ints marks;
       for_each_element(mask.shape, [&](const Ints& at) {

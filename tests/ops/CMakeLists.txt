@@ -14,7 +14,9 @@ target_include_directories(operator_test SYSTEM PRIVATE ${PLAIT_RANDOM123_INCLUD
 
 if(NOT PLAIT_SANITIZE)
   plait_add_tests(scale_test SOURCES scale_test.cpp LIBRARIES plait::ops)
+endif()
 
+if(NOT PLAIT_SANITIZE AND NOT PLAIT_SYSTEM_BLAS)
   find_library(PLAIT_HOST_OPENBLAS openblas REQUIRED)
   add_executable(host_blas host_blas.cpp)
   target_include_directories(host_blas SYSTEM PRIVATE ${PLAIT_CBLAS_INCLUDE_DIR})

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <iomanip>
 #include <limits>
 #include <numeric>
 #include <random>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
@@ -90,6 +92,22 @@ TEST(Array, RealsSaturateAndIntegersWrapWhenConverted) {
   EXPECT_EQ(ints(astype(array<int>({-1, 300}), DType::uint8)), Ints({255, 44}));
   EXPECT_EQ(astype(array<float>({0, NAN, 0.1F}), DType::bool_).to_vector<bool>(),
             std::vector({false, true, true}));
+}
+
+std::string printed(const Array& x, int width = 0) {
+  std::ostringstream text;
+  text << std::setprecision(3) << std::setw(width) << x;
+  return text.str();
+}
+
+TEST(Array, PrintsInBracketsWithTheStreamsFormatAndLeavesOutTheMiddleOfALargeOne) {
+  EXPECT_EQ(printed(reshape(arange(4.0) / 3, {2, 2}), 5), "[[    0, 0.333],\n [0.667,     1]]");
+  EXPECT_EQ(printed(reshape(arange(2, DType::int8), {2, 1, 1})), "[[[0]],\n\n [[1]]]");
+  EXPECT_EQ(printed(flip(arange(1001))), "[1000, 999, 998, ..., 2, 1, 0]");
+  EXPECT_EQ(printed(array({true, false})), "[true, false]");
+  EXPECT_EQ(printed(full({}, std::complex(1.0, 2.0))), "(1,2)");
+  EXPECT_EQ(printed(zeros({1LL << 40, 0})), "[]");
+  EXPECT_THROW(printed(pow(array({2}), -1)), OpError);
 }
 
 TEST(Array, ComplexNumbersAreCarriedButNeverMadeReal) {

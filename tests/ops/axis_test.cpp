@@ -86,7 +86,6 @@ PLAIT_ON_EVERY_TARGET(Reductions);
 
 TEST_P(Reductions, EachEqualsItsReferenceOnAnyDtypeLayoutAndAxes) {
   for (const auto& [id, name, description] : detail::reduction_table) {
-    ASSERT_EQ(detail::find_reduction(name), id);
     const bool adds = id <= Reduction::mean;
     const bool chooses = !adds && id < Reduction::any;
     for (int round = 0; round < 100; ++round) {
@@ -171,7 +170,7 @@ TEST(Reduction, DtypesShapesAndEmptyArraysAreAsInNumPy) {
   }
   EXPECT_THROW((void)sum(x, 2), IndexError);
   EXPECT_THROW((void)sum(x, {1, -1}), ValueError);
-  EXPECT_THROW((void)sum(zeros({1}, complex64)), TypeError);
+  EXPECT_THROW((void)max(zeros({1}, complex64)), TypeError);
   EXPECT_THROW((void)cumulative_sum(x), ValueError);
 }
 
@@ -339,7 +338,6 @@ TEST(Product, VectorsLoseTheirAxisAndShapesMustFit) {
               ThrowsMessage<ValueError>(HasSubstr("(2, 2, 3) and (2)")));
   EXPECT_THROW((void)matmul(m, zeros({3, 3, 1})), ValueError);
   EXPECT_THROW((void)matmul(v, full({}, 1)), ValueError);
-  EXPECT_THROW((void)matmul(v, astype(v, complex64)), TypeError);
   const Array endless = broadcast_to(full({}, 1.0), {std::int64_t{1} << 31});
   EXPECT_THROW((void)matmul(endless, endless), ValueError);
 }

@@ -99,6 +99,32 @@ const std::map<std::string, Reference> references = {
     {"round", {INTEGER(a), REAL(std::rint(a))}},
     {"isnan", {INTEGER(0), REAL(std::isnan(a))}},
     {"isfinite", {INTEGER(1), REAL(std::isfinite(a))}},
+    {"isinf", {INTEGER(0), REAL(std::isinf(a))}},
+    {"signbit", {INTEGER(a < 0), REAL(std::signbit(a))}},
+    {"trunc", {INTEGER(a), REAL(std::trunc(a))}},
+    {"sign", {INTEGER((a > 0) - (a < 0)), REAL(std::isnan(a) ? a : (a > 0) - (a < 0))}},
+    {"positive", {BOTH(a)}},
+    {"conj", {BOTH(a)}},
+    {"real", {BOTH(a)}},
+    {"imag", {BOTH(0)}},
+    {"square", {INTEGER(times(a, a)), REAL(a* a)}},
+    {"reciprocal", {nullptr, REAL(1 / a)}},
+    {"expm1", {nullptr, REAL(std::expm1(a)), 4}},
+    {"log1p", {nullptr, REAL(std::log1p(a)), 4}},
+    {"log2", {nullptr, REAL(std::log2(a)), 4}},
+    {"log10", {nullptr, REAL(std::log10(a)), 4}},
+    {"tan", {nullptr, REAL(std::tan(a)), 4}},
+    {"asin", {nullptr, REAL(std::asin(a)), 4}},
+    {"acos", {nullptr, REAL(std::acos(a)), 4}},
+    {"atan", {nullptr, REAL(std::atan(a)), 4}},
+    {"sinh", {nullptr, REAL(std::sinh(a)), 4}},
+    {"cosh", {nullptr, REAL(std::cosh(a)), 4}},
+    {"asinh", {nullptr, REAL(std::asinh(a)), 4}},
+    {"acosh", {nullptr, REAL(std::acosh(a)), 4}},
+    {"atanh", {nullptr, REAL(std::atanh(a)), 4}},
+    {"atan2", {nullptr, REAL(std::atan2(a, b)), 2}},
+    {"hypot", {nullptr, REAL(std::hypot(a, b)), 1}},
+    {"copysign", {nullptr, REAL(std::copysign(a, b))}},
 };
 // NOLINTEND(readability-implicit-bool-conversion)
 
@@ -143,6 +169,9 @@ PLAIT_ON_EVERY_TARGET(Elementwise);
 TEST_P(Elementwise, EveryOperatorEqualsItsReferenceOnAnyDtypesAndLayouts) {
   for (const detail::ElementwiseInfo& op : detail::elementwise_table) {
     ASSERT_EQ(detail::find_elementwise(op.name), op.id);
+    // The next test has these, whose results depend on the dtype's own spacing.
+    if (op.id == detail::Elementwise::nextafter || op.id == detail::Elementwise::logaddexp)
+      continue;
     for (int round = 0; round < 4 * (static_cast<int>(float64) + 1); ++round) {
       const Shape shape = any_shape();
       std::vector<Array> inputs;
@@ -169,6 +198,32 @@ TEST_P(Elementwise, EveryOperatorEqualsItsReferenceOnAnyDtypesAndLayouts) {
       ASSERT_TRUE(matches(out, Plain::of(result))) << trace << " into" << describe(out);
     }
   }
+}
+
+TEST_P(Elementwise, NeighboursAndSumsOfExponentialsHoldAtTheExtremes) {
+  EXPECT_TRUE(holds(nextafter(array<float>({1, 0, 2}), 2), float32, {0x1.000002p0, 0x1p-149, 2}));
+  EXPECT_TRUE(holds(nextafter(array({1.0, INFINITY * 1.0}), 0), float64,
+                    {1 - 0x1p-53, std::numeric_limits<double>::max()}));
+  EXPECT_THROW((void)nextafter(ones({1}, float16), 2), TypeError);
+  const Array a = array<double>({1000, -INFINITY, INFINITY, 1, NAN, std::log(3.0)});
+  const Array b = array<double>({1000, -INFINITY, INFINITY, -INFINITY, 0, 0});
+  EXPECT_TRUE(matches(logaddexp(a, b),
+                      {{6}, {1000 + std::numbers::ln2, -INFINITY, INFINITY, 1, NAN, std::log(4.0)}},
+                      1));
+}
+
+TEST(Complex, NumbersPromoteAndOnlyWhatNeedsAnOrderIsRefused) {
+  using Z = std::complex<float>;
+  const Array z = array<float>({3, 0}) + std::complex(0.0, 4.0);
+  EXPECT_EQ((z * conj(z) - pow(z, 2)).to_vector<Z>(), (std::vector<Z>{{32, -24}, {32, 0}}));
+  EXPECT_TRUE(holds(abs(z), float32, {5, 4}));
+  EXPECT_TRUE(holds(logical_not(z - Z(0, 4)), bool_, {0, 1}));
+  EXPECT_EQ((array({1}) * Z(0, 1)).dtype(), complex128);
+  EXPECT_EQ(sum(z).item<Z>(), Z(3, 8));
+  EXPECT_EQ(matmul(z, z).item<Z>(), Z(-23, 24));
+  EXPECT_THAT([&] { (void)(z < 1); },
+              ThrowsMessage<TypeError>("less: expected real numbers, not complex64"));
+  EXPECT_THROW(zeros({2}) += z, TypeError);
 }
 
 TEST_P(Elementwise, OverlappingViewsActAsIfTheInputsWereCopiedFirst) {
@@ -341,7 +396,7 @@ TEST(InPlace, MisuseIsAnErrorAtTheCallThatChangesNothing) {
   EXPECT_THROW(x += zeros({2, 3}, int32), ValueError);
   EXPECT_THAT([&] { negative(x, broadcast_to(x, {2, 3})); },
               ThrowsMessage<ValueError>(HasSubstr("negative: the array is read-only")));
-  EXPECT_THROW((void)(x + zeros({3}, complex64)), TypeError);
+  EXPECT_THROW((void)(x % zeros({3}, complex64)), TypeError);
   EXPECT_THROW((void)(x + Array()), Error);
   EXPECT_THROW((void)map(detail::Elementwise::add, {}), TypeError);
   EXPECT_EQ(detail::find_elementwise("sum"), std::nullopt);

@@ -30,7 +30,7 @@ void combine_all(void* others, void* results, int* count, MPI_Datatype* /*type*/
 /// Null for a complex dtype.
 [[nodiscard]] inline MPI_User_function* combiner(Reduction reduction, DType dtype) {
   return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> MPI_User_function* {
-    if constexpr (is_complex<T>) {
+    if constexpr (is_complex_type<T>) {
       return nullptr;
     } else {
       constexpr std::array<MPI_User_function*, 4> functions = {

@@ -7,6 +7,7 @@
 #include "plait/ops/indexing.h"
 #include "plait/ops/joining.h"
 #include "plait/ops/matmul.h"
+#include "plait/ops/printing.h"
 #include "plait/ops/random.h"
 #include "plait/ops/reductions.h"
 #include "plait/ops/sorting.h"

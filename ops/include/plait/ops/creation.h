@@ -107,7 +107,8 @@ struct EyeOptions {
 [[nodiscard]] Array copy(const Array& x);
 
 /// A contiguous, writable copy in another dtype. Integers wrap; a real becomes the nearest integer
-/// towards zero that the dtype holds, and NaN becomes 0. Complex to anything else is a `TypeError`.
+/// towards zero that the dtype holds, and NaN becomes 0. Complex to a real or an integer is a
+/// `TypeError`.
 [[nodiscard]] Array astype(const Array& x, DType dtype);
 
 /// Sets the elements of `target` from `source`, broadcast and converted as by `astype`. If the two

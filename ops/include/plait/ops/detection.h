@@ -3,8 +3,10 @@
 // Operators for detection and tracking. They take any real dtype, and treat booleans and integers
 // as float64. A complex dtype throws `TypeError`, and a wrong shape `ValueError`.
 
+#include <array>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 #include "plait/ops/array.h"
 
@@ -33,6 +35,29 @@ enum class BoxFormat : std::uint8_t {
 /// then those of `b`.
 [[nodiscard]] Array box_iou(const Array& a, const Array& b, BoxFormat format = BoxFormat::corner);
 
+/// The same within each batch: `(..., N, 4)` and `(..., M, 4)` give `(..., N, M)`. The other axes
+/// broadcast.
+[[nodiscard]] Array batched_box_iou(const Array& a, const Array& b,
+                                    BoxFormat format = BoxFormat::corner);
+
+struct BoxCoding {
+  /// What the four offsets are divided by.
+  std::array<double, 4> stds = {1, 1, 1, 1};
+  BoxFormat format = BoxFormat::corner;
+  /// Unset means `format`.
+  std::optional<BoxFormat> anchor_format = {};
+  /// In decoding, the most that the logarithm of a box's size over its anchor's may be.
+  std::optional<double> clip = {};
+};
+
+/// The offsets of boxes from their anchors, as detectors predict them: the centre's shift over the
+/// anchor's size, and the logarithms of the ratios of sizes. Both are `(..., 4)`, and broadcast.
+[[nodiscard]] Array box_encode(const Array& boxes, const Array& anchors,
+                               const BoxCoding& coding = {});
+/// The boxes that such offsets stand for.
+[[nodiscard]] Array box_decode(const Array& offsets, const Array& anchors,
+                               const BoxCoding& coding = {});
+
 /// MXNet's arguments and defaults. Both thresholds are strict.
 struct NmsOptions {
   /// A box is suppressed by a better one if their IoU is above this.
@@ -57,6 +82,9 @@ struct NmsOptions {
 /// Non-maximum suppression in each `(N, K)` matrix of `boxes`, which has a box to a row. The result
 /// has the same shape: the survivors by falling score, ties in input order, and then rows of -1.
 [[nodiscard]] Array box_nms(const Array& boxes, const NmsOptions& options = {});
+
+/// The int64 `(..., N)` rows of `boxes` that `box_nms` keeps, in its order, and then -1.
+[[nodiscard]] Array box_nms_indices(const Array& boxes, const NmsOptions& options = {});
 
 struct MatchingOptions {
   /// A score must be strictly better than this, once this is rounded to the scores' dtype.

@@ -16,7 +16,7 @@
 
 namespace plait {
 
-/// The type of an array's elements. Complex arrays are carried and viewed, but have no arithmetic.
+/// The type of an array's elements.
 enum class DType : std::uint8_t {
   bool_,  // NOLINT(readability-identifier-naming): NumPy's spelling.
   int8,

@@ -7,9 +7,11 @@
 //
 // Inputs broadcast and promote as in NumPy 2. Shapes that do not broadcast, a read-only `out` and a
 // number that an integer dtype cannot hold throw `ValueError`. A dtype that the operator does not
-// take, or an `out` of a lower kind than the result, throws `TypeError`.
+// take, or an `out` of a lower kind than the result, throws `TypeError`. Complex arithmetic
+// runs on the CPU alone.
 
 #include <array>
+#include <complex>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -30,6 +32,8 @@ class ArrayOrScalar {
   template <class T>
     requires std::is_arithmetic_v<T>
   ArrayOrScalar(T value) noexcept : scalar_(value) {}
+  template <std::floating_point T>
+  ArrayOrScalar(std::complex<T> value) noexcept : scalar_(value) {}
 
   /// Null for a number.
   [[nodiscard]] const Array* array() const noexcept { return array_; }
@@ -45,6 +49,7 @@ namespace detail {
 /// The dtype that an operator computes in, given the one that its inputs promote to.
 enum class Rule : std::uint8_t {
   common,     ///< That one.
+  part,       ///< That one; the result of a complex one has the dtype of its parts.
   no_bool,    ///< That one, but not bool.
   number,     ///< That one, with int8 for bool.
   integer,    ///< As `number`, but not floating-point.

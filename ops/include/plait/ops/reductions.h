@@ -2,16 +2,15 @@
 
 // Reductions, one for each row of table.h:
 //
-//   Array sum(x, axes = {}, {.keepdims = false});
+//   Array sum(x, axes = {}, {.keepdims = false, .dtype = {}});
 //
-// Their bits depend on neither the thread count nor the processor. A complex dtype throws
-// `TypeError`. min, max, argmin and argmax throw `ValueError` over an axis of length 0. Over
+// Their bits depend on neither the thread count nor the processor. min, max, argmin and argmax
+// throw `TypeError` for a complex dtype, and `ValueError` over an axis of length 0. Over
 // several axes, argmin and argmax count those axes' elements in row-major order.
 
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "plait/ops/array.h"
 #include "plait/ops/axes.h"
@@ -22,6 +21,9 @@ namespace plait {
 struct ReduceOptions {
   /// Whether the reduced axes stay, with length 1.
   bool keepdims = false;
+  /// What the elements are converted to first, and the result's dtype. Only sum, prod and mean take
+  /// it.
+  std::optional<DType> dtype = {};
 };
 
 namespace detail {
@@ -44,8 +46,6 @@ inline constexpr std::array reduction_table = {
 #undef PLAIT_ROW
 };
 
-[[nodiscard]] std::optional<Reduction> find_reduction(std::string_view name);
-
 [[nodiscard]] Array reduce(Reduction id, const Array& x, const Axes& axes,
                            const ReduceOptions& options);
 
@@ -59,14 +59,30 @@ inline constexpr std::array reduction_table = {
 PLAIT_DETAIL_REDUCTIONS(PLAIT_ROW)
 #undef PLAIT_ROW
 
-struct CumulativeOptions {
-  /// Whether the result starts with a 0, and so is one longer.
-  bool include_initial = false;
+struct VarianceOptions {
+  /// The squares are divided by their number less this: 1 estimates from a sample.
+  double correction = 0;
+  bool keepdims = false;
 };
 
-/// The running sums along `axis`, in the dtype of `sum`. Leaving the axis out throws `ValueError`
-/// if there is more than one.
+/// The mean squared distance from the mean, and its square root. They are real also for a complex
+/// `x`, float64 for booleans and integers, and NaN unless there are more elements than
+/// `correction`.
+[[nodiscard]] Array var(const Array& x, const Axes& axes = {}, const VarianceOptions& options = {});
+[[nodiscard]] Array std(const Array& x, const Axes& axes = {}, const VarianceOptions& options = {});
+
+struct CumulativeOptions {
+  /// Whether the result starts with a 0, or a 1 for products, and so is one longer.
+  bool include_initial = false;
+  /// As in `ReduceOptions`.
+  std::optional<DType> dtype = {};
+};
+
+/// The running sums or products along `axis`, in the dtype of `sum`. Leaving the axis out throws
+/// `ValueError` if there is more than one.
 [[nodiscard]] Array cumulative_sum(const Array& x, std::optional<int> axis = {},
                                    const CumulativeOptions& options = {});
+[[nodiscard]] Array cumulative_prod(const Array& x, std::optional<int> axis = {},
+                                    const CumulativeOptions& options = {});
 
 }  // namespace plait

@@ -7,11 +7,12 @@
 namespace plait::detail {
 
 /// The loop that sets operand 0, of dtype `to`, from operand 1. Throws `TypeError`, starting with
-/// `caller`, from complex to anything else.
+/// `caller`, from complex to a real or an integer.
 [[nodiscard]] Loop cast_loop(DType to, DType from, const char* caller);
 
-/// Converts one element, which must not be complex unless `to` is.
-void convert_one(void* destination, DType to, const void* source, DType from);
+/// Converts one element. Throws as `cast_loop` does.
+void convert_one(void* destination, DType to, const void* source, DType from,
+                 const char* caller = "convert");
 
 /// Copies the elements of `source`, from any device, to `destination` in row-major order, on this
 /// thread. The caller must have its turn at the array.

@@ -1,0 +1,9 @@
+#include "cpu/blas.h"
+
+namespace plait::detail {
+
+Blas blas() noexcept { return {cblas_sgemm, cblas_dgemm, cblas_sgemv, cblas_dgemv}; }
+
+unsigned blas_buffers() noexcept { return fewest_blas_buffers; }
+
+}  // namespace plait::detail
