@@ -6,11 +6,14 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/backlog.cpp
   src/bodies.cpp
   src/conversions.cpp
+  src/creation.cpp
+  src/elementwise.cpp
   src/engine.cpp
-  src/functions.cpp
+  src/files.cpp
   src/futures.cpp
   src/interpreter.cpp
   src/module.cpp
+  src/operators.cpp
   src/random.cpp
   src/sharing.cpp
   src/shortcuts.cpp
@@ -27,16 +30,21 @@ target_link_options(plait_python PRIVATE LINKER:-Bsymbolic
 # The build folder holds a package that can be imported, with links to the Python sources.
 set(package ${PROJECT_BINARY_DIR}/python/plait)
 set_target_properties(plait_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package}/mx)
+file(MAKE_DIRECTORY ${package}/_adapters ${package}/lib ${package}/mx)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/plait
      plait/*.py plait/py.typed)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/plait/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+# The stub is made from the native module alone, since the rest of the package needs NumPy.
+set(bare ${CMAKE_CURRENT_BINARY_DIR}/bare)
+file(WRITE ${bare}/plait/__init__.py "")
+add_custom_command(TARGET plait_python POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                   $<TARGET_FILE:plait_python> ${bare}/plait/$<TARGET_FILE_NAME:plait_python>)
 nanobind_add_stub(plait_python_stub MODULE plait._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE
                   PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub.pattern
-                  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS plait_python)
+                  PYTHON_PATH ${bare} DEPENDS plait_python)
 
 if(SKBUILD)
   install(TARGETS plait_python DESTINATION plait)

@@ -25,7 +25,8 @@ function(plait_add_python_test name)
 endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
-foreach(name arrays docs engine failures futures in_body inputs mx process programs sharing)
+foreach(name arrays consumers detection docs engine failures files fusion futures in_body inputs mx
+             namespace process programs sharing)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)

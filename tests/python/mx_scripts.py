@@ -114,7 +114,67 @@ def suppression(mx):
         )
 
 
-SCRIPTS = creation, arithmetic, products, indexing, sharing, matching, overlap, suppression
+def rearranging(mx):
+    nd = mx.nd
+    x = nd.array(np.arange(24).reshape(2, 3, 4))
+    codes = (
+        (4, 0, 2),
+        (-1,),
+        (0, -1),
+        (-2, 1),
+        (2, -2),
+        (-3, 4),
+        (0, -3),
+        (-4, 1, 2, -2),
+        (2, -4, -1, 3, -2),
+    )
+    yield from (nd.reshape(x, shape) for shape in codes)
+    yield from (x.reshape(0, -1), x.reshape(shape=(-1, 0), reverse=True), x.transpose((2, 0, 1)))
+    yield from (nd.concat(x, x + 1), nd.concat(x, x, dim=-1), nd.transpose(x))
+    yield from (nd.slice_axis(x, 1, 1, None), x.slice_axis(axis=-1, begin=-3, end=-1))
+    yield from (*nd.split(x, 2, axis=2), *x.split(3, squeeze_axis=True), nd.split(x, num_outputs=1))
+    yield from (nd.exp(x / 24), nd.softmax(x * 10), nd.softmax(x, axis=1, temperature=7))
+    nd.reshape(x, (6, 4))[0] = -1
+    x.reshape(6, 4)[1] = -2
+    yield x
+
+
+def coding(mx):
+    nd, rng = mx.nd, np.random.RandomState(4)
+    for format in "corner", "center":
+        for clip in -1, 0.05:
+            offsets, anchors = nd.array(rng.randn(2, 9, 4)), nd.array(boxes(rng, 1, 9))
+            yield mx.contrib.nd.box_decode(offsets, anchors, 0.1, 0.15, 0.2, 0.25, clip, format)
+    samples, matches = nd.array(rng.randint(-1, 2, (2, 9))), nd.array(rng.randint(0, 3, (2, 9)))
+    anchors, refs = (nd.array(boxes(rng, 2, n) + np.array([0, 0, 1, 1])) for n in (9, 3))
+    means, stds = nd.array([0, 0.1, 0.2, 0.3]), nd.array([0.5, 0.5, 1, 2])
+    yield from nd.contrib.box_encode(samples, matches, anchors, refs, means, stds)
+
+
+def single_shot_detector(mx):
+    nd, rng = mx.nd, np.random.RandomState(5)
+    scores = nd.softmax(nd.array(rng.randn(2, 50 * 4)).reshape(0, -1, 4), axis=-1)
+    found = nd.contrib.box_decode(
+        nd.array(rng.randn(2, 50, 4)), nd.array(boxes(rng, 1, 50)), 0.1, 0.1, 0.2, 0.2
+    )
+    classes = nd.split(scores.slice_axis(axis=-1, begin=1, end=None), num_outputs=3, axis=-1)
+    rows = [nd.concat(score * 0 + i, score, found, dim=-1) for i, score in enumerate(classes)]
+    yield mx.contrib.nd.box_nms(nd.concat(*rows, dim=1), 0.45, 0.2, id_index=0)
+
+
+SCRIPTS = (
+    creation,
+    arithmetic,
+    products,
+    indexing,
+    sharing,
+    matching,
+    overlap,
+    suppression,
+    rearranging,
+    coding,
+    single_shot_detector,
+)
 
 
 def results(script, mx):

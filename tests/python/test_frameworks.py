@@ -1,4 +1,7 @@
-"""DLPack with PyTorch and JAX. It runs in their environment, from `./dev peers`."""
+"""DLPack with PyTorch, JAX and DGL. It runs in their environment, from `./dev peers`."""
+
+import platform
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +35,21 @@ def test_the_reported_script_reads_its_export_through_torch():
         y = export()
         churn()
         assert (y.numpy().tolist(), y.stride()) == ([0, 5], (1,))
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12) or platform.machine() != "x86_64", reason="no DGL")
+def test_an_export_to_dgl_outlives_every_handle(monkeypatch):
+    monkeypatch.setenv("DGLBACKEND", "pytorch")
+    import dgl.ndarray
+
+    for _ in range(20):
+        y = dgl.ndarray.from_dlpack(nd.array([0, 5], dtype="int64").to_dlpack_for_read())
+        churn()
+        assert y.asnumpy().tolist() == [0, 5]
+        back = plait.from_dlpack(y.to_dlpack())
+        del y
+        churn()
+        assert back.tolist() == [0, 5]
 
 
 def test_mx_writes_through_a_torch_capsule():

@@ -2,20 +2,40 @@
 
 import builtins as _builtins
 import copyreg as _copyreg
+import math as _math
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from . import _core
+from . import _adapters, _core, _methods, _signatures
+from . import fft as fft
+from . import lib as lib
+from . import linalg as linalg
 from ._core import *  # noqa: F403
+from ._dtypes import *  # noqa: F403
+from ._dtypes import NamespaceInfo as _NamespaceInfo
+from ._elementwise import *  # type: ignore[assignment]  # noqa: F403
 from ._engine import push as push
 from ._engine import push_async as push_async
 from ._engine import trace as trace
+from ._files import *  # noqa: F403
 from ._future import Future as Future
+from ._joining import *  # noqa: F403
+from ._making import *  # noqa: F403
+from ._products import *  # noqa: F403
+from ._searching import *  # noqa: F403
+from ._sequences import *  # noqa: F403
+from ._shapes import *  # noqa: F403
+from ._statistics import *  # noqa: F403
 from ._submit import Executor as Executor
 from ._submit import ready as ready
 from ._submit import submit as submit
 
 __version__ = _core._version
+__array_api_version__ = _methods.API_VERSIONS[-1]
+__array_namespace_info__ = _NamespaceInfo
+
+_methods.install()
+_signatures.install()
 
 # Native functions pickle by name, as Python's do. Their type is this module's own.
 _copyreg.pickle(type(_core.asarray), lambda function: function.__qualname__)
@@ -53,6 +73,13 @@ float64 = _core.DType("float64")
 complex64 = _core.DType("complex64")
 complex128 = _core.DType("complex128")
 
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+newaxis = None
+bool_ = bool
+ndarray = _core.Array
+
 # `from plait import *` must not replace `sum`, `max` and the like.
 if not _TYPE_CHECKING:
     __all__ = [name for name in dir() if name[0] != "_" and not hasattr(_builtins, name)]
+
+_adapters.install()

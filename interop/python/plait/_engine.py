@@ -133,14 +133,25 @@ def require_plain_function(caller: str, fn: object) -> None:
         raise TypeError(f"{caller}: expected a plain function, not {fn!r}{hint}")
 
 
+def push_operator(
+    name: str, body: Callable[[Context], None], inputs: Targets, outputs: Targets
+) -> None:
+    """As `push`, on behalf of the code that called this package."""
+    task = _Task(body, True, Origin(name, *_caller()))
+    _core._push(task, False, (inputs, (), outputs, (), ()), name, "cpu", 0, "compute")
+
+
 def callers_line() -> str:
     """The innermost place outside this package, for a warning."""
+    file, line = _caller()
+    return f"{file}:{line}".encode(errors="replace").decode() if file else ""
+
+
+def _caller() -> tuple[str, int]:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("plait."):
         frame = frame.f_back
-    if frame is None:
-        return ""
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()
+    return ("", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _required_arguments(fn: Callable[..., object]) -> int:

@@ -15,6 +15,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "plait/engine/detail/in_place.h"
+#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
@@ -40,6 +41,13 @@ void bind_dtype(nb::module_& module) {
       .def_prop_ro(
           "dtype", [](NamedDType self) { return numpy_dtype(self.value); },
           "NumPy's dtype, through which NumPy accepts this one.")
+      .def_prop_ro(
+          "kind", [](NamedDType self) { return kind_letter(self.value); },
+          "NumPy's letter: 'b', 'i', 'u', 'f' or 'c'.")
+      .def(
+          "__call__",
+          [](NamedDType self, nb::handle values) { return copy_of(values, self.value); },
+          "values"_a, "An array of this dtype, without axes for a number.")
       .def("__str__", name)
       .def("__repr__", [name](NamedDType self) { return nb::str("plait.{}").format(name(self)); })
       .def("__hash__", [name](NamedDType self) { return nb::hash(nb::cast(name(self))); })
@@ -191,6 +199,20 @@ void set_items(const Array& x, nb::handle key, ArrayLike source) {
   assign(x, indices_from(key, x.device()), Operand(value));
 }
 
+Array windows(const Array& x, std::int64_t width, int axis) {
+  const char* const name = "sliding_window_view";
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  axis = detail::checked_axis(axis, x.rank(), name);
+  if (width < 1 || width > shape[axis])
+    fail<ValueError>(name, "a width of ", width, " does not fit an axis of length ", shape[axis]);
+  shape[axis] -= width - 1;
+  shape.push_back(width);
+  strides.push_back(x.strides()[axis]);
+  detail::checked_size(shape, x.dtype(), name);
+  return detail::ArrayMaker::over(x.buffer(), x.dtype(), shape, strides, x.offset(), true);
+}
+
 void bind_indexing(nb::class_<Array>& array) {
   array.def("__len__", length)
       .def("__iter__",
@@ -332,11 +354,21 @@ void bind_array(nb::module_& module, nb::class_<Array>& array) {
       .def_prop_ro(
           "mT", [](const Array& x) { return swapaxes(x, -1, -2); },
           "A view with the last two axes swapped.");
-  for (const char* name : {"to", "to_device"}) {
-    array.def(
-        name, [](const Array& x, DeviceLike device) { return x.to(device); }, "device"_a,
-        "The array if it is on that device, and otherwise a copy there. It does not wait.");
-  }
+  array
+      .def(
+          "to", [](const Array& x, DeviceLike device) { return x.to(device); }, "device"_a,
+          "The array if it is on that device, and otherwise a copy there. It does not wait.")
+      .def(
+          "reshape",
+          [](const Array& x, const nb::args& shape) {
+            return reshape(x, ShapeLike{{shape.size() == 1 ? shape[0].ptr() : shape.ptr()}});
+          },
+          "shape"_a, "As plait.reshape. The extents may be given one by one.")
+      .def("_windows", windows)
+      .def("_as_read_only", [](const Array& x) {
+        return detail::ArrayMaker::over(x.buffer(), x.dtype(), x.shape(), x.strides(), x.offset(),
+                                        true);
+      });
   bind_signs(array);
   bind_indexing(array);
   bind_values(array);

@@ -18,9 +18,12 @@ namespace nb = nanobind;
 
 void bind_array(nb::module_& module, nb::class_<Array>& array);
 void bind_bodies(nb::module_& module);
+void bind_creation(nb::module_& module);
+void bind_elementwise(nb::module_& module);
 void bind_engine(nb::module_& module);
-void bind_functions(nb::module_& module, nb::class_<Array>& array);
+void bind_files(nb::module_& module);
 void bind_futures(nb::module_& module);
+void bind_operators(nb::module_& module, nb::class_<Array>& array);
 void bind_random(nb::module_& module);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);
 void bind_tiles(nb::module_& module);

@@ -211,9 +211,35 @@ void submit(nb::object task, const Var& result, const nb::list& inputs, const nb
   default_engine().push(accesses.list, std::move(body), options, {});
 }
 
+// Whether an operator on these runs in the body that calls it. If it leaves one, that warns.
+bool runs_in_body(const char* name, const nb::list& inputs) {
+  std::vector<Access> accesses;
+  for (const nb::handle x : inputs) accesses.push_back(reads(nb::cast<const Array&>(x)));
+  detail::InPlace own(default_engine(), accesses);
+  if (own) return true;
+  if (own.entangled()) {
+    detail::warn_about_body(default_engine(), [&] {
+      return std::string(name) +
+             " does not run in the body, but after all work that has been pushed so far, since the "
+             "operation did not declare that it reads its input " +
+             std::to_string(own.stranger() ? own.stranger()->index + 1 : 1);
+    });
+  }
+  return false;
+}
+
+// Values for an operation to read at any time: a copy, if foreign code may write to the array.
+Array steady(const char* name, const Array& x) {
+  (void)detail::host_engine_of(x, name);
+  if (x.dtype() == DType::bfloat16) return astype(x, DType::float32);
+  return detail::memory_of(x.buffer()).conflicts(Mode::read) ? copy(x) : x;
+}
+
 }  // namespace
 
 void bind_bodies(nb::module_& module) {
+  module.def("_runs_in_body", runs_in_body);
+  module.def("_steady", steady);
   nb::class_<BodyContext>(module, "Context",
                           "What a body knows of its operation, until it returns.")
       .def_prop_ro(

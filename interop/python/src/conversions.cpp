@@ -4,6 +4,7 @@
 #include <atomic>
 #include <charconv>
 #include <climits>
+#include <complex>
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -37,6 +38,8 @@ bool is_sequence(nb::handle object) {
 Scalar scalar_from(nb::handle number) {
   if (PyBool_Check(number.ptr())) return number.ptr() == Py_True;
   if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
+  if (PyComplex_Check(number.ptr()))
+    return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
   if (std::int64_t value = 0; nb::try_cast(number, value)) return value;
   if (std::uint64_t value = 0; nb::try_cast(number, value)) return value;
   PyErr_SetString(PyExc_OverflowError, "the integer does not fit in 64 bits; use a float");
@@ -51,13 +54,11 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 // A NumPy dtype's `name` takes microseconds to work out.
 DType dtype_from_numpy(nb::handle dtype) {
-  constexpr std::string_view kinds = "biufc";  // By `Kind`.
   const auto kind = nb::cast<char>(dtype.attr("kind"));
   const auto size = nb::cast<std::int64_t>(dtype.attr("itemsize"));
   for (const detail::DTypeInfo& row : detail::dtype_table) {
-    if (kinds[static_cast<std::size_t>(row.kind)] == kind && row.size == size) {
-      return *dtype_named(row.name);
-    }
+    const auto ours = static_cast<DType>(&row - detail::dtype_table.data());
+    if (kind_letter(ours) == kind && row.size == size) return ours;
   }
   if (const auto named = dtype_named(nb::str(dtype).c_str())) return *named;  // From ml_dtypes.
   fail<TypeError>("dtype", "an array cannot hold ", nb::str(dtype).c_str(),
@@ -244,7 +245,8 @@ NumberLike::operator Scalar() const {
   if (is_number(object)) return scalar_from(object);
   const nb::object number = numpy_values(object).attr("item")();
   if (is_number(number)) return scalar_from(number);
-  fail<TypeError>("number", "expected a bool, int or float, not ", nb::inst_name(object).c_str());
+  fail<TypeError>("number", "expected a bool, int, float or complex, not ",
+                  nb::inst_name(object).c_str());
 }
 
 ArrayLike::operator Array() const {
@@ -269,7 +271,8 @@ const Array* array_in(nb::handle object) noexcept {
 
 bool is_number(nb::handle object) noexcept {
   PyObject* number = object.ptr();
-  return PyFloat_CheckExact(number) || PyLong_CheckExact(number) || PyBool_Check(number);
+  return PyFloat_CheckExact(number) || PyLong_CheckExact(number) || PyBool_Check(number) ||
+         PyComplex_CheckExact(number);
 }
 
 bool is_array_like(nb::handle object) {

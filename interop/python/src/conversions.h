@@ -51,7 +51,7 @@ struct DeviceLike : Argument {
 };
 
 struct NumberLike : Argument {
-  static constexpr auto name = nb::detail::const_name("float");
+  static constexpr auto name = nb::detail::const_name("complex");
   operator Scalar() const;
 };
 
@@ -119,6 +119,11 @@ void refuse_masked(nb::handle object);
 [[nodiscard]] std::string name_of(Device device);
 
 [[nodiscard]] nb::tuple tuple_of(const Shape& shape);
+
+/// As NumPy's `dtype.kind`.
+[[nodiscard]] constexpr char kind_letter(DType dtype) {
+  return "biufc"[static_cast<int>(detail::info(dtype).kind)];
+}
 
 /// Raises `TypeError` for bfloat16, which NumPy lacks.
 [[nodiscard]] nb::object numpy_dtype(DType dtype);

@@ -63,6 +63,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// For what `setattr` refuses. This module's types, those of its functions too, are its own.
+void add_to_type(const nb::type_object& type, const char* name, nb::handle value) {
+  auto* const native = reinterpret_cast<PyTypeObject*>(type.ptr());
+  nb::handle(native->tp_dict)[name] = value;
+  PyType_Modified(native);
+}
+
 void bind_process(nb::module_& module) {
   const nb::object main = nb::module_::import_("threading").attr("main_thread")();
   attach_interpreter(nb::cast<unsigned long>(main.attr("ident")));
@@ -118,10 +125,14 @@ NB_MODULE(_core, module) {
 
   nb::class_<plait::Array> array(
       module, "Array", nb::is_final(), nb::is_weak_referenceable(),
+      nb::sig("class Array(plait._methods.Methods)"),
       "A strided view of memory that the engine orders. Operators return at once; whatever needs "
       "the values waits for them, and raises their failure.");
   bind_array(module, array);
-  bind_functions(module, array);
+  bind_creation(module);
+  bind_elementwise(module);
+  bind_operators(module, array);
+  bind_files(module);
   bind_random(module);
   bind_sharing(module, array);
   bind_tiles(module);
@@ -129,4 +140,5 @@ NB_MODULE(_core, module) {
   bind_bodies(module);
   bind_futures(module);
   bind_process(module);
+  module.def("_add_to_type", add_to_type);
 }

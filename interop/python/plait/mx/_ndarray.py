@@ -13,6 +13,8 @@ from numpy.typing import NDArray as NumpyArray
 
 import plait
 
+from ._reshape import decoded
+
 
 @dataclass(frozen=True)
 class Context:
@@ -177,6 +179,46 @@ class NDArray:
     def swapaxes(self, dim1: int = 0, dim2: int = 0) -> NDArray:
         """A copy with two axes swapped."""
         return NDArray(self._array.swapaxes(dim1, dim2).copy(), self.context)
+
+    def reshape(
+        self, *codes: Any, shape: Sequence[int] | None = None, reverse: bool = False
+    ) -> NDArray:
+        """The same elements in another shape, with MXNet's codes from 0 to -4."""
+        if shape is None:
+            shape = codes[0] if len(codes) == 1 and isinstance(codes[0], Sequence) else codes
+        return NDArray(self._array.reshape(decoded(shape, self.shape, reverse)), self.context)
+
+    def transpose(self, *order: Any, axes: Sequence[int] | None = None) -> NDArray:
+        """A copy with the axes in this order, or else in reverse."""
+        return NDArray(self._array.transpose(*order or axes or ()).copy(), self.context)
+
+    def slice_axis(self, axis: int, begin: int, end: int | None) -> NDArray:
+        """A copy of a range on one axis."""
+        length = self.shape[axis]
+        start, stop = (i + length if i < 0 else i for i in (begin, length if end is None else end))
+        if not 0 <= start < stop <= length:
+            raise ValueError(
+                f"slice_axis: {begin} to {end} is no range of an axis of length {length}"
+            )
+        return NDArray(plait.split(self._array, [start, stop], axis)[1].copy(), self.context)
+
+    def split(self, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
+        """A list of copies of equal parts; or, for one part, that part."""
+        parts = [
+            NDArray((part.squeeze(axis) if squeeze_axis else part).copy(), self.context)
+            for part in plait.split(self._array, num_outputs, axis)
+        ]
+        return parts[0] if num_outputs == 1 else parts
+
+    def exp(self) -> NDArray:
+        """e to the power of each element."""
+        return NDArray(plait.exp(self._array).astype(self._array.dtype, copy=False), self.context)
+
+    def softmax(self, axis: int = -1, temperature: float | None = None) -> NDArray:
+        """The exponentials, as shares of their sum along an axis."""
+        shifted = self._array - self._array.max(axis, keepdims=True)
+        weights = plait.exp(shifted if temperature is None else shifted / temperature)
+        return NDArray(weights / weights.sum(axis, keepdims=True), self.context)
 
     def to_dlpack_for_read(self) -> object:
         """Waits for pending writes, and returns a legacy DLPack capsule to read through."""

@@ -1,4 +1,4 @@
-"""`mx.nd.contrib`."""
+"""`mx.nd.contrib`, and `mx.contrib.nd`."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import plait
 
 from ._ndarray import NDArray, unwrap
 
-__all__ = ["bipartite_matching", "box_iou", "box_nms"]
+__all__ = ["bipartite_matching", "box_decode", "box_encode", "box_iou", "box_nms"]
 
 
 def bipartite_matching(
@@ -38,3 +38,44 @@ def box_nms(data: NDArray, *arguments: Any, **options: Any) -> NDArray:
     if "force_suppress" in options:
         options["force_suppress"] = bool(options["force_suppress"])
     return NDArray(plait.box_nms(unwrap(data), *arguments, **options), data.context)
+
+
+def box_encode(
+    samples: NDArray,
+    matches: NDArray,
+    anchors: NDArray,
+    refs: NDArray,
+    means: NDArray,
+    stds: NDArray,
+) -> list[NDArray]:
+    """Each anchor's offsets to the box of refs that it matches, and a mask of the positive samples.
+
+    Boxes are in corner format. The offsets of other samples are 0.
+    """
+    positive = unwrap(samples)[..., None] > 0.5
+    chosen = plait.where(positive, unwrap(matches)[..., None], 0).astype("int64")
+    offsets = plait.box_encode(plait.take_along_axis(unwrap(refs), chosen, 1), unwrap(anchors))
+    targets = plait.where(positive, (offsets - unwrap(means)) / unwrap(stds), 0)
+    masks = plait.broadcast_to(positive, targets.shape).astype(targets.dtype)
+    return [NDArray(targets, anchors.context), NDArray(masks, anchors.context)]
+
+
+def box_decode(
+    data: NDArray,
+    anchors: NDArray,
+    std0: float = 1,
+    std1: float = 1,
+    std2: float = 1,
+    std3: float = 1,
+    clip: float = -1,
+    format: Literal["corner", "center"] = "center",
+) -> NDArray:
+    """The boxes, in corner format, that offsets from anchors of this format stand for."""
+    boxes = plait.box_decode(
+        unwrap(data),
+        unwrap(anchors),
+        stds=(std0, std1, std2, std3),
+        anchor_format=format,
+        clip=clip if clip > 0 else None,
+    )
+    return NDArray(boxes, data.context)

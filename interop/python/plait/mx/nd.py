@@ -14,14 +14,21 @@ from ._ndarray import Context, NDArray, device_of, unwrap
 __all__ = [
     "NDArray",
     "array",
+    "concat",
     "contrib",
     "dot",
+    "exp",
     "from_dlpack",
     "ones",
     "random",
+    "reshape",
+    "slice_axis",
+    "softmax",
+    "split",
     "swapaxes",
     "to_dlpack_for_read",
     "to_dlpack_for_write",
+    "transpose",
     "waitall",
     "zeros",
 ]
@@ -77,3 +84,38 @@ def from_dlpack(dlpack: object) -> NDArray:
     """An array over the memory of a DLPack capsule, or of an object that has `__dlpack__`."""
     is_legacy_capsule = not hasattr(dlpack, "__dlpack__") and '"dltensor"' in repr(dlpack)
     return NDArray(plait.from_dlpack(dlpack, read_only=False if is_legacy_capsule else None))
+
+
+def concat(*data: NDArray, dim: int = 1) -> NDArray:
+    """Joins arrays along an axis."""
+    return NDArray(plait.concat([unwrap(x) for x in data], dim), data[0].context)
+
+
+def reshape(data: NDArray, shape: Sequence[int], reverse: bool = False) -> NDArray:
+    """As the method, but a copy."""
+    return data.copy().reshape(shape, reverse=reverse)
+
+
+def transpose(data: NDArray, axes: Sequence[int] | None = None) -> NDArray:
+    """As the method."""
+    return data.transpose(axes=axes)
+
+
+def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
+    """As the method."""
+    return data.slice_axis(axis, begin, end)
+
+
+def split(data: NDArray, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
+    """As the method."""
+    return data.split(num_outputs, axis, squeeze_axis)
+
+
+def exp(data: NDArray) -> NDArray:
+    """As the method."""
+    return data.exp()
+
+
+def softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
+    """As the method."""
+    return data.softmax(axis, temperature)

@@ -1,0 +1,48 @@
+"""Introduces `Array` to libraries that keep a register of array types, once they are imported."""
+
+import importlib
+import sys
+import warnings
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+_ADAPTERS = {"dask.array": "plait._adapters.dask", "einops": "plait._adapters.einops"}
+
+
+def _adapt(name: str) -> None:
+    try:
+        importlib.import_module(_ADAPTERS[name])
+    except Exception as error:  # A newer library must still be importable.
+        warnings.warn(f"plait: {name} cannot be told about Plait's arrays: {error!r}", stacklevel=2)
+
+
+class _Watcher:
+    """A finder that leaves the finding to the others."""
+
+    def find_spec(
+        self, name: str, path: Any, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _ADAPTERS:
+            return None
+        others = (
+            finder
+            for finder in sys.meta_path
+            if finder is not self and hasattr(finder, "find_spec")
+        )
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and type(spec.loader) is SourceFileLoader:
+            spec.loader = _Loader(spec.loader.name, spec.loader.path)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _adapt(self.name)
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Watcher())
+    for name in _ADAPTERS.keys() & sys.modules.keys():
+        _adapt(name)

@@ -1,0 +1,12 @@
+"""einops finds its backends among the subclasses of one class."""
+
+from einops._backends import NumpyBackend
+
+import plait
+
+
+class Backend(NumpyBackend):  # type: ignore[misc]
+    framework_name = "plait"
+
+    def __init__(self) -> None:
+        self.np = plait
