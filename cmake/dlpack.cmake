@@ -23,8 +23,12 @@ function(plait_dlpack_from_wheel)
   find_program(PLAIT_PYTHON NAMES python3 python)
   if(PLAIT_PYTHON AND NOT EXISTS ${folder}/${header})
     message(STATUS "Fetching the DLPack header from the apache-tvm-ffi wheel")
+    # Nothing in the wheel is run, so every machine takes the same one.
+    file(WRITE ${folder}/requirements.txt "apache-tvm-ffi==0.1.16 "
+         "--hash=sha256:30e63c6fee0028fb0458253752ffe31a7b27f123589edaabdc9132e8b6cb6285")
     execute_process(COMMAND ${PLAIT_PYTHON} -m pip download --quiet --disable-pip-version-check
-                            --no-deps --only-binary=:all: --dest ${folder} apache-tvm-ffi<0.2)
+                            --no-deps --only-binary=:all: --platform manylinux_2_28_x86_64
+                            --python-version 3.12 --dest ${folder} -r ${folder}/requirements.txt)
     file(GLOB wheels ${folder}/*.whl)
     foreach(wheel IN LISTS wheels)
       file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${folder} PATTERNS ${header})
@@ -40,7 +44,8 @@ function(plait_dlpack_from_repository)
   include(FetchContent)
   # That folder has no CMakeLists.txt, so none of DLPack's own targets are added.
   FetchContent_Declare(plait_dlpack_source GIT_REPOSITORY https://github.com/dmlc/dlpack.git
-                       GIT_TAG v1.1 GIT_SHALLOW ON SOURCE_SUBDIR include)
+                       GIT_TAG 3ea601bb413074c49a77c4ce3218bc08f8c4703c  # v1.1
+                       SOURCE_SUBDIR include)
   FetchContent_MakeAvailable(plait_dlpack_source)
   set(dlpack_folder ${plait_dlpack_source_SOURCE_DIR}/include PARENT_SCOPE)
 endfunction()

@@ -38,6 +38,22 @@ case $way in
   whole-package)
     install_and_move "$build"
     consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix" -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
+    # A C compiler links it, with nothing but what pkg-config says.
+    mv 'moved prefix' prefix
+    folder=$(dirname "$(find "$work/prefix" -name plait.pc)")
+    read -ra flags < <(PKG_CONFIG_PATH=$folder pkg-config --cflags --libs plait)
+    cc "$source/examples/allreduce.c" "${flags[@]}" -o allreduce
+    LD_LIBRARY_PATH=$folder/.. ./allreduce
+    ;;
+  system-blas)
+    # With the release build's relative paths and flags, ccache has most of the objects.
+    mkdir copy && cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,engine,storage,ops,interop} copy
+    cmake -S copy -B copy/build/release -DPLAIT_SYSTEM_BLAS=ON -DPLAIT_EMPTY_KERNELS=ON \
+      -DPLAIT_BUILD_{EXAMPLES,MPI,TESTS,TOOLS}=OFF -DPLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}"
+    CCACHE_BASEDIR=$work/copy cmake --build copy/build/release
+    install_and_move "$work/copy/build/release"
+    consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix"
+    nm -D --undefined-only out/uses_arrays | grep cblas_dgemm
     ;;
   mpi-package)
     install_and_move "$build"
