@@ -55,7 +55,6 @@ CORE_EACH = (
     ("OMPI_MCA_mpi_yield_when_idle", "0"),
 )
 RANKS = Contender("Plait", "bench_mpi", arguments=("plait",), environment=CORE_EACH)
-YIELDING_RANKS = Contender("Plait", "bench_mpi", "yielding", ("plait",), CORE_EACH[:-1])
 PLAIN_RANKS = [
     Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
     Contender("MPI_Iallreduce", "bench_mpi", arguments=("nonblocking",), environment=CORE_EACH),
@@ -186,14 +185,10 @@ GROUPS = {
                 target=1.1,
             ),
             across_ranks("allreduce of 4 bytes", "small"),
+            *(across_ranks(f"{n:,} queued, each", f"queued/{n}") for n in (10_000, 100_000)),
+            *(across_ranks(f"{n:,} early sends, each", f"sends/{n}") for n in (10_000, 100_000)),
             across_ranks("overlap, even work", "even"),
             across_ranks("overlap, uneven work", "uneven"),
-            Row(
-                "overlap, uneven work, yielding",
-                "us",
-                Probe(YIELDING_RANKS, "uneven"),
-                probes(PLAIN_RANKS, "uneven"),
-            ),
             Row("idle", "% of a core", Probe(RANKS, "idle"), target=1),
             Row("awaiting a late rank", "% of a core", Probe(RANKS, "pending")),
         ),

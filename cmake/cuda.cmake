@@ -1,7 +1,7 @@
 # Finds nvcc. Plait links no CUDA library, and needs the toolkit only to compile its kernels.
 
-set(PLAIT_CUDA_ARCHITECTURES 75 CACHE STRING
-    "GPUs to compile kernels for, such as 80;90. The driver compiles the last anew for later ones")
+set(PLAIT_CUDA_ARCHITECTURES "" CACHE STRING
+    "GPUs to compile kernels for, such as 80;90. Empty means each generation from 75 on")
 find_program(PLAIT_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin
              DOC "CUDA 12 or later; OFF leaves the kernels out")
 if(PLAIT_NVCC)
@@ -19,12 +19,19 @@ file(REAL_PATH ${PLAIT_NVCC} nvcc_path)
 cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
 find_path(PLAIT_CUDA_INCLUDE_DIR cuda.h HINTS ${nvcc_folder}/../include)
 
-set(plait_nvcc_options -std=c++20 -O3)
-foreach(architecture IN LISTS PLAIT_CUDA_ARCHITECTURES)
-  list(APPEND plait_nvcc_options -gencode arch=compute_${architecture},code=sm_${architecture})
+# Code for one GPU runs on the later ones of its generation. For any other, the driver compiles the PTX.
+set(architectures ${PLAIT_CUDA_ARCHITECTURES})
+if(NOT architectures)
+  execute_process(COMMAND ${PLAIT_NVCC} --list-gpu-code OUTPUT_VARIABLE nvcc_says)
+  string(REGEX MATCHALL "[0-9]+" architectures "${nvcc_says}")
+  list(FILTER architectures INCLUDE REGEX "^(75|80|90|100|120)$")
+endif()
+list(SORT architectures COMPARE NATURAL)
+list(GET architectures 0 oldest)
+set(plait_nvcc_options -std=c++20 -O3 --threads 0 -gencode arch=compute_${oldest},code=compute_${oldest})
+foreach(architecture IN LISTS architectures)
+  list(APPEND plait_nvcc_options -gencode arch=compute_${oldest},code=sm_${architecture})
 endforeach()
-list(GET PLAIT_CUDA_ARCHITECTURES -1 architecture)
-list(APPEND plait_nvcc_options -gencode arch=compute_${architecture},code=compute_${architecture})
 if(PLAIT_WARNINGS_AS_ERRORS)
   list(APPEND plait_nvcc_options -Werror all-warnings)
 endif()

@@ -43,7 +43,7 @@ if(TARGET plait::plait)
                    "-lplait -lplait_ops -lplait_storage" "libhwy libhwy-contrib" "${blas} -ldl")
 endif()
 if(TARGET plait::mpi)
-  plait_install_pc(plait-mpi "Plait's arrays between ranks; compile with mpicxx" plait -lplait_mpi "" "")
+  plait_install_pc(plait-mpi "Plait's arrays between ranks; compile with mpicxx" plait -lplait_mpi "" -ldl)
 endif()
 
 install(FILES LICENSE TYPE DOC)

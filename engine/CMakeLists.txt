@@ -5,8 +5,8 @@ find_package(Threads REQUIRED)
 set(sources
   base/perturbation base/text
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
-  sched/arena sched/blocking_executor sched/device_queue sched/openings sched/parallel_executor
-  sched/search sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
+  sched/arena sched/blocking_executor sched/device_queue sched/inline_executor sched/openings
+  sched/parallel_executor sched/search sched/serial_executor sched/thread_pool sched/worker sched/worker_pool
   deps/commute_locks deps/compiled_graph deps/failure_log deps/tracker deps/uses
   deps/wait_graph
   trace/recorder trace/trace_file trace/writers
@@ -14,7 +14,7 @@ set(sources
   runtime/push runtime/reductions runtime/replay runtime/routes runtime/streams runtime/throttle
   runtime/wait
   process/background process/process
-  api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition
+  api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition api/polling
   api/task_group api/trace api/values)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})

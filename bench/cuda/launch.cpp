@@ -112,7 +112,9 @@ class Chunks {
   void check_raw(unsigned steps) const {
     std::vector<unsigned> values(count);
     for (const RawMemory& block : raw) {
-      driver().download_now(reinterpret_cast<std::byte*>(values.data()), block.get(), bytes);
+      const cuda::Handle stream = cuda::reading_stream(gpu);
+      driver().download(reinterpret_cast<std::byte*>(values.data()), block.get(), bytes, stream);
+      driver().synchronize_stream(stream);
       check(values, steps);
     }
   }

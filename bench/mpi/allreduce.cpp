@@ -11,6 +11,7 @@
 #include <ctime>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
@@ -195,6 +196,43 @@ void measure_paired(benchmark::State& state, int rank, const Workload& work) {
   bench::check(ours.sum(0) == expected && plain.sum(0) == expected, "a wrong sum");
 }
 
+/// The time for each of many small calls with one wait at the end: allreduces, or else sends that
+/// all come before their receives.
+void measure_queue(benchmark::State& state, bool plain, int rank, int count, bool sends) {
+  std::optional<plait::mpi::Communicator> comm;
+  if (!plain) comm.emplace(MPI_COMM_WORLD);
+  const plait::Array x = plait::array(Floats{1});
+  std::vector<plait::Array> outputs;
+  for (int i = 0; i < count && !plain; ++i) outputs.push_back(plait::array(Floats{0}));
+  const float one = 1;
+  Floats results(count);
+  std::vector<MPI_Request> requests(sends ? count : 0);
+  MPI_Barrier(MPI_COMM_WORLD);
+
+  const auto ours = [&] {
+    for (int i = 0; i < count && sends; ++i) comm->send(x, 1 - rank);
+    for (const plait::Array& out : outputs)
+      sends ? comm->receive(out, 1 - rank) : comm->allreduce(x, out);
+    plait::default_engine().wait_all();
+  };
+  const auto theirs = [&] {
+    for (MPI_Request& request : requests)
+      MPI_Isend(&one, 1, MPI_FLOAT, 1 - rank, 0, MPI_COMM_WORLD, &request);
+    for (float& result : results) {
+      sends ? MPI_Recv(&result, 1, MPI_FLOAT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+            : MPI_Allreduce(&one, &result, 1, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    }
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  };
+  for ([[maybe_unused]] const auto iteration : state) {
+    const double seconds = plain ? bench::seconds(theirs) : bench::seconds(ours);
+    state.SetIterationTime(seconds);
+    state.counters["us"] = seconds * 1e6 / count;
+  }
+  for (int i = 0; i < count && !plain; ++i) results[i] = outputs[i].item<float>();
+  bench::check(results == Floats(count, sends ? 1 : 2), "a wrong result");
+}
+
 /// Rank 0's processor time in a second without a call, or in which rank 1 is late for one.
 void measure_idleness(benchmark::State& state, int rank, bool pending) {
   PlaitLayers layers({.name = "", .elements = 1, .rounds = 1}, {1});
@@ -236,6 +274,15 @@ int main(int argc, char** argv) {
     bench::add(work.name, [=](benchmark::State& state) {
       measure_paired(state, rank, work);
     })->Iterations(1);
+  }
+  for (const int count : {10'000, 100'000}) {
+    for (const bool sends : {false, true}) {
+      bench::add((sends ? "sends/" : "queued/") + std::to_string(count),
+                 [=](benchmark::State& state) {
+                   measure_queue(state, contender != "plait", rank, count, sends);
+                 })
+          ->Iterations(1);
+    }
   }
   for (const bool pending : {false, true}) {
     bench::add(pending ? "pending" : "idle", [=](benchmark::State& state) {

@@ -13,6 +13,7 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/futures.cpp
   src/interpreter.cpp
   src/module.cpp
+  src/mpi.cpp
   src/operators.cpp
   src/random.cpp
   src/sharing.cpp
@@ -22,7 +23,7 @@ plait_compile_options(plait_python)
 target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)
 # GCC takes the copy of an empty std::optional, inside nanobind, for a read of its value.
 target_compile_options(plait_python PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_link_libraries(plait_python PRIVATE plait::plait)
+target_link_libraries(plait_python PRIVATE plait::plait plait_mpi_core)
 # It exports the C interface, for plug-ins. Another copy of Plait must not replace its own.
 target_link_options(plait_python PRIVATE LINKER:-Bsymbolic
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -130,6 +130,7 @@ class Export {
     Lease turn = array.engine().acquire({access});
     array_ = detail::with_read_only(array, read_only);
     auto* memory = detail::on_device(detail::memory_of(array.buffer()));
+    if (memory != nullptr) memory->note_export();
     if (memory != nullptr && stream != no_stream) {
       visit_.emplace(*memory, detail::stream_to_mark(stream), sharing == Sharing::coherent);
     } else if (memory != nullptr) {  // The caller cannot see what other libraries have queued.

@@ -97,8 +97,7 @@ __device__ inline void step(const OffsetsTask& task, int64_t i) {
 }
 
 template <class Functor, int arity, Rule rule, class T>
-__device__ void apply(const MapTask& task, int64_t i) {
-  const auto at = task.grid.at(i);
+__device__ void apply(const MapTask& task, const auto& at) {
   using First = std::conditional_t<rule == Rule::choice, bool, T>;
   const auto a = read<First>(task.sources[0], at[1]);
   if constexpr (arity == 1) {
@@ -118,9 +117,10 @@ inline constexpr bool applies = computes_in(rule, dtype_of<T>);
 
 template <class Functor, int arity, Rule rule>
 __device__ void map_step(const MapTask& task, int64_t i) {
+  const auto at = task.grid.at(i);
   with_loop_type(task.working, [&](auto type) {
     using T = decltype(type);
-    if constexpr (applies<rule, T>) apply<Functor, arity, rule, T>(task, i);
+    if constexpr (applies<rule, T>) apply<Functor, arity, rule, T>(task, at);
   });
 }
 

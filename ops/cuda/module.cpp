@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "plait/ops/detail/message.h"
+#include "plait/storage/budget.h"
 #include "plait/storage/detail/driver.h"
 #include "portable/dtypes.h"
 
@@ -24,7 +25,7 @@ class Module {
   Handle find(const char* name) {
     const std::lock_guard lock(mutex_);
     Handle& kernel = kernels_[name];
-    if (module_ == nullptr) driver().load_module(&module_, kernel_image());
+    if (module_ == nullptr) load();
     if (kernel == nullptr) {
       driver().find_kernel(&kernel, module_, (std::string("plait_") + name).c_str());
     }
@@ -32,6 +33,18 @@ class Module {
   }
 
  private:
+  void load() {
+    try {
+      driver().load_module(&module_, kernel_image());
+    } catch (const MemoryError&) {
+      throw;
+    } catch (const Error& error) {
+      throw Error(std::string(error.what()) +
+                  "; to run Plait's kernels here, update the NVIDIA driver, or build Plait with an "
+                  "nvcc no newer than the driver and this GPU in PLAIT_CUDA_ARCHITECTURES");
+    }
+  }
+
   std::mutex mutex_;
   Handle module_ = nullptr;
   std::map<std::string_view, Handle> kernels_;

@@ -35,6 +35,9 @@ template <std::size_t operands>
 struct Grid {
   [[nodiscard]] PLAIT_PORTABLE std::array<std::int64_t, operands> at(std::int64_t position) const {
     std::array<std::int64_t, operands> offsets = {};
+#ifdef __CUDA_ARCH__
+#pragma unroll 1  // Each copy of the division is long, and every kernel has this loop.
+#endif
     for (std::int64_t axis = 0; axis < rank; ++axis) {
       const std::int64_t outer = axis + 1 == rank ? 0 : position / extents[axis];
       const std::int64_t index = position - outer * extents[axis];

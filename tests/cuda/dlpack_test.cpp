@@ -104,21 +104,64 @@ TEST_F(CudaSharing, WorkQueuedBeforeTheDeleterComesBeforeLaterOperators) {
   EXPECT_THAT(after_the_hold([&] { return values(y); }), Each(6));
 }
 
-TEST_F(CudaSharing, MemoryThatAConsumerStillUsesIsNotReused) {
-  engine.wait_all();
-  trim_memory();
-  auto* exported = to_dlpack(ints(1), {.stream = stream});
-  const void* place = exported->dl_tensor.data;
-  write_late(address(place), 5, stream);
-  std::thread([&] { exported->deleter(exported); }).join();
-  engine.wait_all();
-  auto* next = to_dlpack(ints(2), {.stream = no_stream});
-  EXPECT_NE(next->dl_tensor.data, place);
-  hold.release();
-  PLAIT_CALL(cuStreamSynchronize, stream);
-  auto* last = to_dlpack(ints(3), {.stream = no_stream});
-  EXPECT_EQ(last->dl_tensor.data, place);
-  for (auto* each : {next, last}) each->deleter(each);
+TEST_F(CudaSharing, MemoryIsNotReusedUnderAConsumerThatComputesOnAStreamItNeverNamed) {
+  for (void* const named : {static_cast<void*>(CU_STREAM_LEGACY), no_stream}) {
+    engine.wait_all();
+    trim_memory();
+    auto* exported = to_dlpack(ints(1), {.stream = named});
+    PLAIT_CALL(cuStreamSynchronize, CU_STREAM_LEGACY);
+    write_late(address(exported->dl_tensor.data), 5, stream);
+    std::thread([&] { exported->deleter(exported); }).join();
+    engine.wait_all();
+    PLAIT_CALL(cuStreamSynchronize, CU_STREAM_LEGACY);
+    const Array next = ints(2);
+    engine.wait(next);
+    hold = {};
+    PLAIT_CALL(cuStreamSynchronize, stream);
+    EXPECT_THAT(values(next), Each(2));
+  }
+}
+
+TEST_F(CudaSharing, ExportedMemoryDoesNotPileUp) {
+  PLAIT_NEEDS_STAND_IN();
+  const auto after = [&](int exports) {
+    for (int i = 0; i < exports; ++i) {
+      auto* exported = to_dlpack(empty({1 << 10}, DType::uint8, gpu), {.stream = stream});
+      exported->deleter(exported);
+    }
+    return PLAIT_DRIVER(stand_in_allocated)(0);
+  };
+  const std::size_t before = after(0);
+  EXPECT_LT(after(300), before + (100 << 10));
+}
+
+TEST_F(CudaSharing, AGraphCaptureOnAnotherThreadIsNeitherSpoiledNorInTheWay) {
+  const Array x = from_dlpack(lend(), {.stream = stream});
+  CUstream captured = nullptr;
+  PLAIT_CALL(cuStreamCreate, &captured, CU_STREAM_NON_BLOCKING);
+  PLAIT_CALL(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  auto result = std::async(std::launch::async, [&] { return values((x + ints(2)).to(host)); });
+  result.wait();
+  CUgraph graph = nullptr;
+  PLAIT_CALL(cuStreamEndCapture, captured, &graph);
+  EXPECT_THAT(result.get(), Each(3));
+}
+
+TEST_F(CudaSharing, AQueryThatFailsDoesNotCountAsPassed) {
+  PLAIT_NEEDS_STAND_IN();
+  const Array x = from_dlpack(lend(), {.stream = stream});
+  write_late(memory, 5, stream);
+  PLAIT_DRIVER(stand_in_fail)("cuEventQuery", 0, CUDA_ERROR_UNKNOWN);
+  EXPECT_THAT([&] { return values(x); }, ThrowsMessage<Error>(HasSubstr("cuEventQuery")));
+  EXPECT_THAT(after_the_hold([&] { return values(x); }), Each(5));
+}
+
+TEST_F(CudaSharing, AReadDoesNotWaitForOtherLibrariesOnTheDefaultStream) {
+  const Array x = ints(3);
+  engine.wait(x);
+  hold.at(CU_STREAM_LEGACY);
+  EXPECT_THAT(values(x), Each(3));
+  EXPECT_EQ(PLAIT_DRIVER(cuStreamQuery)(CU_STREAM_LEGACY), CUDA_ERROR_NOT_READY);
 }
 
 TEST_F(CudaSharing, ACoherentImportFollowsTheProducersStreamAtEveryUse) {
@@ -153,7 +196,7 @@ TEST_F(CudaSharing, ASecondConsumerFollowsTheProducer) {
 }
 
 TEST_F(CudaSharing, AnImportGoesBackOnlyOnceItsOwnConsumersAreDone) {
-  auto* passed_on = to_dlpack(from_dlpack(lend()), {.stream = stream});
+  auto* passed_on = to_dlpack(from_dlpack(lend()));  // It does not name the stream that it uses.
   write_late(memory, 5, stream);
   passed_on->deleter(passed_on);
   engine.wait_all();

@@ -27,6 +27,7 @@ PLAIT_DRIVER_CALLS(PLAIT_ROW)
 #undef PLAIT_ROW
 static_assert(ours::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY &&
               ours::not_ready == CUDA_ERROR_NOT_READY &&
+              ours::capture_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED &&
               ours::stream_non_blocking == CU_STREAM_NON_BLOCKING &&
               ours::event_blocking_sync == CU_EVENT_BLOCKING_SYNC &&
               ours::event_disable_timing == CU_EVENT_DISABLE_TIMING &&
@@ -41,6 +42,14 @@ TEST(CudaDriver, ADriverThatCannotStartGivesItsReasonAndNoDevices) {
       [] { return ints(1); },
       ThrowsMessage<Error>(AllOf(HasSubstr("no cuda(0)"), HasSubstr("CUDA_ERROR_NO_DEVICE"))));
   EXPECT_THAT(values(ints(1, host)), Each(1));
+}
+
+TEST(CudaDriver, OneThatCannotLoadTheKernelsNamesTheRemedy) {
+  PLAIT_NEEDS_STAND_IN();
+  PLAIT_DRIVER(stand_in_fail)("cuModuleLoadData", 0, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  EXPECT_THAT([] { return values(ints(1)); },
+              ThrowsMessage<OpError>(AllOf(HasSubstr("UNSUPPORTED_PTX_VERSION"),
+                                           HasSubstr("update the NVIDIA driver"))));
 }
 
 using CudaDevices = OnDevice;

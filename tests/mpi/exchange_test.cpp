@@ -1,6 +1,8 @@
 #include <array>
 #include <cmath>
 #include <complex>
+#include <cstdlib>
+#include <latch>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -43,14 +45,17 @@ TEST_F(Exchange, ReductionsAgreeWithTheOperatorsInEveryDtype) {
     // Integers overflow and use the top bit. Reals stay exact, so that order does not matter.
     const std::int64_t scale = dtype < DType::float16 ? 0x3535353535353535 : 1;
     const auto share = [&](int r) {
-      return astype((floor_divide(range(200), r + 1) % 4 - 1) * scale, dtype);
+      return astype((floor_divide(range(2100), r + 1) % 4 - 1) * scale, dtype);
     };
     for (const auto& [reduction, fold] : folds) {
       Array expected = share(0);
       for (int r = 1; r < size; ++r) expected = fold(expected, share(r));
-      const Array actual = comm.allreduce(share(rank), {.reduction = reduction});
-      EXPECT_EQ(actual.dtype(), dtype);
-      EXPECT_EQ(ints(actual), ints(expected)) << dtype << ' ' << static_cast<int>(reduction);
+      for (const Slice part : {Slice{.stop = 200}, Slice{}}) {  // In the notices, and through MPI.
+        const Array actual = comm.allreduce(slice(share(rank), part), {.reduction = reduction});
+        EXPECT_EQ(actual.dtype(), dtype);
+        EXPECT_EQ(ints(actual), ints(slice(expected, part)))
+            << dtype << ' ' << static_cast<int>(reduction);
+      }
     }
   }
 }
@@ -144,16 +149,20 @@ TEST_F(Exchange, CallsMatchInPushOrderWhicheverIsReadyFirst) {
               ElementsAre(size, 100 * size, 1, 100));
 }
 
-TEST_F(Exchange, RandomProgramsGiveTheSerialResult) {
+struct Lengths : Ranks, ::testing::WithParamInterface<std::int64_t> {};
+INSTANTIATE_TEST_SUITE_P(Exchange, Lengths, ::testing::Values(1, 300));
+
+TEST_P(Lengths, RandomProgramsGiveTheSerialResult) {
+  const std::int64_t length = GetParam();
   constexpr int count = 6;
   std::mt19937 draw(size);
   std::vector<Array> arrays;
   std::vector<Ints> model(count, Ints(size));  // Every rank's value of each array.
   for (Ints& values : model) {
     std::iota(values.begin(), values.end(), draw() % 100);
-    arrays.push_back(number(values[rank]));
+    arrays.push_back(blank({length}) + values[rank]);
   }
-  for (int step = 0; step < 1500; ++step) {  // Far enough for backpressure.
+  for (int step = 0; step < (length == 1 ? 1500 : 200); ++step) {  // Far enough for backpressure.
     const auto a = draw() % count;
     const auto b = draw() % count;
     const auto r = static_cast<int>(draw() % size);
@@ -178,7 +187,52 @@ TEST_F(Exchange, RandomProgramsGiveTheSerialResult) {
         model[b][r] += from[r] % 1000;
     }
   }
-  for (int i = 0; i < count; ++i) EXPECT_THAT(ints(arrays[i]), ElementsAre(model[i][rank]));
+  for (int i = 0; i < count; ++i) EXPECT_EQ(ints(arrays[i]), Ints(length, model[i][rank]));
+}
+
+TEST_P(Lengths, ManySendsMayComeBeforeTheirReceives) {
+  const Array rows = expand_dims(range(GetParam() == 1 ? 3000 : 100), 1) + blank({GetParam()});
+  const Array received = zeros_like(rows);
+  for (std::int64_t i = 0; i < rows.shape()[0]; ++i) comm.send(slice(rows, {i, i + 1}), next);
+  for (std::int64_t i = 0; i < rows.shape()[0]; ++i)
+    comm.receive(slice(received, {i, i + 1}), previous);
+  EXPECT_EQ(ints(received), ints(rows));
+}
+
+TEST_F(Exchange, LargeCollectivesGoOnWhileOneRankComputes) {
+  const Array x = range(1000) + rank;
+  const Array sent = copy(x);
+  engine.wait_all();
+  std::latch started(1);
+  std::latch ended(1);
+  const bool computes =
+      rank == last && std::getenv("PLAIT_SCHEDULE") == nullptr;  // NOLINT(concurrency-mt-unsafe)
+  if (computes) {
+    engine.push({}, [&] { started.count_down(), ended.wait(); });
+    started.wait();
+  }
+  const Array total = comm.allreduce(x);
+  const Array all = comm.allgather(x);
+  comm.broadcast(sent, 0);
+  for (const Array& result : {total, all, sent}) engine.wait(result);
+  ended.count_down();
+  EXPECT_EQ(ints(total), ints(range(1000) * size + rank_sum));
+  EXPECT_EQ(ints(all), ints(expand_dims(range(size), 1) + range(1000)));
+  EXPECT_EQ(ints(sent), ints(range(1000)));
+  engine.wait_all();
+}
+
+TEST_F(Exchange, LargeCollectivesOfTwoCommunicatorsMayComeInOppositeOrders) {
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(world(), 0, -rank, &reversed);
+  const std::array comms = {comm, mpi::Communicator(reversed)};
+  MPI_Comm_free(&reversed);
+  const Array x = range(1000);
+  const Ints expected = ints(x * size);
+  for (int round = 0; round < 20; ++round) {
+    const std::array sums = {comms.at(rank % 2).allreduce(x), comms.at(1 - rank % 2).allreduce(x)};
+    for (const Array& total : sums) EXPECT_EQ(ints(total), expected);
+  }
 }
 
 TEST_F(Exchange, CallsOnSharedArraysDoNotWait) {

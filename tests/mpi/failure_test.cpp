@@ -8,7 +8,7 @@
 namespace {
 
 // Through MPI's profiling interface, the next call of this function gets a bad argument.
-enum class Sabotage { none, allreduce, isend, irecv };
+enum class Sabotage { none, allreduce, issend, irecv };
 std::atomic<Sabotage> sabotage = Sabotage::none;
 
 int spoiled(Sabotage function, int count) {
@@ -23,14 +23,20 @@ int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_O
   return PMPI_Allreduce(in, out, spoiled(Sabotage::allreduce, count), type, op, comm);
 }
 
-int MPI_Isend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
-              MPI_Request* request) {
-  return PMPI_Isend(data, spoiled(Sabotage::isend, count), type, to, tag, comm, request);
+int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
+                   MPI_Comm comm, MPI_Request* request) {
+  return PMPI_Iallreduce(in, out, spoiled(Sabotage::allreduce, count), type, op, comm, request);
+}
+
+int MPI_Issend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+               MPI_Request* request) {
+  return PMPI_Issend(data, spoiled(Sabotage::issend, count), type, to, tag, comm, request);
 }
 
 int MPI_Irecv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request* request) {
-  return PMPI_Irecv(data, spoiled(Sabotage::irecv, count), type, from, tag, comm, request);
+  if (from != MPI_ANY_SOURCE) count = spoiled(Sabotage::irecv, count);  // Not the notices'.
+  return PMPI_Irecv(data, count, type, from, tag, comm, request);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -92,6 +98,19 @@ TEST_F(Failure, OneThatGoesRoundAndRoundNeitherGrowsNorIsReportedAgain) {
   };
   const std::size_t length = pass_round();
   EXPECT_EQ(pass_round(), length);
+}
+
+TEST_F(Failure, ALongMessageArrivesWhole) {
+  const Array x = number(1);
+  const std::string text = std::string(20'000, '.') + "the end";
+  if (rank == last) engine.push({writes(x)}, [&] { throw Error(text); });
+  EXPECT_THAT(failure_of(comm.allreduce(x)), HasSubstr(text));
+}
+
+TEST_F(Failure, ASmallCallAndALargeOneThatDifferBothFail) {
+  EXPECT_THAT(failure_of(comm.allreduce(range(rank == last ? 1000 : 2))),
+              HasSubstr("of 1000 int64"));
+  expect_recovery();
 }
 
 TEST_F(Failure, ACancelledInputFailsTheOtherRanks) {
@@ -207,8 +226,8 @@ TEST_F(Failure, CallsThatARankNeverMatchesFailWhenItLeaves) {
 
 TEST_F(Failure, AnMpiErrorFailsTheOutputAndAllLaterCalls) {
   sabotage = Sabotage::allreduce;
-  const auto tells_why = HasSubstr("MPI_Allreduce: MPI_ERR_COUNT");
-  EXPECT_THAT(failure_of(comm.allreduce(number(1))), tells_why);
+  const auto tells_why = AllOf(HasSubstr("llreduce: "), HasSubstr("count"));
+  EXPECT_THAT(failure_of(comm.allreduce(range(1000))), tells_why);
   EXPECT_THAT(failure_of(comm.allgather(number(1))), tells_why);
   sabotage = Sabotage::none;
   comm = mpi::Communicator(world());
@@ -218,13 +237,13 @@ TEST_F(Failure, AnMpiErrorFailsTheOutputAndAllLaterCalls) {
 TEST_F(Failure, AnMpiErrorAtOneEndOfASendReachesEveryRank) {
   for (const int culprit : {0, 1}) {
     comm = mpi::Communicator(world());
-    if (rank == culprit) sabotage = rank == 0 ? Sabotage::isend : Sabotage::irecv;
+    if (rank == culprit) sabotage = rank == 0 ? Sabotage::issend : Sabotage::irecv;
     const Array x = blank({1 << 17});  // More than MPI would buffer.
     if (rank == 0) comm.send(x, 1);
     if (rank == 1) comm.receive(x, 0);
     if (rank > 1) (void)comm.allreduce(x);
     const std::string name = rank == culprit ? "" : "rank " + std::to_string(culprit) + " failed: ";
-    EXPECT_THAT(unreported(), HasSubstr(name + (culprit == 0 ? "MPI_Isend" : "MPI_Irecv")));
+    EXPECT_THAT(unreported(), HasSubstr(name + (culprit == 0 ? "MPI_Issend" : "MPI_Irecv")));
   }
 }
 

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "mpi/ranks.h"
 
 namespace plait::testing {
@@ -33,6 +35,15 @@ TEST(Process, FinalizeFinishesPendingWork) {
   EXPECT_THAT(ints(x), ElementsAre(6));  // The sums go round 6, 12, 10.
   EXPECT_THAT(failure_of(unmatched), HasSubstr("without making the matching call"));
   EXPECT_THAT(thrown_by([&] { comm.broadcast(x, 0); }), HasSubstr("MPI_Finalize has been called"));
+}
+
+TEST(Process, FinalizeFinishesTheWorkOfSeveralCommunicators) {
+  const std::array comms = {mpi::Communicator(world()), mpi::Communicator(world())};
+  std::vector<Array> sums;
+  for (int i = 0; i < 600; ++i)
+    sums.push_back(comms.at(i % 2).allreduce(full({1 + i % 3 * 500}, i)));
+  MPI_Finalize();
+  for (int i = 0; i < 600; ++i) EXPECT_EQ(ints(sums[i]).back(), 2 * i);
 }
 
 using Fork = Ranks;

@@ -18,7 +18,8 @@ case $way in
     tar xf plait-*.tar.gz --one-top-level=sdist --strip-components=1
     # With the release build's compiler, relative paths and flags, ccache has the libraries' objects.
     CXX=${CXX:-c++} CCACHE_BASEDIR=$work/sdist "$python" -m build --wheel --outdir built sdist \
-      -Cbuild-dir=build/release -Ccmake.define.PLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}"
+      -Cbuild-dir=build/release -Ccmake.define.PLAIT_EMPTY_KERNELS=ON \
+      -Ccmake.define.PLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}"
     PATH=$(dirname "$python"):$PATH "$python" -m auditwheel repair -w repaired built/*.whl
     install repaired/*.whl
     # Whatever it loads from outside the wheel is part of every Linux system.

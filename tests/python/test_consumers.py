@@ -85,5 +85,5 @@ def test_dask(program):
 
 
 def test_a_library_that_was_imported_first_learns_of_plait_too():
-    script = "import einops, plait; assert einops.rearrange(plait.ones((1, 2)), 'a b -> b a').shape == (2, 1)"
+    script = "import einops, plait; assert einops.rearrange(plait.ones(2), 'a -> a 1').ndim == 2"
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)

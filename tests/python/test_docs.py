@@ -32,7 +32,11 @@ def test_an_example_runs(page, code, tmp_path):
 def test_the_manual_names_every_public_function():
     import plait
 
-    words = set(re.findall(r"\w+", "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "numpy"))))
+    words = set(
+        re.findall(
+            r"\w+", "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "numpy"))
+        )
+    )
     assert {name for name in vars(plait) if not name.startswith("_")} - words == set()
 
 

@@ -37,9 +37,11 @@ class OperationDriver {
 /// so, and passes on what its end has made ready.
 class Dispatcher final : public Runner {
  public:
-  /// A route is the index of an executor. The lanes' come first. Then each stream has one that
-  /// launches its operations and one that finishes them, since a driver call may block.
-  static constexpr unsigned launch_routes = 3, finish_routes = launch_routes + max_streams,
+  /// A route is the index of an executor. The lanes' come first, and the inline one. Then each
+  /// stream has one that launches its operations and one that finishes them, since a driver call
+  /// may block.
+  static constexpr unsigned inline_route = 3, launch_routes = 4,
+                            finish_routes = launch_routes + max_streams,
                             routes = finish_routes + max_streams;
 
   Dispatcher(Runtime& runtime, const Settings& settings, const Host& host,
@@ -50,8 +52,10 @@ class Dispatcher final : public Runner {
   [[nodiscard]] const Runtime& runtime() const noexcept { return runtime_; }
 
   /// Chooses the executor of a described operation, and makes what that needs.
-  void route(const OrderLock&, Operation& op, const PushOptions& options) PLAIT_ORDERED {
-    op.queue = op.route = 0;
+  void route(const OrderLock&, Operation& op, const Request& request) PLAIT_ORDERED {
+    op.queue = 0;
+    op.route = request.runs_inline && settings_.schedule != Schedule::serial ? inline_route : 0;
+    const PushOptions& options = request.options;
     if (options.device != Device() || options.lane != Lane::compute) route_elsewhere(op);
   }
   /// As `Executor::append`, to the executor of a committed operation.

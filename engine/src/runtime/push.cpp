@@ -140,7 +140,7 @@ void Runtime::pass_gate(OrderLock& lock) {
 void Runtime::describe(const OrderLock& lock, Operation& op, const Request& request,
                        SpillPool* pool) {
   tracker_.describe(lock, op, request, pool);
-  dispatcher_.route(lock, op, request.options);
+  dispatcher_.route(lock, op, request);
   if (!request.options.device.is_cpu()) [[unlikely]]
     streams_.adopt(op);
 }

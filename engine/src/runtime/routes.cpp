@@ -5,6 +5,7 @@
 #include "platform/thread.h"
 #include "runtime/dispatcher.h"
 #include "sched/blocking_executor.h"
+#include "sched/inline_executor.h"
 #include "sched/parallel_executor.h"
 #include "sched/serial_executor.h"
 
@@ -36,6 +37,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   };
   if (route >= finish_routes) return plain("plait-finish", 1);
   if (route >= launch_routes) return plain("plait-launch", 1);
+  if (route == inline_route) return std::make_unique<InlineExecutor>(*this);
   if (static_cast<Lane>(route) == Lane::copy) return plain("plait-copy", 2);
   if (static_cast<Lane>(route) == Lane::blocking)
     return plain("plait-blocking", settings_.blocking_threads);

@@ -7,6 +7,7 @@
 #include "base/tuning.h"
 #include "platform/thread.h"
 #include "runtime/gil.h"
+#include "runtime/poller.h"
 #include "runtime/scope.h"
 
 namespace plait::detail {
@@ -128,6 +129,7 @@ std::uint64_t Throttle::catch_up(int priority) {
     CatchUp goal(kind, tracker_, executor, priority);
     executor.help(goal);
   };
+  if (priority <= 0) poll_library();
   help(Goal::Kind::any);
   if (ended() != 0 || priority > 0 || !executor.busy()) return ended();
   {
@@ -151,6 +153,7 @@ void Throttle::sleep_while(FunctionRef<bool(double)> over, std::uint64_t batch,
 
   ScopedGilRelease gil;
   const Executor::Sleep sleep(dispatcher_.compute());
+  const PollingPause pause;
   std::uint64_t finished = tracker_.finished();
   Clock::time_point moved = Clock::now();
   for (Clock::time_point now = moved; dispatcher_.await_progress(batch, 5ms, must_sleep);) {

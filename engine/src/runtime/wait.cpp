@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
+#include "runtime/poller.h"
 #include "runtime/scope.h"
 
 namespace plait::detail {
@@ -149,7 +150,7 @@ void Wait::help() noexcept {
     if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::brief_work;
     return runtime_.dispatcher().compute().help(*this);
   }
-  if (!gil_->interpreted() || !runtime_.settings().may_spin()) return;
+  if (!gil_->interpreted() || !(runtime_.settings().may_spin() || poll())) return;
   const Clock::time_point end = std::min(Clock::now() + tuning::interpreter_spin_time,
                                          deadline_.value_or(Clock::time_point::max()));
   while (!reached(true) && spin_until(Clock::now() + tuning::poll_interval) < end) {
@@ -174,7 +175,11 @@ bool Wait::wants(const Task& task) noexcept {
   return seq == waiter_.targets.back().seq || std::ranges::binary_search(needed_, seq);
 }
 
+/// A poll may take as long as a transfer does.
+bool Wait::poll() const noexcept { return !deadline_ && !report_at_ && poll_library(); }
+
 bool Wait::reached(bool idle) noexcept {
+  if (idle) poll();
   if (helps_until_ && Clock::now() >= *helps_until_) return true;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
@@ -197,6 +202,7 @@ bool Wait::sleep(const FunctionRef<bool()>* give_up) {
   expedite();
   const Executor::Sleep sleep(
       runtime_.dispatcher().compute());  // It wakes a worker, if one is needed.
+  const PollingPause pause;
   while (!done()) {
     const Clock::time_point now = Clock::now();
     Clock::time_point until = deadline_.value_or(now + 1h);

@@ -8,6 +8,7 @@
 #include <exception>
 #include <iosfwd>
 #include <string>
+#include <utility>
 
 #include "plait/mpi.h"
 
@@ -54,6 +55,9 @@ struct Key {
   std::strong_ordering operator<=>(const Key&) const = default;
 };
 
+/// Up to this many bytes in all, the elements travel in the notices, and need no other MPI call.
+inline constexpr std::int64_t largest_small = 2048;
+
 /// A call whose operation is running, or never will.
 struct Call {
   Key key;
@@ -66,26 +70,38 @@ struct Call {
   Buffer copy;
   /// Why this rank cannot take part, if so.
   std::exception_ptr failure;
+  /// Unless there is a failure, it is valid until `done` has fired.
+  Engine* engine = nullptr;
   Completion done;
 };
 
-/// A message between the progress threads of two ranks.
+/// A message from one rank to another.
 struct Notice {
   enum Purpose : std::uint8_t {
     ready,    ///< The sender and the ranks below it have reached the call.
-    verdict,  ///< All have. Unless there is a failure, the elements follow.
+    verdict,  ///< All have. Unless there is a failure, the exchange takes place.
     closed,   ///< The sender will make no call of this series, from this number on.
+    gone,     ///< The sender will say nothing more.
     broken,   ///< The sender can no longer use the communicator.
   };
   struct Header {
     Purpose purpose = ready;
-    Key key = {};  ///< As the addressee sees it.
-    int rank = 0;  ///< The sender.
+    bool failed = false;
+    bool blocking = false;  ///< All these ranks can give a thread to MPI's blocking collective.
+    int rank = 0;           ///< The sender.
+    Key key = {};           ///< As the addressee sees it.
     Signature signature = {};
+    std::size_t size = 0;  ///< Of the load.
   };
 
   Header header;
-  std::string failure = {};
+  /// Why it has failed, or else the elements of a small exchange, as far as they are known.
+  std::string load = {};
+
+  void fail(std::string why) {
+    header.failed = true;
+    load = std::move(why);
+  }
 };
 
 /// Why an exchange did not take place, in the words that all its ranks were told.

@@ -3,13 +3,12 @@
 // The reductions, as functions for `MPI_Op_create`. MPI's own know no 16-bit floats, and leave NaN
 // and integer overflow open.
 
-#include <mpi.h>
-
 #include <array>
 #include <cstddef>
 #include <type_traits>
 
 #include "call.h"
+#include "library.h"
 #include "portable/convert.h"
 #include "portable/functors.h"
 
@@ -17,7 +16,7 @@ namespace plait::detail::mpi {
 
 template <class Functor, class T>
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature.
-void combine_all(void* others, void* results, int* count, MPI_Datatype* /*type*/) {
+void combine_all(void* others, void* results, int* count, void* /*type*/) {
   const auto* other = static_cast<const std::byte*>(others);
   auto* result = static_cast<std::byte*>(results);
   for (int left = *count; left > 0; --left, other += sizeof(T), result += sizeof(T)) {
@@ -28,12 +27,12 @@ void combine_all(void* others, void* results, int* count, MPI_Datatype* /*type*/
 }
 
 /// Null for a complex dtype.
-[[nodiscard]] inline MPI_User_function* combiner(Reduction reduction, DType dtype) {
-  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> MPI_User_function* {
+[[nodiscard]] inline UserFunction* combiner(Reduction reduction, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> UserFunction* {
     if constexpr (is_complex_type<T>) {
       return nullptr;
     } else {
-      constexpr std::array<MPI_User_function*, 4> functions = {
+      constexpr std::array<UserFunction*, 4> functions = {
           combine_all<Add, T>, combine_all<Multiply, T>, combine_all<Minimum, T>,
           combine_all<Maximum, T>};
       return functions.at(static_cast<std::size_t>(reduction));

@@ -1,36 +1,34 @@
 // Checks a call's arguments and turns it into engine operations.
 
-#include <mpi.h>
-
 #include <array>
 #include <utility>
 
 #include "call.h"
+#include "channel.h"
+#include "plait/engine/detail/polling.h"
 #include "plait/mpi.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/detail/walk.h"
-#include "progress.h"
 
 namespace plait::detail::mpi {
 namespace {
+
+constexpr std::int64_t largest_inline_copy = 32 << 10;
 
 /// One call on its way to the engine. Operators would wait if foreign code shared an array, so this
 /// pushes its own copies too.
 class Draft {
  public:
   /// Has `write` push the call. If that throws, the other ranks are told why.
-  static void make(Progress& progress, Verb verb, Series series, std::source_location site,
+  static void make(Channel& channel, Verb verb, Series series, std::source_location site,
                    FunctionRef<void(Draft&)> write) {
-    Draft draft(Ticket(progress, verb, series), site);
+    Draft draft(Ticket(channel, verb, series), site);
     try {
       write(draft);
     } catch (...) {
-      if (draft.ticket_) {
-        draft.ticket_.call().failure = std::current_exception();
-        draft.ticket_.submit();
-      }
+      if (draft.ticket_) draft.ticket_.forfeit();
       throw;
     }
   }
@@ -106,26 +104,46 @@ class Draft {
     engine_ = &engine;
   }
 
+  /// A body that copies little is not worth another thread.
+  template <bool async, class F>
+  void push(AccessList accesses, F&& body, const Array& copied, bool always) {
+    const bool brief =
+        !copied.valid() || copied.size() * item_size(copied.dtype()) <= largest_inline_copy;
+    const PushOptions options = {
+        .name = name_, .lane = brief ? Lane::compute : Lane::copy, .always = always};
+    if (brief) {
+      with_body<async>(std::forward<F>(body), [&](Body erased) {
+        push_inline(*engine_, accesses, erased, options, site_);
+      });
+    } else if constexpr (async) {
+      engine_->push_async(accesses, std::forward<F>(body), options, site_);
+    } else {
+      engine_->push(accesses, std::forward<F>(body), options, site_);
+    }
+  }
+
   void push_copy(const Array& to, const Array& from) {
     const auto body = [to, from](Context& context) {
       const std::array data = {first_element(to), first_element(from)};
       Walk(to.shape(), {to, from})
           .run(context, data.data(), cast_loop(to.dtype(), from.dtype(), "copy"));
     };
-    engine_->push({overwrites(to), reads(from)}, body, {.name = name_, .lane = Lane::copy}, site_);
+    push<false>({overwrites(to), reads(from)}, body, from, false);
   }
 
   /// Copies `share`, if there is one, to `position` in `packed`, and hands that to MPI. It runs
   /// even if an input has failed, so that the other ranks hear of it.
   void push_exchange(AccessList accesses, const Array& packed, const Array& share,
                      std::int64_t position) {
-    auto body = [ticket = std::move(ticket_), packed, share, position](Context& context,
-                                                                       Completion done) mutable {
+    const bool lent = share.valid() && share.contiguous() && signature().verb == Verb::allreduce;
+    ticket_.call().engine = engine_;
+    auto body = [ticket = std::move(ticket_), packed, share, position, lent](
+                    Context& context, Completion done) mutable {
       Call& call = ticket.call();
       try {
         if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
         call.data = first_element(packed);
-        if (share.valid() && share.contiguous() && call.signature.verb == Verb::allreduce) {
+        if (lent) {
           call.source = first_element(share);
         } else if (share.valid()) {
           gather(call.data + position * item_size(share.dtype()), share.dtype(), share);
@@ -136,8 +154,7 @@ class Draft {
       call.done = std::move(done);
       ticket.submit();
     };
-    engine_->push_async(accesses, std::move(body),
-                        {.name = name_, .lane = Lane::copy, .always = true}, site_);
+    push<true>(accesses, std::move(body), lent ? Array() : share, true);
   }
 
   Ticket ticket_;
@@ -146,17 +163,17 @@ class Draft {
   Engine* engine_ = nullptr;
 };
 
-void require_rank(const Progress& progress, int rank, Verb verb) {
-  if (rank < 0 || rank >= progress.size()) {
+void require_rank(const Channel& channel, int rank, Verb verb) {
+  if (rank < 0 || rank >= channel.size()) {
     fail<IndexError>(name_of(verb), "there is no rank ", rank, "; they run from 0 to ",
-                     progress.size() - 1);
+                     channel.size() - 1);
   }
 }
 
-Array push_allreduce(Progress& progress, const Array& x, const Array* out, Reduction reduction,
+Array push_allreduce(Channel& channel, const Array& x, const Array* out, Reduction reduction,
                      std::source_location site) {
   Array result;
-  Draft::make(progress, Verb::allreduce, {}, site, [&](Draft& draft) {
+  Draft::make(channel, Verb::allreduce, {}, site, [&](Draft& draft) {
     draft.describe(x);
     if (info(x.dtype()).kind == Kind::complex) {
       fail<TypeError>("allreduce", "expected real numbers, not ", x.dtype());
@@ -171,15 +188,15 @@ Array push_allreduce(Progress& progress, const Array& x, const Array* out, Reduc
   return result;
 }
 
-Array push_allgather(Progress& progress, const Array& x, const Array* out,
+Array push_allgather(Channel& channel, const Array& x, const Array* out,
                      std::source_location site) {
   Array result;
-  Draft::make(progress, Verb::allgather, {}, site, [&](Draft& draft) {
+  Draft::make(channel, Verb::allgather, {}, site, [&](Draft& draft) {
     draft.describe(x);
-    Shape shape = {progress.size()};
+    Shape shape = {channel.size()};
     shape.append(x.shape());
     result = draft.result(out, shape);
-    draft.push_in_place(x, result, progress.rank());
+    draft.push_in_place(x, result, channel.rank());
   });
   return result;
 }
@@ -193,34 +210,33 @@ using detail::mpi::Draft;
 using detail::mpi::Series;
 using detail::mpi::Verb;
 
-template <class MpiComm>
-Communicator::Communicator(MpiComm host) : progress_(detail::mpi::Progress::start(host)) {}
+template <>
+Communicator::Communicator(detail::mpi::HostComm host)
+    : channel_(detail::mpi::Channel::open(host.handle)) {}
 
-template Communicator::Communicator(MPI_Comm);
+int Communicator::rank() const noexcept { return channel_->rank(); }
 
-int Communicator::rank() const noexcept { return progress_->rank(); }
-
-int Communicator::size() const noexcept { return progress_->size(); }
+int Communicator::size() const noexcept { return channel_->size(); }
 
 void Communicator::send(const Array& x, int to, std::source_location site) const {
-  detail::mpi::require_rank(*progress_, to, Verb::send);
-  Draft::make(*progress_, Verb::send, {Series::sends, to}, site, [&](Draft& draft) {
+  detail::mpi::require_rank(*channel_, to, Verb::send);
+  Draft::make(*channel_, Verb::send, {Series::sends, to}, site, [&](Draft& draft) {
     draft.describe(x);
     draft.push_reader(x);
   });
 }
 
 void Communicator::receive(const Array& out, int from, std::source_location site) const {
-  detail::mpi::require_rank(*progress_, from, Verb::receive);
-  Draft::make(*progress_, Verb::receive, {Series::receives, from}, site, [&](Draft& draft) {
+  detail::mpi::require_rank(*channel_, from, Verb::receive);
+  Draft::make(*channel_, Verb::receive, {Series::receives, from}, site, [&](Draft& draft) {
     draft.describe(out);
     draft.push_writer(out);
   });
 }
 
 void Communicator::broadcast(const Array& x, int root, std::source_location site) const {
-  Draft::make(*progress_, Verb::broadcast, {}, site, [&](Draft& draft) {
-    detail::mpi::require_rank(*progress_, root, Verb::broadcast);
+  Draft::make(*channel_, Verb::broadcast, {}, site, [&](Draft& draft) {
+    detail::mpi::require_rank(*channel_, root, Verb::broadcast);
     draft.describe(x);
     draft.signature().root = root;
     if (root == rank()) return draft.push_reader(x);
@@ -230,20 +246,20 @@ void Communicator::broadcast(const Array& x, int root, std::source_location site
 
 Array Communicator::allreduce(const Array& x, const AllreduceOptions& options,
                               std::source_location site) const {
-  return detail::mpi::push_allreduce(*progress_, x, nullptr, options.reduction, site);
+  return detail::mpi::push_allreduce(*channel_, x, nullptr, options.reduction, site);
 }
 
 void Communicator::allreduce(const Array& x, const Array& out, const AllreduceOptions& options,
                              std::source_location site) const {
-  detail::mpi::push_allreduce(*progress_, x, &out, options.reduction, site);
+  detail::mpi::push_allreduce(*channel_, x, &out, options.reduction, site);
 }
 
 Array Communicator::allgather(const Array& x, std::source_location site) const {
-  return detail::mpi::push_allgather(*progress_, x, nullptr, site);
+  return detail::mpi::push_allgather(*channel_, x, nullptr, site);
 }
 
 void Communicator::allgather(const Array& x, const Array& out, std::source_location site) const {
-  detail::mpi::push_allgather(*progress_, x, &out, site);
+  detail::mpi::push_allgather(*channel_, x, &out, site);
 }
 
 }  // namespace plait::mpi

@@ -1,9 +1,12 @@
 #include "matcher.h"
 
 #include <algorithm>
-#include <memory>
+#include <cstring>
 #include <sstream>
 #include <utility>
+
+#include "combiner.h"
+#include "plait/engine/detail/polling.h"
 
 namespace plait::detail::mpi {
 namespace {
@@ -29,7 +32,61 @@ std::string never_matched(int rank) {
          " dropped its communicator or ended MPI without making the matching call";
 }
 
+/// Adds a child's report to its parent's.
+void merge(Notice& report, Notice& other) {
+  if (report.header.failed) return;
+  if (other.header.failed) return report.fail(std::move(other.load));
+  if (std::string why = mismatch(report.header, other.header); !why.empty())
+    return report.fail(std::move(why));
+  report.header.blocking = report.header.blocking && other.header.blocking;
+
+  const Signature& signature = report.header.signature;
+  if (other.load.empty()) return;
+  if (signature.verb == Verb::allreduce) {
+    auto count = static_cast<int>(signature.count);
+    combiner(signature.reduction, signature.dtype)(other.load.data(), report.load.data(), &count,
+                                                   nullptr);
+  } else {  // Each byte is known to one of them, and is zero in the other.
+    report.load.resize(other.load.size());
+    for (std::size_t i = 0; i != other.load.size(); ++i)
+      report.load[i] = static_cast<char>(report.load[i] | other.load[i]);
+  }
+}
+
+bool only_gives(const Signature& signature, int rank) noexcept {
+  return signature.verb == Verb::send ||
+         (signature.verb == Verb::broadcast && signature.root == rank);
+}
+
+Handle duplicate(Handle host) {
+  Handle comm = 0;
+  library.Comm_dup(host, &comm);
+  library.Comm_set_errhandler(comm, library.ERRORS_RETURN);
+  return comm;
+}
+
+int ask(const Function<Handle, int*>& function, Handle comm) {
+  int answer = 0;
+  function(comm, &answer);
+  return answer;
+}
+
 }  // namespace
+
+Matcher::Matcher(Handle host)
+    : comm_(duplicate(host)),
+      rank_(ask(library.Comm_rank, comm_)),
+      size_(ask(library.Comm_size, comm_)) {}
+
+bool Matcher::listen() noexcept {
+  bool heard = false;
+  guarded([&] {
+    heard = mailbox_.listen([&](Notice& notice) {
+      if (!broken()) hear(notice);
+    });
+  });
+  return heard;
+}
 
 void Matcher::begin(Call call) noexcept {
   if (broken()) return call.done.fail(breakdown_);
@@ -39,29 +96,24 @@ void Matcher::begin(Call call) noexcept {
       meetings_.erase(call.key);
       return refuse(std::move(call), never_matched(end->second.rank));
     }
-    const Notice report = {{.key = call.key, .rank = rank(), .signature = call.signature},
-                           call.failure ? blame(rank(), call.failure) : ""};
     const auto meeting = meetings_.try_emplace(call.key).first;
     meeting->second.call = std::move(call);
     ++waiting_;
-    gather(meeting, report);
+    Notice report = report_on(meeting->second);
+    gather(meeting, 0, report);
   });
 }
 
-bool Matcher::poll() noexcept {
-  bool moved = false;
+bool Matcher::advance() noexcept {
+  bool ended = false;
   guarded([&] {
-    while (const std::optional<Notice> notice = wire_.listen()) {
-      moved = true;
-      if (!broken()) hear(*notice);
-    }
-    moved = wire_.test() || moved;
+    mailbox_.flush();
+    ended = transfers_.test();
   });
-  return moved;
+  return ended;
 }
 
 void Matcher::close(const Tally& tally) noexcept {
-  if (broken()) return;
   guarded([&] {
     for (int peer = 0; peer < size(); ++peer) {
       for (const Series series : {Series{}, {Series::sends, peer}, {Series::receives, peer}}) {
@@ -73,10 +125,17 @@ void Matcher::close(const Tally& tally) noexcept {
   });
 }
 
-bool Matcher::leave() noexcept {
-  bool left = false;
-  if (!broken() && !busy()) guarded([&] { left = wire_.leave(); });
-  return left || broken();
+void Matcher::leave() noexcept {
+  guarded([&] {
+    for (int peer = 0; peer < size(); ++peer) tell(peer, {{.purpose = Notice::gone}});
+  });
+}
+
+bool Matcher::try_to_free() noexcept {
+  if (broken() || gone_ != size() || busy()) return false;
+  mailbox_.close();
+  library.Comm_free.unchecked(&comm_);
+  return true;
 }
 
 Matcher::Family Matcher::family(Series series) const noexcept {
@@ -87,53 +146,87 @@ Matcher::Family Matcher::family(Series series) const noexcept {
           std::clamp(size() - first_child, 0, 2)};
 }
 
-/// `notice` has its key as this rank sees it.
-void Matcher::tell(int rank, Notice notice) {
-  notice.header.rank = wire_.rank();
-  if (Series& series = notice.header.key.series; series.kind != Series::collectives) {
-    series = {series.kind == Series::sends ? Series::receives : Series::sends, wire_.rank()};
-  }
-  wire_.tell(rank, notice);
+std::int64_t Matcher::total_bytes(const Signature& signature) const {
+  return signature.bytes() * (signature.verb == Verb::allgather ? size() : 1);
 }
 
-void Matcher::hear(const Notice& notice) {
+Notice Matcher::report_on(Meeting& meeting) {
+  const Call& call = *meeting.call;
+  const Signature& signature = call.signature;
+  Notice report = {{.rank = rank(), .key = call.key, .signature = signature}};
+  if (call.failure) {
+    report.fail(blame(rank(), call.failure));
+  } else if (const std::int64_t total = total_bytes(signature); total > largest_small) {
+    // Libraries tune their blocking collectives most, but a thread spins in there.
+    meeting.may_block = report.header.blocking = call.key.series.kind == Series::collectives &&
+                                                 (blocker == nullptr || blocker == this) &&
+                                                 !is_computing(*call.engine);
+    if (meeting.may_block && offers_to_block_++ == 0) blocker = this;
+  } else if (total != 0 && (signature.verb >= Verb::allreduce || only_gives(signature, rank()))) {
+    const std::int64_t start = signature.verb == Verb::allgather ? rank() * signature.bytes() : 0;
+    report.load.resize(total);
+    std::memcpy(&report.load[start], call.source != nullptr ? call.source : call.data + start,
+                signature.bytes());
+  }
+  return report;
+}
+
+/// `notice` has its key as this rank sees it.
+void Matcher::tell(int rank, const Notice& notice) {
+  Notice::Header header = notice.header;
+  header.rank = rank_;
+  if (Series& series = header.key.series; series.kind != Series::collectives) {
+    series = {series.kind == Series::sends ? Series::receives : Series::sends, rank_};
+  }
+  mailbox_.tell(rank, header, notice.load);
+}
+
+void Matcher::hear(Notice& notice) {
   const Key key = notice.header.key;
   switch (notice.header.purpose) {
     case Notice::ready:
-      return gather(meetings_.try_emplace(key).first, notice);
+      return gather(meetings_.try_emplace(key).first,
+                    1 + notice.header.rank - family(key.series).first_child, notice);
     case Notice::verdict:
-      return decide(meetings_.find(key), notice.failure);
+      return decide(meetings_.find(key), notice);
     case Notice::closed:
       return end_series(key.series, {key.number, notice.header.rank});
+    case Notice::gone:
+      return void(++gone_);
     case Notice::broken:
-      return break_down(std::make_exception_ptr(Error(notice.failure)));
+      return break_down(std::make_exception_ptr(Error(notice.load)));
   }
 }
 
-void Matcher::gather(Meetings::iterator meeting, const Notice& report) {
-  auto& [call, first, reports] = meeting->second;
-  if (reports++ == 0) {
-    first = report;
-  } else if (first.failure.empty()) {
-    first.failure = report.failure.empty() ? mismatch(first.header, report.header) : report.failure;
-  }
+void Matcher::gather(Meetings::iterator meeting, int place, Notice& report) {
+  auto& reports = meeting->second.reports;
+  reports.at(place) = std::move(report);
   const Family near = family(meeting->first.series);
-  if (std::cmp_less_equal(reports, near.children)) return;
-  if (near.parent) return tell(*near.parent, first);
-  decide(meeting, std::string(first.failure));
+  if (meeting->second.count++ != near.children) return;
+
+  Notice all = std::move(reports[0]);
+  for (int child = 1; child <= near.children; ++child) merge(all, reports.at(child));
+  if (near.parent) return tell(*near.parent, all);
+  all.header.purpose = Notice::verdict;
+  decide(meeting, all);
 }
 
-void Matcher::decide(Meetings::iterator meeting, const std::string& failure) {
-  const Key key = meeting->first;
-  const Family near = family(key.series);
-  for (int child = 0; child < near.children; ++child) {
-    tell(near.first_child + child, {{.purpose = Notice::verdict, .key = key}, failure});
+void Matcher::decide(Meetings::iterator meeting, const Notice& verdict) {
+  const Family near = family(meeting->first.series);
+  for (int child = 0; child < near.children; ++child) tell(near.first_child + child, verdict);
+  if (verdict.header.failed) return refuse(adjourn(meeting), verdict.load);
+
+  Call& call = *meeting->second.call;
+  if (verdict.header.blocking) {
+    for (int child = 0; child < near.children; ++child)
+      mailbox_.flush_all(near.first_child + child);
+    transfers_.run(call);
+  } else if (total_bytes(call.signature) > largest_small) {
+    return transfers_.add(adjourn(meeting));
+  } else if (!verdict.load.empty() && !only_gives(call.signature, rank())) {
+    std::memcpy(call.data, verdict.load.data(), verdict.load.size());
   }
-  if (!failure.empty()) return refuse(adjourn(meeting), failure);
-  if (key.series.kind != Series::collectives) {
-    return wire_.start(std::make_shared<Call>(adjourn(meeting)));
-  }
-  wire_.run(*meeting->second.call);
+  call.copy = {};  // So that it is free when a wait returns.
   adjourn(meeting).done();
 }
 
@@ -149,29 +242,32 @@ void Matcher::end_series(Series series, End end) {
 
 Call Matcher::adjourn(Meetings::iterator meeting) noexcept {
   --waiting_;
+  if (meeting->second.may_block && --offers_to_block_ == 0) blocker = nullptr;
   return std::move(*meetings_.extract(meeting).mapped().call);
 }
 
-void Matcher::guarded(FunctionRef<void()> action) noexcept {
+void Matcher::guarded(FunctionRef<void()> action) noexcept try {
+  if (broken()) return;
   try {
     action();
   } catch (...) {
-    if (broken()) return;
     break_down(std::current_exception());
     for (int peer = 0; peer < size(); ++peer) {
-      if (peer == rank()) continue;
-      guarded([&] { tell(peer, {{.purpose = Notice::broken}, blame(rank(), breakdown_)}); });
+      if (peer != rank()) tell(peer, {{.purpose = Notice::broken}, blame(rank(), breakdown_)});
     }
+    mailbox_.flush();
   }
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others cannot be told.
 }
 
 void Matcher::break_down(const std::exception_ptr& cause) noexcept {
   breakdown_ = cause;
-  wire_.abandon(cause);
+  mailbox_.close();
+  transfers_.abandon(cause);
   for (auto& [key, meeting] : std::exchange(meetings_, {})) {
     if (meeting.call) meeting.call->done.fail(cause);
   }
-  waiting_ = 0;
+  if (blocker == this) blocker = nullptr;
 }
 
 }  // namespace plait::detail::mpi

@@ -1,13 +1,15 @@
 #pragma once
 
-// How ranks agree on an exchange before any element moves.
+// How ranks agree on an exchange.
 //
 // The ranks of an exchange form a tree: a binary one under rank 0 for a collective, and the
 // receiver under the sender otherwise. Each reports to its parent when it and its children are
 // ready, and the root's verdict comes back down. So failures and mismatches reach every rank, and
-// exchanges start everywhere in the order of their verdicts, which is all that MPI needs to match
-// them. One that is not ready holds up no other.
+// transfers start everywhere in the order of their verdicts, which is all that MPI needs to match
+// them. One that is not ready holds up no other. A small exchange needs no transfer: its elements
+// are combined on the way up, and come down with the verdict.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -16,41 +18,51 @@
 #include <string>
 
 #include "call.h"
-#include "wire.h"
+#include "mailbox.h"
+#include "transfers.h"
 
 namespace plait::detail::mpi {
 
 /// How many calls this rank has made in each series.
 using Tally = std::map<Series, std::uint64_t>;
 
-/// One thread at a time may use it. An exception in here, from MPI or for want of memory, breaks it
-/// for good, since ranks could no longer be sure that a message meets the right receive.
+/// One thread at a time may use all matchers. An exception in here, from MPI or for want of memory,
+/// breaks one for good, since ranks could no longer be sure that a message meets the right receive.
 class Matcher {
  public:
-  explicit Matcher(MPI_Comm host) : wire_(host) {}
+  /// Duplicates the host's communicator.
+  explicit Matcher(Handle host);
 
-  [[nodiscard]] int rank() const noexcept { return wire_.rank(); }
-  [[nodiscard]] int size() const noexcept { return wire_.size(); }
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+  [[nodiscard]] int size() const noexcept { return size_; }
   [[nodiscard]] bool broken() const noexcept { return static_cast<bool>(breakdown_); }
   /// Whether it has to be polled.
-  [[nodiscard]] bool busy() const noexcept { return waiting_ != 0 || wire_.busy(); }
+  [[nodiscard]] bool busy() const noexcept {
+    return !broken() && (waiting_ != 0 || mailbox_.busy() || transfers_.busy());
+  }
+  [[nodiscard]] bool wants_a_core() const noexcept { return transfers_.wants_a_core(); }
 
+  /// Acts on the notices that have come. Returns whether there were any.
+  bool listen() noexcept;
   /// Sees a call through to its completion.
   void begin(Call call) noexcept;
-  /// Does what can be done now. Returns whether anything moved.
-  bool poll() noexcept;
+  /// Sends notices and moves elements. Returns whether a transfer has ended.
+  bool advance() noexcept;
   /// Tells every rank that this one will make no more calls.
   void close(const Tally& tally) noexcept;
-  /// For after `close` and the last `begin`. Returns true once there is no more need to poll.
-  [[nodiscard]] bool leave() noexcept;
+  /// For after `close`, once all calls have ended.
+  void leave() noexcept;
+  /// Frees the duplicate and returns true, if every rank has left.
+  [[nodiscard]] bool try_to_free() noexcept;
 
  private:
   /// An exchange that awaits its verdict.
   struct Meeting {
     std::optional<Call> call;
-    /// The first report, from this rank or a child, with the first failure of any.
-    Notice first;
-    std::size_t reports = 0;
+    /// This rank's, and its children's. They are combined in this order, so that sums repeat.
+    std::array<Notice, 3> reports;
+    int count = 0;
+    bool may_block = false;
   };
   using Meetings = std::map<Key, Meeting>;
 
@@ -68,20 +80,32 @@ class Matcher {
   };
 
   [[nodiscard]] Family family(Series series) const noexcept;
-  void tell(int rank, Notice notice);
-  void hear(const Notice& notice);
-  void gather(Meetings::iterator meeting, const Notice& report);
-  void decide(Meetings::iterator meeting, const std::string& failure);
+  [[nodiscard]] std::int64_t total_bytes(const Signature& signature) const;
+  [[nodiscard]] Notice report_on(Meeting& meeting);
+  void tell(int rank, const Notice& notice);
+  void hear(Notice& notice);
+  void gather(Meetings::iterator meeting, int place, Notice& report);
+  void decide(Meetings::iterator meeting, const Notice& verdict);
   void end_series(Series series, End end);
   [[nodiscard]] Call adjourn(Meetings::iterator meeting) noexcept;
 
   void guarded(FunctionRef<void()> action) noexcept;
   void break_down(const std::exception_ptr& cause) noexcept;
 
-  Wire wire_;
+  /// The matcher that has offered to block. While a thread is in a blocking collective nothing else
+  /// is polled, so ranks that entered two of them in opposite orders would never come out.
+  static inline constinit const Matcher* blocker = nullptr;
+  std::size_t offers_to_block_ = 0;
+
+  Handle comm_;
+  int rank_;
+  int size_;
+  Mailbox mailbox_{comm_, rank_};
+  Transfers transfers_{comm_};
   Meetings meetings_;
   std::size_t waiting_ = 0;  // Meetings that have this rank's call.
   std::map<Series, End> ends_;
+  int gone_ = 0;  // Ranks.
   std::exception_ptr breakdown_;
 };
 

@@ -2,13 +2,18 @@
 
 #include <pthread.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "library.h"
+#include "plait/engine/detail/polling.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::detail::mpi {
@@ -17,157 +22,183 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// MPI cannot wake a thread, so this one polls: without a break while an answer is likely, and then
-/// with naps that add a small share to the time that it has already waited. It does not yield:
-/// that would give a worker a whole time slice, for which the other ranks would spin.
+/// An answer is likely for this long after something has moved.
+constexpr auto answer_time = 50us;
+/// While the program's own threads poll, the background thread looks in this often.
+constexpr auto watch_time = 1ms;
+/// After this long without news, it is cheaper to be woken for the next call than to look for it.
+constexpr auto burst_time = 400us;
+
+/// MPI cannot wake a thread, so it naps, for a small share of the time that it has waited already.
+/// It does not yield: that would give a worker a whole time slice.
 Clock::duration nap_after(Clock::duration quiet) {
-  return quiet < 50us ? 0us : std::min<Clock::duration>(quiet / 16, 1ms);
+  return std::clamp<Clock::duration>(quiet / 8, answer_time, 1ms);
 }
 
-void require_usable(MPI_Comm host) {
-  constexpr const char* caller = "Communicator";
-  int started = 0;
-  int ended = 0;
-  check(MPI_Initialized(&started), "MPI_Initialized");
-  check(MPI_Finalized(&ended), "MPI_Finalized");
-  if (started == 0) fail<Error>(caller, "MPI is not running; call MPI_Init_thread first");
-  if (ended != 0) fail<Error>(caller, "MPI_Finalize has been called");
+constinit std::atomic<bool> forked = false;
 
-  int level = 0;
-  check(MPI_Query_thread(&level), "MPI_Query_thread");
-  if (level != MPI_THREAD_MULTIPLE) {
-    fail<Error>(caller, "the thread level is MPI_THREAD_",
-                level == MPI_THREAD_SINGLE     ? "SINGLE"
-                : level == MPI_THREAD_FUNNELED ? "FUNNELED"
-                                               : "SERIALIZED",
-                "; ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
-  }
-
-  if (host == MPI_COMM_NULL) fail<Error>(caller, "the communicator is MPI_COMM_NULL");
-  int inter = 0;
-  check(MPI_Comm_test_inter(host, &inter), "MPI_Comm_test_inter");
-  if (inter != 0) fail<Error>(caller, "this is an intercommunicator; use MPI_Intercomm_merge");
-}
-
-}  // namespace
-
-/// Owns the process's progress threads, and ends them before MPI ends.
-class Progress::Registry {
+class Progress {
  public:
-  /// Never destroyed: threads may be running at an exit, and MPI may be ended by a static.
-  static Registry& instance() {
-    static auto* const registry = new Registry;
-    return *registry;
+  /// Null until the first communicator. It is never destroyed: its thread may be running at an
+  /// exit, and MPI may be ended by a static.
+  static inline constinit std::atomic<Progress*> instance = nullptr;
+
+  Progress() {
+    // The first thing that the standard has `MPI_Finalize` do is to delete these attributes.
+    int key = 0;
+    library.Comm_create_keyval(
+        nullptr, [](Handle, int, void*, void*) { return mpi::finish(), 0; }, &key, nullptr);
+    library.Comm_set_attr(library.COMM_SELF, key, nullptr);
+    library.Comm_free_keyval(&key);
+    thread_ = std::thread(&Progress::serve, this);
+    instance = this;
+    static constexpr Poller poller = {
+        []() noexcept { return instance.load()->poll_for_waiter(); },
+        [](int change) noexcept { instance.load()->count_sleepers(change); }};
+    set_poller(&poller);
+    pthread_atfork(nullptr, nullptr, [] { forked = true, set_poller(nullptr); });
   }
 
-  void start(const std::shared_ptr<Progress>& progress) {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(all_, [](const std::shared_ptr<Progress>& earlier) {
-      const std::lock_guard inner(earlier->mutex_);
-      if (earlier->freed_) earlier->thread_.join();
-      return earlier->freed_;
-    });
-    all_.reserve(all_.size() + 1);
-    progress->thread_ = std::thread(&Progress::serve, progress.get());
-    all_.push_back(progress);
+  void add(std::shared_ptr<Polled> polled) {
+    const std::lock_guard turn(turn_);
+    if (finished_) fail<Error>("Communicator", "MPI is ending");
+    sweep();
+    stranded_.reserve(stranded_.size() + all_.size() + 1);
+    all_.push_back(std::move(polled));
   }
 
- private:
-  /// The first thing that `MPI_Finalize` does is to delete the attributes of `MPI_COMM_SELF`.
-  Registry() {
-    const auto on_finalize = [](MPI_Comm, int, void* registry, void*) {
-      static_cast<Registry*>(registry)->finish();
-      return MPI_SUCCESS;
-    };
-    int key = MPI_KEYVAL_INVALID;
-    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr),
-          "MPI_Comm_create_keyval");
-    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this), "MPI_Comm_set_attr");
-    MPI_Comm_free_keyval(&key);
+  void request_poll() noexcept {
+    news_ = true;
+    if (dozing_) wake();
   }
 
   void finish() noexcept {
-    const std::lock_guard lock(mutex_);
-    for (const std::shared_ptr<Progress>& progress : all_) progress->close();
-    for (const std::shared_ptr<Progress>& progress : all_) progress->thread_.join();
+    if (finished_.exchange(true)) return;
+    wake();
+    thread_.join();
+    const std::lock_guard turn(turn_);
+    for (const std::shared_ptr<Polled>& polled : all_) polled->close();
+    for (Clock::time_point moved = Clock::now(); !all_.empty(); sweep()) {
+      const Activity activity = poll();
+      if (activity.moved || activity.wants_a_core) moved = Clock::now();
+      if (const Clock::duration quiet = Clock::now() - moved; quiet > answer_time)
+        std::this_thread::sleep_for(nap_after(quiet));
+    }
   }
 
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Progress>> all_;
+ private:
+  [[nodiscard]] bool wanted() const noexcept { return news_ || busy_; }
+
+  /// Needs the turn.
+  Activity poll() noexcept {
+    if (news_) {
+      busy_ = true;  // So that it is never seen as unwanted in between.
+      news_ = false;
+    }
+    Activity all;
+    for (const std::shared_ptr<Polled>& polled : all_) {
+      const Activity one = polled->poll();
+      all = {all.moved || one.moved, all.busy || one.busy, all.wants_a_core || one.wants_a_core};
+    }
+    if (!all.busy) busy_.store(false, std::memory_order_release);
+    return all;
+  }
+
+  /// Needs the turn.
+  void sweep() noexcept {
+    std::erase_if(all_, [this](const std::shared_ptr<Polled>& polled) {
+      const Fate fate = polled->try_to_end();
+      if (fate == Fate::stranded) stranded_.push_back(polled);
+      return fate != Fate::needed;
+    });
+  }
+
+  bool poll_for_waiter() noexcept {
+    if (!wanted()) return false;
+    attended_.store(true, std::memory_order_relaxed);
+    if (const std::unique_lock turn(turn_, std::try_to_lock); turn) poll();
+    return true;
+  }
+
+  void count_sleepers(int change) noexcept {
+    sleepers_ += change;
+    if (change < 0 || forked) return;
+    attended_.store(false, std::memory_order_relaxed);
+    if (wanted() || !dozing_) wake();
+  }
+
+  void wake() noexcept {
+    {
+      const std::lock_guard lock(bed_);
+      dozing_ = false;
+      woken_ = true;
+    }
+    alarm_.notify_one();
+  }
+
+  /// A thread that `dozes` is woken by the next call, and sleeps on if there is nothing to poll
+  /// for.
+  void sleep(Clock::duration time, bool dozes) noexcept {
+    std::unique_lock lock(bed_);
+    dozing_ = dozes;
+    const auto woken = [&] { return woken_ || (dozes && news_); };
+    dozes && !wanted() ? alarm_.wait(lock, woken) : void(alarm_.wait_for(lock, time, woken));
+    dozing_ = woken_ = false;
+  }
+
+  void serve() noexcept {
+    pthread_setname_np(pthread_self(), "plait-mpi");
+    prctl(PR_SET_TIMERSLACK, 1000);  // Or every nap would last 50 microseconds more.
+    for (Clock::time_point moved = Clock::now(); !finished_;) {
+      Activity activity;
+      if (const std::unique_lock turn(turn_, std::try_to_lock); !turn) {
+        attended_.store(true, std::memory_order_relaxed);
+      } else if (wanted()) {
+        activity = poll();
+      }
+      if (activity.moved) moved = Clock::now();
+      const Clock::duration quiet = Clock::now() - moved;
+      const bool awaited = sleepers_ != 0;
+      if (attended_.exchange(false, std::memory_order_relaxed) && !awaited) {
+        sleep(watch_time, false);
+        moved = Clock::now();
+      } else if (!activity.wants_a_core && !(awaited && activity.busy && quiet < answer_time)) {
+        sleep(nap_after(quiet), awaited || quiet > burst_time);
+      }
+    }
+  }
+
+  std::mutex turn_;  // Whoever holds it polls, and has these two.
+  std::vector<std::shared_ptr<Polled>> all_;
+  std::vector<std::shared_ptr<Polled>> stranded_;
+
+  std::atomic<bool> news_ = false;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> attended_ = false;  // A waiter has polled since the thread last looked.
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> finished_ = false;
+
+  std::mutex bed_;
+  std::condition_variable alarm_;
+  bool woken_ = false;
+  std::atomic<bool> dozing_ = false;
+  std::thread thread_;
 };
 
-std::shared_ptr<Progress> Progress::start(MPI_Comm host) {
-  require_usable(host);
-  const auto progress = std::make_shared<Progress>(host);
-  Registry::instance().start(progress);
-  return {progress.get(), [progress](Progress*) { progress->close(); }};
+}  // namespace
+
+void start_polling(std::shared_ptr<Polled> polled) {
+  static auto* const progress = new Progress;
+  progress->add(std::move(polled));
 }
 
-Progress::Progress(MPI_Comm host) : process_(getpid()), matcher_(host) {}
+void request_poll() noexcept { Progress::instance.load()->request_poll(); }
 
-void Progress::close() noexcept {
-  if (getpid() != process_) return;
-  const std::lock_guard lock(mutex_);
-  closed_ = true;
-  news_.notify_one();
-}
+bool in_forked_child() noexcept { return forked; }
 
-void Progress::serve() noexcept {
-  pthread_setname_np(pthread_self(), "plait-mpi");
-  prctl(PR_SET_TIMERSLACK, 1000);  // Or the shortest nap would last 50 microseconds.
-  bool closed = false;
-  bool leaving = false;
-  const auto has_news = [&] { return !submitted_.empty() || closed_ != closed; };
-  for (Clock::time_point moved = Clock::now(); !(leaving && matcher_.leave());) {
-    std::unique_lock lock(mutex_);
-    if (!leaving && !matcher_.busy()) {
-      news_.wait(lock, has_news);
-    } else if (const Clock::duration nap = nap_after(Clock::now() - moved); nap > 0us) {
-      news_.wait_for(lock, nap, has_news);
-    }
-    if (has_news()) moved = Clock::now();
-    std::list<Call> calls = std::exchange(submitted_, {});
-    const bool closes = closed_ && !std::exchange(closed, true);
-    leaving = closed && tickets_ == 0;
-    lock.unlock();
-
-    if (!calls.empty()) (void)matcher_.poll();  // Another rank may have broken down meanwhile.
-    for (Call& call : calls) matcher_.begin(std::move(call));
-    if (closes) matcher_.close(tally_);
-    if (matcher_.poll()) moved = Clock::now();
-  }
-  const std::lock_guard lock(mutex_);
-  freed_ = !matcher_.broken();
-}
-
-Ticket::Ticket(Progress& progress, Verb verb, Series series)
-    : progress_(progress.shared_from_this()), call_(1) {
-  if (getpid() != progress.process_) fail<Error>(name_of(verb), "a forked child cannot use MPI");
-  const std::lock_guard lock(progress.mutex_);
-  if (progress.closed_) fail<Error>(name_of(verb), "MPI_Finalize has been called");
-  call().key = {series, progress.tally_[series]++};
-  call().signature.verb = verb;
-  ++progress.tickets_;
-}
-
-Ticket::~Ticket() {
-  if (!*this) return;
-  try {
-    throw Error("its engine ended, or ran out of memory, before the operation could run");
-  } catch (...) {
-    call().failure = std::current_exception();
-  }
-  submit();
-}
-
-void Ticket::submit() noexcept {
-  const std::shared_ptr<Progress> progress = std::move(progress_);
-  {
-    const std::lock_guard lock(progress->mutex_);
-    progress->submitted_.splice(progress->submitted_.end(), call_);
-    --progress->tickets_;
-  }
-  progress->news_.notify_one();
+void finish() noexcept {
+  Progress* const progress = Progress::instance;
+  if (progress != nullptr && !forked) without_interpreter([progress] { progress->finish(); });
 }
 
 }  // namespace plait::detail::mpi

@@ -1,73 +1,46 @@
 #pragma once
 
-// The thread that makes a communicator's MPI calls, and how calls reach it.
+// Who polls MPI. A thread that waits for an engine does, when it has no body to run, so a call and
+// its wait need no other thread. One background thread polls when nobody else does. They take
+// turns, so Plait never makes two MPI calls at once, but for duplicating a communicator.
 
-#include <mpi.h>
-#include <sys/types.h>
-
-#include <condition_variable>
-#include <cstddef>
-#include <list>
+#include <cstdint>
 #include <memory>
-#include <mutex>
-#include <thread>
-
-#include "call.h"
-#include "matcher.h"
 
 namespace plait::detail::mpi {
 
-class Progress;
-
-/// A call's place in its series. Other ranks count on it, so dropping it submits the call as
-/// failed.
-class Ticket {
- public:
-  /// Throws `Error` after `MPI_Finalize`, and in a forked child.
-  Ticket(Progress& progress, Verb verb, Series series);
-  Ticket(Ticket&&) noexcept = default;
-  ~Ticket();
-
-  /// Whether it has yet to be submitted.
-  explicit operator bool() const noexcept { return progress_ != nullptr; }
-  [[nodiscard]] Call& call() noexcept { return call_.front(); }
-  /// Hands the call to the progress thread.
-  void submit() noexcept;
-
- private:
-  std::shared_ptr<Progress> progress_;
-  std::list<Call> call_;  // Just one, in a node that can be handed over without allocating.
+struct Activity {
+  bool moved = false;
+  bool busy = false;          ///< It must be polled again.
+  bool wants_a_core = false;  ///< At once.
 };
 
-class Progress : public std::enable_shared_from_this<Progress> {
- public:
-  /// Returns a handle whose last copy closes it. The thread goes on until every rank has closed and
-  /// all calls have ended, which `MPI_Finalize` waits for.
-  [[nodiscard]] static std::shared_ptr<Progress> start(MPI_Comm host);
-
-  explicit Progress(MPI_Comm host);
-
-  [[nodiscard]] int rank() const noexcept { return matcher_.rank(); }
-  [[nodiscard]] int size() const noexcept { return matcher_.size(); }
-
- private:
-  friend class Ticket;
-  class Registry;
-
-  void close() noexcept;
-  void serve() noexcept;
-
-  const pid_t process_;
-  Matcher matcher_;  // The thread's alone.
-  std::thread thread_;
-
-  std::mutex mutex_;  // Guards the rest.
-  std::condition_variable news_;
-  Tally tally_;  // Constant once closed.
-  std::size_t tickets_ = 0;
-  std::list<Call> submitted_;
-  bool closed_ = false;
-  bool freed_ = false;  // Whether the thread is ending, and MPI holds nothing of ours.
+enum class Fate : std::uint8_t {
+  needed,
+  freed,
+  stranded,  ///< It has ended after an error, and MPI may still use its memory.
 };
+
+class Polled {
+ public:
+  Polled() = default;
+  Polled(const Polled&) = delete;
+  Polled& operator=(const Polled&) = delete;
+  virtual ~Polled() = default;
+
+  /// It is to take no more calls.
+  virtual void close() noexcept = 0;
+  virtual Activity poll() noexcept = 0;
+  /// Asked now and then.
+  virtual Fate try_to_end() noexcept = 0;
+};
+
+void start_polling(std::shared_ptr<Polled> polled);
+
+/// One of them has something new to do.
+void request_poll() noexcept;
+
+/// Whether this process was forked from one that polled.
+[[nodiscard]] bool in_forked_child() noexcept;
 
 }  // namespace plait::detail::mpi

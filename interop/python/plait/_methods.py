@@ -16,8 +16,25 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # These NumPy functions would hand their work to a method that `Array` did not have in 0.1.0, and so
 # stop giving NumPy arrays.
 _GIVE_NUMPY_ARRAYS = frozenset(
-    "argsort around clip cumprod cumsum imag moveaxis nonzero real repeat rollaxis round squeeze "
-    "std take transpose var".split()
+    [
+        "argsort",
+        "around",
+        "clip",
+        "cumprod",
+        "cumsum",
+        "imag",
+        "moveaxis",
+        "nonzero",
+        "real",
+        "repeat",
+        "rollaxis",
+        "round",
+        "squeeze",
+        "std",
+        "take",
+        "transpose",
+        "var",
+    ]
 )
 _NUMPYS_OWN = np.ndarray.__array_function__
 

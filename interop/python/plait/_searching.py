@@ -68,7 +68,7 @@ def searchsorted(
     x2 = _weakly(x2, x1)
     if x1.ndim != 1 or side not in ("left", "right"):
         raise ValueError(
-            f"searchsorted: expected a vector and 'left' or 'right', not shape {x1.shape} and {side!r}"
+            f"searchsorted: expected a vector and 'left' or 'right', not {x1.shape} and {side!r}"
         )
     order = [] if sorter is None else [as_array(sorter)]
 

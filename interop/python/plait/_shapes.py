@@ -219,7 +219,8 @@ def take_along_axis(x: Values, indices: Values, /, axis: int = -1) -> Array:
     axis = checked_axis("take_along_axis", axis, x.ndim)
     if indices.ndim != x.ndim or indices.dtype.kind not in "iu":
         raise ValueError(
-            f"take_along_axis: expected integers on {x.ndim} axes, not {indices.dtype} {indices.shape}"
+            f"take_along_axis: expected integers on {x.ndim} axes, "
+            f"not {indices.dtype} {indices.shape}"
         )
     key = [
         _core.arange(n, device=x.device).reshape((n,) + (1,) * (x.ndim - 1 - i))

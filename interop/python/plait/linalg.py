@@ -203,7 +203,7 @@ def vector_norm(
     """`sum(abs(x) ** ord) ** (1 / ord)`, or its limit. For 0, the number that are not 0."""
     x = floating(as_array(x))
     sizes = abs(x.astype(result_type(x, "float32"), copy=False))
-    if ord == math.inf and x.size == 0 or ord == 1:
+    if (ord == math.inf and x.size == 0) or ord == 1:
         result = sizes.sum(axis, keepdims=keepdims)
     elif math.isinf(ord):
         result = (sizes.max if ord > 0 else sizes.min)(axis, keepdims=keepdims)

@@ -23,6 +23,7 @@ void bind_elementwise(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_futures(nb::module_& module);
+void bind_mpi(nb::module_& module);
 void bind_operators(nb::module_& module, nb::class_<Array>& array);
 void bind_random(nb::module_& module);
 void bind_sharing(nb::module_& module, nb::class_<Array>& array);

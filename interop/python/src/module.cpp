@@ -139,6 +139,7 @@ NB_MODULE(_core, module) {
   bind_engine(module);
   bind_bodies(module);
   bind_futures(module);
+  bind_mpi(module);
   bind_process(module);
   module.def("_add_to_type", add_to_type);
 }

@@ -12,28 +12,26 @@ namespace plait::detail {
 
 namespace {
 
-// An import that its own consumers still use. It goes back to its producer when this ends.
+// An import that was exported in turn. It goes back to its producer when this ends.
 class Loan final : public Resource {
  public:
-  Loan(std::unique_ptr<Resource>& owner, ForeignStreams& consumers) noexcept
-      : owner_(std::move(owner)) {
-    consumers_.take_over(consumers);
+  Loan(std::unique_ptr<Resource>& owner, Device device) noexcept
+      : owner_(std::move(owner)), device_(device) {}
+  ~Loan() override {
+    cuda::clean_up(device_, [] { cuda::driver().synchronize_context(); });
   }
-  ~Loan() override { consumers_.synchronize(); }
 
  private:
   std::unique_ptr<Resource> owner_;
-  ForeignStreams consumers_;
+  Device device_;
 };
 
-// The last handle may go on a worker, which must not wait for a stream.
-void give_back(std::unique_ptr<Resource>& owner, ForeignStreams& streams) noexcept {
-  streams.forget_residents();  // The producer sees to its own stream.
-  if (streams.gone()) return;
+// The last handle may go on a worker, which must not wait for the device.
+void give_back(std::unique_ptr<Resource>& owner, Device device) noexcept {
   try {
-    destroy_in_background(std::make_unique<Loan>(owner, streams));
+    destroy_in_background(std::make_unique<Loan>(owner, device));
   } catch (const std::bad_alloc&) {
-    streams.synchronize();
+    const Loan here(owner, device);
   }
 }
 
@@ -56,10 +54,9 @@ DeviceMemory::DeviceMemory(std::span<std::byte> bytes, Device device, std::size_
 
 DeviceMemory::~DeviceMemory() {
   foreign() ? remove_imported(reserved_) : remove_reserved(reserved_);
-  if (owner_) give_back(owner_, foreign_streams_);
+  if (owner_ && exported_) give_back(owner_, home_);
   if (!block_) return;
-  block_.mapped().foreign.take_over(foreign_streams_);
-  device_pool::give(home_, device_.is_cpu(), std::move(block_));
+  device_pool::give(home_, device_.is_cpu(), std::move(block_), exported_);
   remove_live(size());
 }
 
@@ -69,7 +66,7 @@ std::byte* DeviceMemory::allocate() {
     block_ = device_pool::take(home_, device_.is_cpu(), size());
     add_live(size());
     remove_reserved(std::exchange(reserved_, 0));
-    data_ = block_.mapped().data;
+    data_ = block_.mapped();
   }
   return address();
 }
@@ -89,8 +86,11 @@ void DeviceMemory::download(std::size_t offset, std::span<std::byte> destination
   if (destination.empty()) return;
   const std::byte* source = unchecked_data() + offset;
   foreign_streams_.synchronize();
+  // The plain copy would wait for whatever other libraries have on the default stream.
+  const cuda::Handle stream = cuda::reading_stream(device_);
   cuda::with_context(device_, [&] {
-    cuda::driver().download_now(destination.data(), source, destination.size());
+    cuda::driver().download(destination.data(), source, destination.size(), stream);
+    cuda::driver().synchronize_stream(stream);
   });
 }
 

@@ -17,8 +17,12 @@ namespace {
 
 struct Shelf {
   DeviceBlocks blocks;
-  std::size_t bytes = 0;
+  DeviceBlocks exported;
+  std::size_t bytes = 0;  // Of both.
 };
+
+// They are freed together, so that the device is waited for once.
+constexpr std::size_t most_exported = 64;
 
 constexpr std::size_t unset = SIZE_MAX;
 constinit std::atomic<std::size_t> pinned_cap = 0, own_cap = unset;
@@ -47,17 +51,19 @@ void shrink(Device device, bool pinned, std::size_t target) noexcept {
   DeviceBlocks dropped;
   {
     const std::lock_guard lock(all().mutex);
-    for (Shelf& shelf = all().of(device, pinned); shelf.bytes > target;) {
+    Shelf& shelf = all().of(device, pinned);
+    if (shelf.bytes > target || shelf.exported.size() >= most_exported)
+      dropped.swap(shelf.exported);
+    for (const auto& entry : dropped) shelf.bytes -= entry.first;
+    while (shelf.bytes > target) {
       const auto largest = std::prev(shelf.blocks.end());
       shelf.bytes -= largest->first;
       dropped.insert(shelf.blocks.extract(largest));
     }
   }
   for (auto& entry : dropped) {
-    cuda::clean_up(device, [&] {
-      entry.second.foreign.synchronize();
-      (pinned ? cuda::driver().free_pinned : cuda::driver().free)(entry.second.data);
-    });
+    cuda::clean_up(
+        device, [&] { (pinned ? cuda::driver().free_pinned : cuda::driver().free)(entry.second); });
   }
 }
 
@@ -66,17 +72,6 @@ DeviceBlocks::node_type take_cached(Device device, bool pinned, std::size_t capa
   Shelf& shelf = all().of(device, pinned);
   DeviceBlocks::node_type block = shelf.blocks.extract(capacity);
   if (block) shelf.bytes -= capacity;
-  return block;
-}
-
-// Asking after foreign streams calls the driver, and so takes place outside the lock.
-DeviceBlocks::node_type reuse(Device device, bool pinned, std::size_t capacity) {
-  DeviceBlocks busy;
-  DeviceBlocks::node_type block;
-  while ((block = take_cached(device, pinned, capacity)) && !block.mapped().foreign.gone()) {
-    busy.insert(std::move(block));
-  }
-  while (!busy.empty()) give(device, pinned, busy.extract(busy.begin()));
   return block;
 }
 
@@ -104,13 +99,13 @@ bool try_allocate(Device device, bool pinned, std::size_t capacity, std::byte*& 
 DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size) {
   cuda::require(device);
   const std::size_t capacity = size_class(size).capacity;
-  if (DeviceBlocks::node_type block = reuse(device, pinned, capacity)) return block;
+  if (DeviceBlocks::node_type block = take_cached(device, pinned, capacity)) return block;
 
   DeviceBlocks fresh;
-  const auto block = fresh.emplace(std::piecewise_construct, std::tuple(capacity), std::tuple());
+  const auto block = fresh.emplace(capacity, nullptr);
   for (const std::size_t keep : {cap_of(device, pinned), std::size_t{0}}) {
     shrink(device, pinned, keep);
-    if (try_allocate(device, pinned, capacity, block->second.data)) return fresh.extract(block);
+    if (try_allocate(device, pinned, capacity, block->second)) return fresh.extract(block);
   }
   std::ostringstream message;
   message << "out of memory: " << device << " refused " << size << (pinned ? " pinned" : "")
@@ -118,11 +113,11 @@ DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size) {
   throw MemoryError(message.str());
 }
 
-void give(Device device, bool pinned, DeviceBlocks::node_type block) noexcept {
+void give(Device device, bool pinned, DeviceBlocks::node_type block, bool exported) noexcept {
   const std::lock_guard lock(all().mutex);
   Shelf& shelf = all().of(device, pinned);
   shelf.bytes += block.key();
-  shelf.blocks.insert(std::move(block));
+  (exported ? shelf.exported : shelf.blocks).insert(std::move(block));
 }
 
 void set_caps(std::size_t pinned, std::optional<std::size_t> own) noexcept {

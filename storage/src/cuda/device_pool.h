@@ -15,8 +15,9 @@ namespace plait::detail::device_pool {
 
 /// Trims and retries if the driver refuses, then throws `MemoryError`.
 [[nodiscard]] DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size);
-/// The block is not reused until its foreign streams are gone.
-void give(Device device, bool pinned, DeviceBlocks::node_type block) noexcept;
+/// One that was `exported` is never reused. It goes back to the driver, which waits for all
+/// streams.
+void give(Device device, bool pinned, DeviceBlocks::node_type block, bool exported) noexcept;
 
 /// An unset cap for a device's own memory means a quarter of that.
 void set_caps(std::size_t pinned, std::optional<std::size_t> own) noexcept;

@@ -62,6 +62,7 @@ struct Machine {
   int count = 0;
   std::string absence;  // Why there are no more.
   std::array<std::atomic<Handle>, Device::max_cudas> contexts = {};
+  std::array<std::atomic<Handle>, Device::max_cudas> reading_streams = {};
 };
 
 // Never destroyed, since buffers may outlive every static.
@@ -118,13 +119,37 @@ const Driver& driver() noexcept { return calls; }
 void with_context(Device device, FunctionRef<void()> work) {
   Handle context = context_of(device);
   calls.push_context(context);
+  int mode = capture_relaxed;
+  bool relaxed = false;
+  const auto restore = [&] {
+    if (relaxed) calls.exchange_capture_mode.unchecked(&mode);
+  };
   try {
+    calls.exchange_capture_mode(&mode);
+    relaxed = true;
     work();
   } catch (...) {
+    restore();
     calls.pop_context.unchecked(&context);
     throw;
   }
+  restore();
   calls.pop_context(&context);
+}
+
+Handle reading_stream(Device device) {
+  require(device);
+  std::atomic<Handle>& kept =
+      machine().reading_streams.at(static_cast<std::size_t>(device.index()));
+  if (kept.load() == nullptr) {
+    with_context(device, [&] {
+      Handle stream = nullptr;
+      calls.create_stream(&stream, stream_non_blocking);
+      if (Handle none = nullptr; !kept.compare_exchange_strong(none, stream))
+        calls.destroy_stream(stream);
+    });
+  }
+  return kept.load();
 }
 
 void clean_up(Device device, FunctionRef<void()> work) noexcept {

@@ -50,13 +50,7 @@ void ForeignStreams::synchronize() {
   while (!passed()) std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
-bool ForeignStreams::gone() noexcept {
-  const std::lock_guard lock(mutex_);
-  forget_passed();
-  return entries_.empty();
-}
-
-void ForeignStreams::forget_passed() noexcept {
+void ForeignStreams::forget_passed() {
   entries_.remove_if([](Entry& entry) { return entry.left && entry.mark.passed(); });
 }
 

@@ -60,10 +60,11 @@ void Marker::synchronize() {
   with_context(device_, [&] { driver().synchronize_event(event_); });
 }
 
-bool Marker::passed() noexcept {
+bool Marker::passed() {
   int status = 0;
-  clean_up(device_, [&] { status = driver().query_event.unchecked(event_); });
-  return status != not_ready;
+  with_context(device_, [&] { status = driver().query_event.unchecked(event_); });
+  if (status != 0 && status != not_ready) throw_error(driver().query_event.symbol, status);
+  return status == 0;
 }
 
 }  // namespace cuda

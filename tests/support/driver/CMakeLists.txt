@@ -1,7 +1,7 @@
 # A stand-in for the CUDA driver. It is alone in its folder, so LD_LIBRARY_PATH can choose it.
 find_package(Threads REQUIRED)
 add_library(stand_in_driver SHARED
-  src/call.cpp
+  src/call.cpp src/capture.cpp
   src/contexts.cpp
   src/errors.cpp
   src/kernels.cpp

@@ -10,7 +10,7 @@
 #include "plait/ops/array.h"
 
 namespace plait::detail::mpi {
-class Progress;
+class Channel;
 }
 
 namespace plait::mpi {
@@ -88,7 +88,9 @@ class Communicator {
                  std::source_location site = std::source_location::current()) const;
 
  private:
-  std::shared_ptr<detail::mpi::Progress> progress_;
+  friend class detail::mpi::Channel;
+
+  std::shared_ptr<detail::mpi::Channel> channel_;
 };
 
 }  // namespace plait::mpi

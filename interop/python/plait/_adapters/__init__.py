@@ -7,7 +7,11 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-_ADAPTERS = {"dask.array": "plait._adapters.dask", "einops": "plait._adapters.einops"}
+_ADAPTERS = {
+    "dask.array": "plait._adapters.dask",
+    "distributed.protocol": "plait._adapters.distributed",
+    "einops": "plait._adapters.einops",
+}
 
 
 def _adapt(name: str) -> None:

@@ -12,6 +12,7 @@
 #include <new>
 #include <string>
 
+#include "capture.h"
 #include "controls.h"
 
 namespace stand_in {
@@ -61,6 +62,7 @@ CUresult call(std::string_view function, const std::function<void()>& body) {
     if (tally.successes_left == 0 && tally.failure != CUDA_SUCCESS) {
       return std::exchange(tally.failure, CUDA_SUCCESS);
     }
+    guard_capture(calling);
     body();
     if (tally.successes_left > 0) --tally.successes_left;
     return CUDA_SUCCESS;

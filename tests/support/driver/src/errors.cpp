@@ -35,6 +35,7 @@ constexpr std::array wordings = {
     PLAIT_WORDING(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "the launch needs more than the device has"),
     PLAIT_WORDING(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed"),
     PLAIT_WORDING(CUDA_ERROR_NOT_SUPPORTED, "the stand-in cannot do that"),
+    PLAIT_WORDING(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph is being captured"),
     PLAIT_WORDING(CUDA_ERROR_UNKNOWN, "something went wrong"),
 };
 #undef PLAIT_WORDING

@@ -2,6 +2,7 @@
 
 // Memory that a CUDA device can reach. It is not part of the supported interface.
 
+#include <atomic>
 #include <cstddef>
 #include <list>
 #include <map>
@@ -15,7 +16,7 @@
 namespace plait::detail {
 
 /// Other libraries' streams that have used some device memory. On each, a *mark* stands behind the
-/// work that Plait's own must follow. Any thread may call any member, but for the last two.
+/// work that Plait's own must follow. Any thread may call any member.
 class ForeignStreams {
   struct Entry {
     Entry(Device device, cuda::Handle foreign, bool is_coherent)
@@ -41,30 +42,16 @@ class ForeignStreams {
   void lead(cuda::Handle stream);
   /// Blocks until the device has passed the marks.
   void synchronize();
-  /// Whether all have left, and the device has passed their marks.
-  [[nodiscard]] bool gone() noexcept;
-  /// Forgets those that never left.
-  void forget_residents() noexcept {
-    entries_.remove_if([](const Entry& entry) { return !entry.left; });
-  }
-  /// Moves all those of `other` here.
-  void take_over(ForeignStreams& other) noexcept {
-    entries_.splice(entries_.end(), other.entries_);
-  }
 
  private:
-  void forget_passed() noexcept;
+  void forget_passed();
 
   std::mutex mutex_;
   std::list<Entry> entries_;
 };
 
-struct DeviceBlock {
-  std::byte* data = nullptr;
-  ForeignStreams foreign;  ///< Those of its last owner.
-};
-/// By capacity.
-using DeviceBlocks = std::multimap<std::size_t, DeviceBlock>;
+/// Their addresses, by capacity.
+using DeviceBlocks = std::multimap<std::size_t, std::byte*>;
 
 class DeviceMemory final : public Memory {
  public:
@@ -77,6 +64,9 @@ class DeviceMemory final : public Memory {
   ~DeviceMemory() override;
 
   [[nodiscard]] ForeignStreams& foreign_streams() noexcept { return foreign_streams_; }
+  /// Another library has its address. That may go on using it, on any stream, after its deleter:
+  /// JAX names one stream, computes on another, and lets go once the work is queued.
+  void note_export() noexcept { exported_ = true; }
 
   /// Copies bytes from `offset` on to the host, before it returns, for a caller that has its turn.
   void download(std::size_t offset, std::span<std::byte> destination);
@@ -91,6 +81,7 @@ class DeviceMemory final : public Memory {
   DeviceBlocks::node_type block_;
   std::unique_ptr<Resource> owner_;
   ForeignStreams foreign_streams_;
+  std::atomic<bool> exported_ = false;
 };
 
 /// Null unless `memory` is on a CUDA device.

@@ -28,6 +28,8 @@ using Handle = void*;
   ROW(retain_context, cuDevicePrimaryCtxRetain, Handle*, int)                                  \
   ROW(push_context, cuCtxPushCurrent_v2, Handle)                                               \
   ROW(pop_context, cuCtxPopCurrent_v2, Handle*)                                                \
+  ROW(synchronize_context, cuCtxSynchronize, )                                                 \
+  ROW(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                          \
   ROW(create_stream, cuStreamCreate, Handle*, unsigned)                                        \
   ROW(destroy_stream, cuStreamDestroy_v2, Handle)                                              \
   ROW(follow_event, cuStreamWaitEvent, Handle, Handle, unsigned)                               \
@@ -43,13 +45,13 @@ using Handle = void*;
   ROW(free_pinned, cuMemFreeHost, std::byte*)                                                  \
   ROW(upload, cuMemcpyHtoDAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)         \
   ROW(download, cuMemcpyDtoHAsync_v2, std::byte*, const std::byte*, std::size_t, Handle)       \
-  ROW(download_now, cuMemcpyDtoH_v2, std::byte*, const std::byte*, std::size_t)                \
   ROW(load_module, cuModuleLoadData, Handle*, const void*)                                     \
   ROW(find_kernel, cuModuleGetFunction, Handle*, Handle, const char*)                          \
   ROW(launch_kernel, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, Handle, void**, void**)
 
 inline constexpr int out_of_memory = 2, not_ready = 600;
+inline constexpr int capture_relaxed = 2;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_blocking_sync = 1, event_disable_timing = 2;
 inline constexpr unsigned pinned_portable = 1, pinned_device_map = 2;
@@ -81,9 +83,13 @@ void require(Device device);
 [[nodiscard]] const Driver& driver() noexcept;
 
 /// Calls `work` with the device's primary context current, and then puts back the thread's own.
+/// Meanwhile the thread's calls neither fail nor do harm because another is capturing a graph.
 void with_context(Device device, FunctionRef<void()> work);
 /// The same for a destructor. A failure means that the device is lost, and what it held with it.
 void clean_up(Device device, FunctionRef<void()> work) noexcept;
+
+/// A stream that waits for no other, for copies whose source is ready. Any thread may use it.
+[[nodiscard]] Handle reading_stream(Device device);
 
 /// The bytes of memory that the device has.
 [[nodiscard]] std::size_t capacity_of(Device device);
@@ -97,8 +103,8 @@ class Marker final : public StreamEvent {
   /// Has later work on `stream`, whose context must be current, wait for it.
   void lead(Handle stream) { driver().follow_event(stream, event_, 0); }
   void synchronize() override;
-  /// False while the device is still on its way there.
-  [[nodiscard]] bool passed() noexcept;
+  /// False while the device is still on its way there. Throws if the driver cannot say.
+  [[nodiscard]] bool passed();
 
  private:
   Device device_;

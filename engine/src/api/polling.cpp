@@ -1,0 +1,29 @@
+#include "plait/engine/detail/polling.h"
+
+#include "runtime/gil.h"
+#include "runtime/poller.h"
+#include "runtime/runtime.h"
+
+namespace plait::detail {
+
+void push_inline(Engine& engine, AccessList accesses, Body body, const PushOptions& options,
+                 std::source_location site) {
+  Internals::runtime(engine).push(
+      {.accesses = accesses, .body = body, .options = options, .site = site, .runs_inline = true});
+}
+
+void set_poller(const Poller* poller) noexcept {
+  process_poller.store(poller, std::memory_order_release);
+}
+
+bool is_computing(Engine& engine) noexcept {
+  Runtime& runtime = Internals::runtime(engine);
+  return runtime.settings().schedule == Schedule::parallel && runtime.dispatcher().compute().busy();
+}
+
+void without_interpreter(FunctionRef<void()> work) {
+  const ScopedGilRelease gil;
+  work();
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+
+#include "plait/engine/detail/polling.h"
+
+namespace plait::detail {
+
+inline constinit std::atomic<const Poller*> process_poller = nullptr;
+
+/// As `Poller::poll`, if there is one.
+inline bool poll_library() noexcept {
+  const Poller* const poller = process_poller.load(std::memory_order_acquire);
+  return poller != nullptr && poller->poll();
+}
+
+/// While it lives, the calling thread leaves the polling to others.
+class PollingPause {
+ public:
+  PollingPause() noexcept {
+    if (poller_ != nullptr) poller_->count_sleepers(1);
+  }
+  PollingPause(const PollingPause&) = delete;
+  PollingPause& operator=(const PollingPause&) = delete;
+  ~PollingPause() {
+    if (poller_ != nullptr) poller_->count_sleepers(-1);
+  }
+
+ private:
+  const Poller* poller_ = process_poller.load(std::memory_order_acquire);
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,123 @@
+#include "channel.h"
+
+#include <utility>
+
+#include "plait/engine/detail/polling.h"
+#include "plait/ops/detail/message.h"
+
+namespace plait::detail::mpi {
+namespace {
+
+void require_usable(Handle host) {
+  constexpr const char* caller = "Communicator";
+  if (in_forked_child()) fail<Error>(caller, "a forked child cannot use MPI");
+  int started = 0;
+  int ended = 0;
+  library.Initialized(&started);
+  library.Finalized(&ended);
+  if (started == 0) fail<Error>(caller, "MPI is not running; call MPI_Init_thread first");
+  if (ended != 0) fail<Error>(caller, "MPI_Finalize has been called");
+
+  int level = 0;
+  library.Query_thread(&level);
+  if (level != library.THREAD_MULTIPLE) {
+    fail<Error>(caller, "the thread level is MPI_THREAD_",
+                level == library.THREAD_SINGLE     ? "SINGLE"
+                : level == library.THREAD_FUNNELED ? "FUNNELED"
+                                                   : "SERIALIZED",
+                "; ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
+  }
+
+  if (host == library.COMM_NULL) fail<Error>(caller, "the communicator is MPI_COMM_NULL");
+  int inter = 0;
+  library.Comm_test_inter(host, &inter);
+  if (inter != 0) fail<Error>(caller, "this is an intercommunicator; use MPI_Intercomm_merge");
+}
+
+}  // namespace
+
+std::shared_ptr<Channel> Channel::open(Handle host) {
+  require_usable(host);
+  std::shared_ptr<Channel> channel;
+  without_interpreter([&] {
+    channel = std::make_shared<Channel>(host);
+    start_polling(channel);
+  });
+  return {channel.get(), [channel](Channel*) { channel->close(); }};
+}
+
+void Channel::close() noexcept {
+  if (in_forked_child()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(closed_, true)) return;
+    news_ = true;
+  }
+  request_poll();
+}
+
+Activity Channel::poll() noexcept {
+  if (!news_ && !matcher_.busy()) return {};
+  bool moved = matcher_.listen();  // First, since another rank may have broken down.
+  if (news_) {
+    take_news();
+    moved = true;
+  }
+  moved = matcher_.advance() || moved;
+  if (all_begun_ && !matcher_.busy() && !std::exchange(left_, true)) {
+    matcher_.leave();
+    matcher_.advance();
+  }
+  return {moved, matcher_.busy(), matcher_.wants_a_core()};
+}
+
+void Channel::take_news() noexcept {
+  std::unique_lock lock(mutex_);
+  news_.store(false, std::memory_order_relaxed);
+  std::list<Call> calls = std::exchange(submitted_, {});
+  const bool closed = closed_;
+  all_begun_ = closed && tickets_ == 0;
+  lock.unlock();
+  for (; !calls.empty(); calls.pop_front()) matcher_.begin(std::move(calls.front()));
+  if (closed && !std::exchange(said_closed_, true)) matcher_.close(tally_);
+}
+
+Fate Channel::try_to_end() noexcept {
+  if (!left_) return Fate::needed;
+  while (matcher_.listen()) {
+  }
+  if (matcher_.broken()) return Fate::stranded;
+  return matcher_.try_to_free() ? Fate::freed : Fate::needed;
+}
+
+Ticket::Ticket(Channel& channel, Verb verb, Series series)
+    : channel_(channel.shared_from_this()), call_(1) {
+  if (in_forked_child()) fail<Error>(name_of(verb), "a forked child cannot use MPI");
+  const std::lock_guard lock(channel.mutex_);
+  if (channel.closed_) fail<Error>(name_of(verb), "MPI_Finalize has been called");
+  call().key = {series, channel.tally_[series]++};
+  call().signature.verb = verb;
+  ++channel.tickets_;
+}
+
+Ticket::~Ticket() {
+  if (!*this) return;
+  try {
+    throw Error("its engine ended, or ran out of memory, before the operation could run");
+  } catch (...) {
+    forfeit();
+  }
+}
+
+void Ticket::submit() noexcept {
+  const std::shared_ptr<Channel> channel = std::move(channel_);
+  {
+    const std::lock_guard lock(channel->mutex_);
+    channel->submitted_.splice(channel->submitted_.end(), call_);
+    --channel->tickets_;
+    channel->news_.store(true, std::memory_order_relaxed);
+  }
+  request_poll();
+}
+
+}  // namespace plait::detail::mpi

@@ -1,0 +1,53 @@
+#pragma once
+
+// Moves the elements of exchanges that are too large for a notice, once their ranks have agreed.
+
+#include <cstddef>
+#include <deque>
+#include <exception>
+#include <map>
+#include <vector>
+
+#include "call.h"
+#include "library.h"
+
+namespace plait::detail::mpi {
+
+/// One thread at a time may use it. All ranks must hand it the calls of a series in the same order.
+class Transfers {
+ public:
+  explicit Transfers(Handle comm) noexcept : comm_(comm) {}
+
+  /// Runs a collective to its end, after those before it. The caller fires its completion.
+  void run(const Call& call);
+  /// Queues a call, for `test` to start and complete.
+  void add(Call call);
+
+  /// Returns whether a call has ended.
+  bool test();
+  /// Whether `test` has anything left to do.
+  [[nodiscard]] bool busy() const noexcept { return !queues_.empty(); }
+  /// Whether one is under way whose engine has a core to spare. MPI moves only inside its calls.
+  [[nodiscard]] bool wants_a_core() const noexcept;
+
+  /// Fails every call. What MPI may still use stays in here.
+  void abandon(const std::exception_ptr& cause) noexcept;
+
+ private:
+  struct Transfer {
+    Call call;
+    std::vector<Request> pieces = {};
+  };
+  struct Queue {
+    std::deque<Transfer> transfers;
+    std::size_t started = 0;
+  };
+
+  bool advance(Queue& queue) const;
+
+  Handle comm_;
+  std::map<Series, Queue> queues_;  // None is empty.
+  std::map<Series, Queue> abandoned_;
+};
+
+}  // namespace plait::detail::mpi

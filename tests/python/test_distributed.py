@@ -1,0 +1,72 @@
+"""Arrays between the processes of a Dask cluster on this machine."""
+
+import numpy as np
+import plait
+import pytest
+from dask.sizeof import sizeof
+from distributed import Client, LocalCluster
+from distributed.protocol import deserialize, serialize
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def across(client, make, use):
+    first, second = client.scheduler_info()["workers"]
+    made = client.submit(make, workers=[first], pure=False)
+    return client.submit(use, made, workers=[second]).result()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "bfloat16", "float64", "complex64"])
+@pytest.mark.parametrize("index", [np.s_[:], np.s_[::-1, 1:], np.s_[:0], np.s_[1, 2]])
+def test_an_array_goes_from_worker_to_worker_and_to_the_client(client, dtype, index):
+    def make():
+        return plait.arange(12).reshape(3, 4).astype(dtype)[index]
+
+    def overwrite(x):
+        x[...] = x
+        return x
+
+    result = across(client, make, overwrite)
+    assert (type(result), result.dtype) == (plait.Array, plait.DType(dtype))
+    np.testing.assert_array_equal(result.numpy(), make().numpy(), strict=True)
+
+
+@pytest.mark.parametrize("travels", [True, False])
+def test_a_failed_array_arrives_as_its_error(client, travels):
+    def make():
+        class TwoPartError(Exception):
+            def __init__(self, device, state):
+                super().__init__(f"the {device} is {state}")
+
+        def fail():
+            raise OSError("the disk is full") if travels else TwoPartError("disk", "full")
+
+        x = plait.ones(3)
+        plait.push(fail, writes=[x])
+        return x
+
+    kind = OSError if travels else plait.Error
+    with pytest.raises(kind, match="the disk is full"):
+        across(client, make, lambda x: float(x.sum()))
+    result = across(client, make, lambda x: x + 1)
+    with pytest.raises(kind, match="the disk is full"):
+        result.numpy()
+
+
+def test_neither_end_copies_and_dask_knows_the_size():
+    x = plait.arange(1000.0)
+    header, (frame,) = serialize(x)
+    assert np.shares_memory(np.asarray(frame), np.from_dlpack(x))
+    arrived = np.array(frame)
+    assert np.shares_memory(arrived, np.from_dlpack(deserialize(header, [arrived.data])))
+    assert sizeof(x) >= x.nbytes

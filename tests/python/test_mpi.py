@@ -1,0 +1,38 @@
+"""Runs ranks.py under each MPI library that is installed."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize(("library", "ranks"), [("openmpi", 2), ("openmpi", 4), ("mpich", 2)])
+def test_on_ranks(library, ranks):
+    launcher = f"mpiexec.{library}"
+    if shutil.which(launcher) is None and not os.environ.get("PLAIT_REQUIRE_PEERS"):
+        pytest.skip(f"there is no {launcher}")
+    environment = {"MPIEXEC": launcher, "MPIEXEC_TIMEOUT": "100", "MPI4PY_MPIABI": library}
+    result = subprocess.run(
+        [
+            HERE.parents[1] / "tools/run_ranks.sh",
+            str(ranks),
+            sys.executable,
+            "-m",
+            "mpi4py",
+            HERE / "ranks.py",
+        ],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stdout.count("finished")) == (0, ranks), result.stderr
+
+
+def test_plait_itself_needs_no_mpi():
+    code = "import plait; assert 'libmpi' not in open('/proc/self/maps').read()"
+    subprocess.run([sys.executable, "-c", code], check=True)
