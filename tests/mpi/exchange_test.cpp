@@ -1,7 +1,6 @@
 #include <array>
 #include <cmath>
 #include <complex>
-#include <cstdlib>
 #include <latch>
 #include <limits>
 #include <numeric>
@@ -199,27 +198,29 @@ TEST_P(Lengths, ManySendsMayComeBeforeTheirReceives) {
   EXPECT_EQ(ints(received), ints(rows));
 }
 
-TEST_F(Exchange, LargeCollectivesGoOnWhileOneRankComputes) {
-  const Array x = range(1000) + rank;
+TEST_F(Exchange, LargeCollectivesGoOnWhileAllOfOneRanksThreadsCompute) {
+  Engine single({.threads = 1, .schedule = Schedule::parallel});
+  const Array x = arange(1000, DType::int64, single) + rank;
   const Array sent = copy(x);
-  engine.wait_all();
+  const Array total = zeros_like(x);
+  const Array all = zeros({size, 1000}, DType::int64, single);
+  single.wait_all();
   std::latch started(1);
   std::latch ended(1);
-  const bool computes =
-      rank == last && std::getenv("PLAIT_SCHEDULE") == nullptr;  // NOLINT(concurrency-mt-unsafe)
-  if (computes) {
-    engine.push({}, [&] { started.count_down(), ended.wait(); });
-    started.wait();
-  }
-  const Array total = comm.allreduce(x);
-  const Array all = comm.allgather(x);
+  single.push({}, [&] {
+    started.count_down();
+    if (rank == last) ended.wait();
+  });
+  started.wait();
+  comm.allreduce(x, total);
+  comm.allgather(x, all);
   comm.broadcast(sent, 0);
-  for (const Array& result : {total, all, sent}) engine.wait(result);
+  for (const Array& result : {total, all, sent}) single.wait(result);
   ended.count_down();
+  single.wait_all();
   EXPECT_EQ(ints(total), ints(range(1000) * size + rank_sum));
   EXPECT_EQ(ints(all), ints(expand_dims(range(size), 1) + range(1000)));
   EXPECT_EQ(ints(sent), ints(range(1000)));
-  engine.wait_all();
 }
 
 TEST_F(Exchange, LargeCollectivesOfTwoCommunicatorsMayComeInOppositeOrders) {

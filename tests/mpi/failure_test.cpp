@@ -7,12 +7,12 @@
 
 namespace {
 
-// Through MPI's profiling interface, the next call of this function gets a bad argument.
+// Through MPI's profiling interface, the next call of this function fails.
 enum class Sabotage { none, allreduce, issend, irecv };
 std::atomic<Sabotage> sabotage = Sabotage::none;
 
-int spoiled(Sabotage function, int count) {
-  return sabotage.compare_exchange_strong(function, Sabotage::none) ? -1 : count;
+bool spoiled(Sabotage function) {
+  return sabotage.compare_exchange_strong(function, Sabotage::none);
 }
 
 }  // namespace
@@ -20,22 +20,26 @@ int spoiled(Sabotage function, int count) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
                   MPI_Comm comm) {
-  return PMPI_Allreduce(in, out, spoiled(Sabotage::allreduce, count), type, op, comm);
+  if (spoiled(Sabotage::allreduce)) return MPI_ERR_COUNT;
+  return PMPI_Allreduce(in, out, count, type, op, comm);
 }
 
 int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
                    MPI_Comm comm, MPI_Request* request) {
-  return PMPI_Iallreduce(in, out, spoiled(Sabotage::allreduce, count), type, op, comm, request);
+  if (spoiled(Sabotage::allreduce)) return MPI_ERR_COUNT;
+  return PMPI_Iallreduce(in, out, count, type, op, comm, request);
 }
 
 int MPI_Issend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                MPI_Request* request) {
-  return PMPI_Issend(data, spoiled(Sabotage::issend, count), type, to, tag, comm, request);
+  if (spoiled(Sabotage::issend)) return MPI_ERR_COUNT;
+  return PMPI_Issend(data, count, type, to, tag, comm, request);
 }
 
 int MPI_Irecv(void* data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request* request) {
-  if (from != MPI_ANY_SOURCE) count = spoiled(Sabotage::irecv, count);  // Not the notices'.
+  const bool for_notices = from == MPI_ANY_SOURCE;
+  if (!for_notices && spoiled(Sabotage::irecv)) return MPI_ERR_COUNT;
   return PMPI_Irecv(data, count, type, from, tag, comm, request);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

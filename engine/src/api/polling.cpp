@@ -16,9 +16,8 @@ void set_poller(const Poller* poller) noexcept {
   process_poller.store(poller, std::memory_order_release);
 }
 
-bool is_computing(Engine& engine) noexcept {
-  Runtime& runtime = Internals::runtime(engine);
-  return runtime.settings().schedule == Schedule::parallel && runtime.dispatcher().compute().busy();
+bool is_saturated(Engine& engine) noexcept {
+  return Internals::runtime(engine).dispatcher().compute().saturated();
 }
 
 void without_interpreter(FunctionRef<void()> work) {

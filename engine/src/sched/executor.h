@@ -131,6 +131,8 @@ class Executor {
   [[nodiscard]] virtual bool looks_ahead() const noexcept { return false; }
   /// Whether a task may be running.
   [[nodiscard]] virtual bool busy() noexcept = 0;
+  /// Whether it runs tasks in parallel, and as many as it may.
+  [[nodiscard]] virtual bool saturated() noexcept { return false; }
   virtual void add_stats(EngineStats& stats) noexcept = 0;
 
   /// Asks again for threads that the system refused, and returns whether any is still lacking. If

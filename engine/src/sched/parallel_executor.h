@@ -30,6 +30,7 @@ class ParallelExecutor final : public Executor, private WorkerPool::Work {
 
   bool looks_ahead() const noexcept override;
   bool busy() noexcept override { return place_.pool.busy(); }
+  bool saturated() noexcept override { return place_.pool.saturated(); }
   void add_stats(EngineStats& stats) noexcept override;
   bool retry_threads(bool stand_in) noexcept override {
     return place_.pool.retry_threads(stand_in);

@@ -261,6 +261,11 @@ bool WorkerPool::busy() noexcept {
   return running_ + callers_ > lent_;
 }
 
+bool WorkerPool::saturated() noexcept {
+  const Guard guard(lock_);
+  return free_slots() <= 0;
+}
+
 bool WorkerPool::retry_threads(bool stand_in) noexcept {
   const bool no_fallback = fallback_.retry(false);
   if (no_fallback && stand_in) replace_late_workers();

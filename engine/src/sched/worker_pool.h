@@ -85,6 +85,7 @@ class WorkerPool {
 
   // As those of `Executor`.
   [[nodiscard]] bool busy() noexcept;
+  [[nodiscard]] bool saturated() noexcept;
   [[nodiscard]] std::uint64_t wake_ups() const noexcept { return wake_ups_.value(); }
   bool retry_threads(bool stand_in) noexcept;
   void stop() noexcept;

@@ -68,7 +68,7 @@ Activity Channel::poll() noexcept {
     matcher_.leave();
     matcher_.advance();
   }
-  return {moved, matcher_.busy(), matcher_.wants_a_core()};
+  return {moved, matcher_.busy(), matcher_.transferring()};
 }
 
 void Channel::take_news() noexcept {

@@ -58,6 +58,7 @@ class Channel final : public Polled, public std::enable_shared_from_this<Channel
 
   void close() noexcept override;
   Activity poll() noexcept override;
+  [[nodiscard]] bool crowded() const noexcept override { return matcher_.crowded(); }
   Fate try_to_end() noexcept override;
 
  private:

@@ -21,6 +21,7 @@ static_assert(std::endian::native == std::endian::little);
 /// Room for any library's `MPI_Status`.
 using Status = std::array<std::uint64_t, 8>;
 using UserFunction = void(void* in, void* in_out, int* count, void* type);
+using CopyFunction = int(Handle comm, int key, void* state, void* value, void* copy, int* copied);
 using DeleteFunction = int(Handle comm, int key, void* value, void* state);
 
 #define PLAIT_MPI_FUNCTIONS(X)                                                 \
@@ -28,7 +29,7 @@ using DeleteFunction = int(Handle comm, int key, void* value, void* state);
   X(Allreduce, const void*, void*, int, Handle, Handle, Handle)                \
   X(Bcast, void*, int, Handle, int, Handle)                                    \
   X(Cancel, Handle*)                                                           \
-  X(Comm_create_keyval, void*, DeleteFunction*, int*, void*)                   \
+  X(Comm_create_keyval, CopyFunction*, DeleteFunction*, int*, void*)           \
   X(Comm_dup, Handle, Handle*)                                                 \
   X(Comm_free, Handle*)                                                        \
   X(Comm_free_keyval, int*)                                                    \

@@ -78,6 +78,15 @@ Matcher::Matcher(Handle host)
       rank_(ask(library.Comm_rank, comm_)),
       size_(ask(library.Comm_size, comm_)) {}
 
+bool Matcher::crowded() const noexcept {
+  const Call* call = transfers_.any();
+  for (auto next = meetings_.begin(); call == nullptr && waiting_ != 0 && next != meetings_.end();
+       ++next) {
+    if (const std::optional<Call>& own = next->second.call; own && !own->failure) call = &*own;
+  }
+  return call != nullptr && is_saturated(*call->engine);
+}
+
 bool Matcher::listen() noexcept {
   bool heard = false;
   guarded([&] {
@@ -160,7 +169,7 @@ Notice Matcher::report_on(Meeting& meeting) {
     // Libraries tune their blocking collectives most, but a thread spins in there.
     meeting.may_block = report.header.blocking = call.key.series.kind == Series::collectives &&
                                                  (blocker == nullptr || blocker == this) &&
-                                                 !is_computing(*call.engine);
+                                                 !is_saturated(*call.engine);
     if (meeting.may_block && offers_to_block_++ == 0) blocker = this;
   } else if (total != 0 && (signature.verb >= Verb::allreduce || only_gives(signature, rank()))) {
     const std::int64_t start = signature.verb == Verb::allgather ? rank() * signature.bytes() : 0;

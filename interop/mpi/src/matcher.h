@@ -40,7 +40,9 @@ class Matcher {
   [[nodiscard]] bool busy() const noexcept {
     return !broken() && (waiting_ != 0 || mailbox_.busy() || transfers_.busy());
   }
-  [[nodiscard]] bool wants_a_core() const noexcept { return transfers_.wants_a_core(); }
+  [[nodiscard]] bool transferring() const noexcept { return transfers_.busy(); }
+  /// Whether the engine of a pending call has no core to spare.
+  [[nodiscard]] bool crowded() const noexcept;
 
   /// Acts on the notices that have come. Returns whether there were any.
   bool listen() noexcept;

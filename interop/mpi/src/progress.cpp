@@ -24,7 +24,8 @@ using Clock = std::chrono::steady_clock;
 
 /// An answer is likely for this long after something has moved.
 constexpr auto answer_time = 50us;
-/// While the program's own threads poll, the background thread looks in this often.
+/// The background thread looks in this often while the program's own threads poll, or lately did,
+/// and while compute bodies need every core.
 constexpr auto watch_time = 1ms;
 /// After this long without news, it is cheaper to be woken for the next call than to look for it.
 constexpr auto burst_time = 400us;
@@ -45,9 +46,10 @@ class Progress {
 
   Progress() {
     // The first thing that the standard has `MPI_Finalize` do is to delete these attributes.
+    const auto on_copy = [](Handle, int, void*, void*, void*, int* copied) { return *copied = 0; };
+    const auto on_delete = [](Handle, int, void*, void*) { return mpi::finish(), 0; };
     int key = 0;
-    library.Comm_create_keyval(
-        nullptr, [](Handle, int, void*, void*) { return mpi::finish(), 0; }, &key, nullptr);
+    library.Comm_create_keyval(on_copy, on_delete, &key, nullptr);
     library.Comm_set_attr(library.COMM_SELF, key, nullptr);
     library.Comm_free_keyval(&key);
     thread_ = std::thread(&Progress::serve, this);
@@ -80,7 +82,7 @@ class Progress {
     for (const std::shared_ptr<Polled>& polled : all_) polled->close();
     for (Clock::time_point moved = Clock::now(); !all_.empty(); sweep()) {
       const Activity activity = poll();
-      if (activity.moved || activity.wants_a_core) moved = Clock::now();
+      if (activity.moved || activity.transferring) moved = Clock::now();
       if (const Clock::duration quiet = Clock::now() - moved; quiet > answer_time)
         std::this_thread::sleep_for(nap_after(quiet));
     }
@@ -98,7 +100,7 @@ class Progress {
     Activity all;
     for (const std::shared_ptr<Polled>& polled : all_) {
       const Activity one = polled->poll();
-      all = {all.moved || one.moved, all.busy || one.busy, all.wants_a_core || one.wants_a_core};
+      all = {all.moved || one.moved, all.busy || one.busy, all.transferring || one.transferring};
     }
     if (!all.busy) busy_.store(false, std::memory_order_release);
     return all;
@@ -149,20 +151,24 @@ class Progress {
   void serve() noexcept {
     pthread_setname_np(pthread_self(), "plait-mpi");
     prctl(PR_SET_TIMERSLACK, 1000);  // Or every nap would last 50 microseconds more.
-    for (Clock::time_point moved = Clock::now(); !finished_;) {
+    for (Clock::time_point moved, attended; !finished_;) {
       Activity activity;
+      bool crowded = false;
       if (const std::unique_lock turn(turn_, std::try_to_lock); !turn) {
         attended_.store(true, std::memory_order_relaxed);
       } else if (wanted()) {
         activity = poll();
+        crowded = std::ranges::any_of(all_, &Polled::crowded);
       }
-      if (activity.moved) moved = Clock::now();
-      const Clock::duration quiet = Clock::now() - moved;
+      const Clock::time_point now = Clock::now();
+      if (attended_.exchange(false, std::memory_order_relaxed)) attended = now;
+      if (activity.moved || attended == now) moved = now;
+      const Clock::duration quiet = now - moved;
       const bool awaited = sleepers_ != 0;
-      if (attended_.exchange(false, std::memory_order_relaxed) && !awaited) {
+      const bool relieved = attended == now || (!activity.busy && now - attended < 4 * watch_time);
+      if (crowded || (relieved && !awaited)) {
         sleep(watch_time, false);
-        moved = Clock::now();
-      } else if (!activity.wants_a_core && !(awaited && activity.busy && quiet < answer_time)) {
+      } else if (!activity.transferring && !(awaited && activity.busy && quiet < answer_time)) {
         sleep(nap_after(quiet), awaited || quiet > burst_time);
       }
     }

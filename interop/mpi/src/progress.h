@@ -12,7 +12,7 @@ namespace plait::detail::mpi {
 struct Activity {
   bool moved = false;
   bool busy = false;          ///< It must be polled again.
-  bool wants_a_core = false;  ///< At once.
+  bool transferring = false;  ///< Elements move only while it is polled.
 };
 
 enum class Fate : std::uint8_t {
@@ -31,6 +31,8 @@ class Polled {
   /// It is to take no more calls.
   virtual void close() noexcept = 0;
   virtual Activity poll() noexcept = 0;
+  /// Whether polling it takes time from compute bodies.
+  [[nodiscard]] virtual bool crowded() const noexcept = 0;
   /// Asked now and then.
   virtual Fate try_to_end() noexcept = 0;
 };

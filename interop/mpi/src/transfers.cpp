@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "combiner.h"
-#include "plait/engine/detail/polling.h"
 
 namespace plait::detail::mpi {
 namespace {
@@ -138,12 +137,6 @@ bool Transfers::advance(Queue& queue) const {
   --started;
   done();
   return true;
-}
-
-bool Transfers::wants_a_core() const noexcept {
-  return std::ranges::any_of(queues_, [](const auto& entry) {
-    return !is_computing(*entry.second.transfers.front().call.engine);
-  });
 }
 
 void Transfers::abandon(const std::exception_ptr& cause) noexcept {

@@ -27,8 +27,10 @@ class Transfers {
   bool test();
   /// Whether `test` has anything left to do.
   [[nodiscard]] bool busy() const noexcept { return !queues_.empty(); }
-  /// Whether one is under way whose engine has a core to spare. MPI moves only inside its calls.
-  [[nodiscard]] bool wants_a_core() const noexcept;
+  /// One of its calls, or null.
+  [[nodiscard]] const Call* any() const noexcept {
+    return busy() ? &queues_.begin()->second.transfers.front().call : nullptr;
+  }
 
   /// Fails every call. What MPI may still use stays in here.
   void abandon(const std::exception_ptr& cause) noexcept;

@@ -25,9 +25,9 @@ struct Poller {
 /// There is one for the process. It must last for good.
 void set_poller(const Poller* poller) noexcept;
 
-/// Whether a compute body may be running, which would have to share its core with a thread that
-/// polls. It says no under the serial and shuffled schedules, so that their runs repeat.
-[[nodiscard]] bool is_computing(Engine& engine) noexcept;
+/// Whether all the engine's threads are running compute bodies, so that one that polls takes time
+/// from them. It says no under the serial and shuffled schedules, so that their runs repeat.
+[[nodiscard]] bool is_saturated(Engine& engine) noexcept;
 
 /// Calls `work` without the calling thread's interpreter lock, if it holds one.
 void without_interpreter(FunctionRef<void()> work);
