@@ -6,11 +6,14 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/backlog.cpp
   src/bodies.cpp
   src/conversions.cpp
+  src/copies.cpp
   src/creation.cpp
+  src/dtype.cpp
   src/elementwise.cpp
   src/engine.cpp
   src/files.cpp
   src/futures.cpp
+  src/indices.cpp
   src/interpreter.cpp
   src/module.cpp
   src/mpi.cpp
@@ -18,7 +21,9 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/random.cpp
   src/sharing.cpp
   src/shortcuts.cpp
-  src/tiles.cpp)
+  src/signs.cpp
+  src/tiles.cpp
+  src/values.cpp)
 plait_compile_options(plait_python)
 target_compile_options(plait_python PRIVATE $<$<CONFIG:Release>:-O2>)
 # GCC takes the copy of an empty std::optional, inside nanobind, for a read of its value.

@@ -79,9 +79,9 @@ Tiles tiles(const Array& array, const Shape& tile_shape) {
     state->grid.push_back(detail::ceil_div(array.shape()[i], tile_shape[i]));
     count *= state->grid.back();
   }
-  if (count > max_tiles) {
+  if (count > detail::max_tiles) {
     fail<ValueError>("tiles", "tiles of shape ", tile_shape, " make a grid of shape ", state->grid,
-                     ", but the most is ", max_tiles, " tiles; choose larger ones");
+                     ", but the most is ", detail::max_tiles, " tiles; choose larger ones");
   }
   Tiles handle;
   if (count != 0) {

@@ -10,6 +10,8 @@
 
 namespace plait::detail {
 
+inline constexpr std::int64_t max_tiles = 1 << 20;
+
 /// Some of a buffer's elements, as an array describes them.
 struct Region {
   std::int64_t offset;

@@ -45,7 +45,7 @@ TEST_F(Tiled, WhatCannotBeTiledIsRefusedWithTheCause) {
   EXPECT_THAT(thrown_by<ValueError>([&] { (void)tiles(t(0, 0), {2, 2}); }), HasSubstr("slice"));
   EXPECT_THAT(thrown_by([&] { (void)tiles(a, {5, 5}); }), HasSubstr("already tiled"));
   EXPECT_EQ(tiles(transpose(a), {4, 4}).grid(), (Shape{3, 3}));  // The same tiles.
-  EXPECT_THAT(thrown_by<ValueError>([&] { (void)tiles(empty({max_tiles + 1}, DType::int8), {1}); }),
+  EXPECT_THAT(thrown_by<ValueError>([&] { (void)tiles(empty({(1 << 20) + 1}, DType::int8), {1}); }),
               HasSubstr("the most is 1048576"));
 }
 

@@ -12,11 +12,14 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize(("library", "ranks"), [("openmpi", 2), ("openmpi", 4), ("mpich", 2)])
-def test_on_ranks(library, ranks):
+def test_on_ranks(library, ranks, tmp_path):
     launcher = f"mpiexec.{library}"
     if shutil.which(launcher) is None and not os.environ.get("PLAIT_REQUIRE_PEERS"):
         pytest.skip(f"there is no {launcher}")
     environment = {"MPIEXEC": launcher, "MPIEXEC_TIMEOUT": "100", "MPI4PY_MPIABI": library}
+    for found in Path("/usr/lib").glob("*/libmpich.so.12"):  # Debian has renamed it.
+        (tmp_path / "libmpi.so.12").symlink_to(found)
+        environment["LD_LIBRARY_PATH"] = str(tmp_path)
     result = subprocess.run(
         [
             HERE.parents[1] / "tools/run_ranks.sh",

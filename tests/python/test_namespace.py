@@ -146,9 +146,9 @@ def test_the_namespace_describes_itself():
 
 
 def test_every_function_and_method_has_a_signature():
-    x = plait.ones(1)
+    x = plait.ones((1, 1))
     for owner in plait, plait.linalg, plait.fft, x, plait.Array:
-        for name in dir(owner):
+        for name in getattr(owner, "__all__", dir(owner)):
             if name[0] != "_" and callable(f := getattr(owner, name)) and not isinstance(f, type):
                 assert "args" not in inspect.signature(f).parameters or name in ("submit",)
     axis, keepdims, *_ = inspect.signature(x.sum).parameters.values()

@@ -148,17 +148,11 @@ void Wait::help() noexcept {
   if (!deadline_ && !ExecutionScope::active() && !report_at_ &&
       (!gil_->interpreted() || awaits_kernel_)) {
     if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::brief_work;
-    runtime_.dispatcher().compute().help(*this);
-  } else if (gil_->interpreted() && runtime_.settings().may_spin()) {
-    spin(tuning::interpreter_spin_time);
+    return runtime_.dispatcher().compute().help(*this);
   }
-  // Even on one core, since the answer comes from another process.
-  if (poll() && !reached(true) && !runtime_.dispatcher().compute().busy()) spin(tuning::spin_time);
-}
-
-void Wait::spin(Clock::duration at_most) noexcept {
-  const Clock::time_point end =
-      std::min(Clock::now() + at_most, deadline_.value_or(Clock::time_point::max()));
+  if (!gil_->interpreted() || !(runtime_.settings().may_spin() || poll())) return;
+  const Clock::time_point end = std::min(Clock::now() + tuning::interpreter_spin_time,
+                                         deadline_.value_or(Clock::time_point::max()));
   while (!reached(true) && spin_until(Clock::now() + tuning::poll_interval) < end) {
   }
 }

@@ -39,7 +39,6 @@ class Wait final : private Goal {
   void unlist() noexcept;
   [[nodiscard]] bool done() noexcept;
   void help() noexcept;
-  void spin(Clock::duration at_most) noexcept;
   bool poll() const noexcept;  // NOLINT(modernize-use-nodiscard): it is called for its effect.
   void expedite() noexcept;
   bool sleep(const FunctionRef<bool()>* give_up = nullptr);

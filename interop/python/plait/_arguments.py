@@ -26,9 +26,9 @@ def beside(x: Array, values: Values) -> Array:
 
 def integers(values: Axes) -> Shape:
     """One integer or several, as a tuple."""
-    listed: Any = values
-    several = isinstance(values, Sequence) or getattr(values, "ndim", 0)
-    return tuple(map(operator.index, listed if several else [values]))
+    several = isinstance(values, Sequence) or getattr(values, "ndim", 0) != 0
+    listed: Any = values if several else [values]
+    return tuple(map(operator.index, listed))
 
 
 def checked_axis(caller: str, axis: int, ndim: int) -> int:

@@ -54,7 +54,7 @@ class IntInfo:
     dtype: DType
 
 
-def _dtype_of(x: Array | DTypeLike) -> DType:
+def _dtype_of(x: Any) -> DType:
     return x.dtype if isinstance(x, Array) else DType(x)
 
 
@@ -100,10 +100,10 @@ def isdtype(dtype: DTypeLike, kind: Kind) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, one) for one in kind)
     if not isinstance(kind, str):
-        return DType(dtype) == DType(kind)
+        return _dtype_of(dtype) == _dtype_of(kind)
     if kind not in _KINDS:
         raise ValueError(f"isdtype: the kinds are {', '.join(map(repr, _KINDS))}, not {kind!r}")
-    return DType(dtype).kind in _KINDS[kind]
+    return _dtype_of(dtype).kind in _KINDS[kind]
 
 
 class NamespaceInfo:

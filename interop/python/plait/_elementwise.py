@@ -60,7 +60,8 @@ left_shift = _core.bitwise_left_shift
 mod = _core.remainder
 power = _core.pow
 right_shift = _core.bitwise_right_shift
-rint = _core.round
+# The package puts this module's functions in their place.
+_native_round, _native_where = _core.round, _core.where
 true_divide = _core.divide
 
 
@@ -76,23 +77,28 @@ def where(
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise TypeError("where: give both x1 and x2, or neither")
-    return _core.where(condition, x1, x2, out)
+    return _native_where(condition, x1, x2, out)
 
 
 def round(x: Values, decimals: int = 0, out: Array | None = None) -> Array:
     """x rounded to so many decimals, ties to even."""
     if decimals == 0:
-        return _core.round(x, out)
+        return _native_round(x, out)
     x = as_array(x)
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
-        x = (_core.round(x / scale) * scale).astype(x.dtype, copy=False)
+        x = (_native_round(x / scale) * scale).astype(x.dtype, copy=False)
     elif x.dtype.kind in "fc":
-        x = _core.round(x * scale) / scale
+        x = _native_round(x * scale) / scale
     return _core.positive(x, out)
 
 
 around = round
+
+
+def rint(x: Values, out: Array | None = None) -> Array:
+    """The nearest integer, ties to even."""
+    return _native_round(x, out)
 
 
 def exp2(x: Values) -> Array:

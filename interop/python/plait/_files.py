@@ -187,7 +187,7 @@ def _read_safetensors(data: bytes) -> dict[str, Array]:
     import safetensors
 
     try:
-        tensors = safetensors.deserialize(data)
+        tensors = safetensors.deserialize(data)  # type: ignore[no-untyped-call, unused-ignore]
     except safetensors.SafetensorError as error:
         raise ValueError(error) from error
     arrays = {}
@@ -200,7 +200,7 @@ def _read_safetensors(data: bytes) -> dict[str, Array]:
         if dtype == "bfloat16":  # It is the upper half of a float32.
             values = (np.frombuffer(tensor["data"], "<u2").astype("u4") << 16).view("f4")
         else:
-            values = np.frombuffer(tensor["data"], dtype.dtype.newbyteorder("<"))
+            values = np.frombuffer(tensor["data"], np.dtype(dtype.name).newbyteorder("<"))
         arrays[key] = _core.asarray(values.reshape(tensor["shape"]), dtype)
     return arrays
 

@@ -118,7 +118,8 @@ def unique(
 ) -> Any:
     """Waits, and gives the distinct elements in order, as `numpy.unique` does."""
     wanted: Any = return_index, return_inverse, return_counts
-    values, *others = _distinct(x, lambda a: np.unique(a, *wanted, axis=axis))
+    along: Any = {"axis": axis}
+    values, *others = _distinct(x, lambda a: np.unique(a, *wanted, **along))
     return (values, *others) if others else values
 
 

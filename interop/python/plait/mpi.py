@@ -17,7 +17,7 @@ _REDUCTIONS = ("sum", "prod", "min", "max")
 
 
 def _word(value: Any) -> int:
-    return int(value) if isinstance(value, int) else int(value.handle)
+    return int(getattr(value, "handle", value))
 
 
 if not hasattr(MPI.COMM_NULL, "handle"):

@@ -92,8 +92,7 @@ struct BodyContext {
     if (!mode)
       fail<Error>(caller,
                   "the operation did not declare this array, or every tile that it touches; add it "
-                  "to its lists or, if the body "
-                  "made it, copy it with numpy()");
+                  "to its lists or, if the body made it, copy it with numpy()");
     return mode == Mode::read;
   }
 };
@@ -127,6 +126,11 @@ Raised raised_in(nb::handle origin, nb::handle exception) {
   return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
 }
 
+Raised raised_by(nb::handle task, const nb::python_error& error) {
+  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
+  return raised_in(task.attr("origin"), error.value());
+}
+
 // Python's `Completion`.
 struct Done {
   Completion completion;
@@ -146,9 +150,7 @@ void run(QueuedTask& queued, Context& context, std::optional<Completion> complet
   nb::inst_ptr<BodyContext>(handle)->context = nullptr;
   if (result.is_valid()) return;
 
-  const nb::python_error error;
-  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
-  throw raised_in(task.attr("origin"), error.value());
+  throw raised_by(task, nb::python_error());
 }
 
 void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
@@ -189,8 +191,7 @@ void run_call(QueuedTask& queued, Context& context) {
     throw Cancelled();
   }
   const nb::python_error error;
-  if (error.matches(PyExc_KeyboardInterrupt)) repeat_interrupt();
-  const auto raised = std::make_exception_ptr(raised_in(task.attr("origin"), error.value()));
+  const auto raised = std::make_exception_ptr(raised_by(task, error));
   call(task.attr("fail"), error.value());
   std::rethrow_exception(raised);
 }

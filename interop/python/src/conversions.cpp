@@ -1,3 +1,5 @@
+// Shapes, axes, dtypes, devices and operands.
+
 #include "conversions.h"
 
 #include <algorithm>
@@ -6,34 +8,15 @@
 #include <climits>
 #include <complex>
 #include <cstdint>
-#include <exception>
 #include <string>
 
-#include "bindings.h"
 #include "interpreter.h"
-#include "plait/ops/detail/cast.h"
-#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
 namespace {
 
 using detail::fail;
-
-// `overflow` is raised if it is out of range; if that is null, the value is clamped.
-std::int64_t integer_from(nb::handle object, PyObject* overflow) {
-  const Py_ssize_t value = call(PyNumber_AsSsize_t, object.ptr(), overflow);
-  if (value == -1 && PyErr_Occurred() != nullptr) nb::raise_python_error();
-  return value;
-}
-
-// An array has `__index__` whatever its rank, but a length only if it has an axis.
-bool is_sequence(nb::handle object) {
-  if (PyLong_Check(object.ptr())) return false;
-  if (PyObject_Size(object.ptr()) >= 0) return true;
-  PyErr_Clear();
-  return false;
-}
 
 Scalar scalar_from(nb::handle number) {
   if (PyBool_Check(number.ptr())) return number.ptr() == Py_True;
@@ -52,6 +35,22 @@ std::optional<DType> dtype_named(std::string_view name) {
   return static_cast<DType>(row - detail::dtype_table.begin());
 }
 
+}  // namespace
+
+std::int64_t integer_from(nb::handle object, PyObject* overflow) {
+  const Py_ssize_t value = call(PyNumber_AsSsize_t, object.ptr(), overflow);
+  if (value == -1 && PyErr_Occurred() != nullptr) nb::raise_python_error();
+  return value;
+}
+
+// An array has `__index__` whatever its rank, but a length only if it has an axis.
+bool is_sequence(nb::handle object) {
+  if (PyLong_Check(object.ptr())) return false;
+  if (PyObject_Size(object.ptr()) >= 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
 // A NumPy dtype's `name` takes microseconds to work out.
 DType dtype_from_numpy(nb::handle dtype) {
   const auto kind = nb::cast<char>(dtype.attr("kind"));
@@ -65,116 +64,7 @@ DType dtype_from_numpy(nb::handle dtype) {
                   "; it holds booleans and numbers");
 }
 
-// The memory of a contiguous NumPy array.
-class Bytes {
- public:
-  explicit Bytes(nb::handle array) {
-    if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_ND) != 0) nb::raise_python_error();
-  }
-  Bytes(const Bytes&) = delete;
-  Bytes& operator=(const Bytes&) = delete;
-  ~Bytes() { PyBuffer_Release(&view_); }
-
-  const Py_buffer* operator->() const noexcept { return &view_; }
-
- private:
-  Py_buffer view_ = {};
-};
-
 bool is_ndarray(nb::handle object) { return nb::isinstance(object, numpy().attr("ndarray")); }
-
-// `numpy.asarray`, in row-major order, unless that would drop a mask.
-nb::object numpy_values(nb::handle object, nb::handle dtype = nb::none()) {
-  nb::object values = call(numpy().attr("asanyarray"), object, dtype, "C");
-  refuse_masked(object);  // Only now is it known that lists do not nest without end.
-  if (!values.is(object)) refuse_masked(values);
-  return values;
-}
-
-Array copy_through_numpy(nb::handle object, std::optional<DType> dtype) {
-  // NumPy checks that Python's integers fit, which `astype` would not.
-  const bool numpy_converts = dtype && dtype != DType::bfloat16;
-  nb::object values = numpy_values(object, numpy_converts ? numpy_dtype(*dtype) : nb::none());
-  const nb::object described = values.attr("dtype");
-  if (nb::cast<bool>(described.attr("hasobject"))) {
-    fail<TypeError>("dtype", "an array cannot hold this ", nb::inst_name(object).c_str(),
-                    ", which NumPy keeps as Python objects; convert it to floats or to integers ",
-                    "of 64 bits");
-  }
-  const DType found = dtype_from_numpy(described);
-  if (!nb::cast<bool>(described.attr("isnative")))
-    values = numpy_values(values, numpy_dtype(found));
-  const Bytes bytes(values);
-  return detail::from_host(bytes->buf, static_cast<std::size_t>(bytes->len / bytes->itemsize),
-                           found, std::span(bytes->shape, static_cast<std::size_t>(bytes->ndim)),
-                           default_engine());
-}
-
-// DLPack goes first, since it has bfloat16 and devices. But it cannot describe every array, such as
-// one that is spread over several devices.
-Array copy_of_tensor(nb::handle tensor, std::optional<Device> device) {
-  std::exception_ptr refusal;
-  try {
-    return import_from(tensor, {.copy = true}, {.device = device});
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_BufferError) || !nb::hasattr(tensor, "__array__")) throw;
-    refusal = std::current_exception();
-  }
-  try {
-    return copy_through_numpy(tensor, {});
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception)) throw;
-    std::rethrow_exception(refusal);
-  }
-}
-
-// Unset for what NumPy takes as an array, such as a boolean without axes.
-std::optional<std::int64_t> integer_index(nb::handle item) {
-  PyObject* object = item.ptr();
-  if (PyBool_Check(object) || PyIndex_Check(object) == 0 || is_sequence(item)) return {};
-  if (!PyLong_Check(object) && nb::hasattr(item, "item")) {
-    refuse_masked(item);
-    const nb::object value = call(item.attr("item"));
-    if (PyBool_Check(value.ptr())) {
-      if (is_ndarray(item) || nb::isinstance(item, numpy().attr("bool"))) return {};
-      // It is a mask to PyTorch, and an integer to NumPy.
-      fail<IndexError>("index", "a boolean ", nb::inst_name(item).c_str(),
-                       " without axes may mean a mask or an integer; convert it with bool or int");
-    }
-  }
-  return integer_from(item, PyExc_IndexError);
-}
-
-Index index_from(nb::handle item, Device device) {
-  PyObject* object = item.ptr();
-  if (item.is_none()) return newaxis;
-  if (object == Py_Ellipsis) return ellipsis;
-  if (PySlice_Check(object)) {
-    Py_ssize_t start = 0;
-    Py_ssize_t stop = 0;
-    Py_ssize_t step = 0;
-    if (PySlice_Unpack(object, &start, &stop, &step) != 0) nb::raise_python_error();
-    return Slice{start, stop, step};
-  }
-  const Array* given = array_in(item);
-  if (const auto integer = given ? std::nullopt : integer_index(item)) return *integer;
-  if (is_operand(item)) {
-    Array array = given ? *given : copy_of(item).to(device);
-    if (detail::info(array.dtype()).kind < detail::Kind::real) return array;
-    if (!given && array.size() == 0) return astype(array, DType::int64);  // As `[]` is float64.
-  }
-  fail<IndexError>("index", "expected an integer, a slice, ..., None, or an array of integers or ",
-                   "booleans, not this ", nb::inst_name(item).c_str());
-}
-
-template <class T>
-T element_of(const Array& x) {
-  T value;
-  detail::read_element(&value, dtype_of<T>, x, "item", {});
-  return value;
-}
-
-}  // namespace
 
 ShapeLike::operator Shape() const {
   if (!is_sequence(object)) return {integer_from(object, PyExc_ValueError)};
@@ -302,60 +192,6 @@ bool is_abstract_number(nb::handle object) {
   return nb::isinstance(object, nb::module_::import_("numbers").attr("Number"));
 }
 
-void refuse_masked(nb::handle object) {
-  if (is_number(object)) return;
-  if (PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object.ptr()); ++i) {
-      refuse_masked(nb::borrow(PySequence_Fast_GET_ITEM(object.ptr(), i)));
-    }
-    return;
-  }
-  const nb::object plain = numpy().attr("ndarray");
-  if (object.type().is(plain)) return;
-  if (!nb::isinstance(object, plain)) {
-    // Such as a deque. A buffer holds only numbers.
-    const nb::object sequence = nb::module_::import_("collections.abc").attr("MutableSequence");
-    if (PyObject_CheckBuffer(object.ptr()) == 0 && nb::isinstance(object, sequence))
-      refuse_masked(nb::tuple(object));
-    return;
-  }
-  if (nb::bool_(call(numpy().attr("ma").attr("is_masked"), object))) {
-    fail<ValueError>("array", "this ", nb::inst_name(object).c_str(),
-                     " has masked elements, and an Array has no mask; choose their values with ",
-                     "filled, or drop them with compressed");
-  }
-}
-
-Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Device> device) {
-  const Array array = nb::hasattr(object, "__dlpack__") && !is_ndarray(object)
-                          ? copy_of_tensor(object, device)
-                          : copy_through_numpy(object, dtype);
-  return dtype && dtype != array.dtype() ? astype(array, *dtype) : array;
-}
-
-std::vector<Index> indices_from(nb::handle key, Device device) {
-  if (!PyTuple_Check(key.ptr())) return {index_from(key, device)};
-  std::vector<Index> indices;
-  indices.reserve(nb::len(key));
-  for (const nb::handle item : nb::borrow<nb::tuple>(key))
-    indices.push_back(index_from(item, device));
-  return indices;
-}
-
-Array indexed(const Array& x, nb::handle key) {
-  Array result = index(x, indices_from(key, x.device()));
-  // An array without axes is checked at the call, as an integer is, but gives a copy.
-  const auto is_array = [](nb::handle item) {
-    return !PyLong_Check(item.ptr()) && PyIndex_Check(item.ptr()) != 0 && is_ndarray(item) &&
-           !is_sequence(item);
-  };
-  if (!PyTuple_Check(key.ptr())) return is_array(key) ? copy(result) : result;
-  for (const nb::handle item : nb::borrow<nb::tuple>(key)) {
-    if (is_array(item)) return copy(result);
-  }
-  return result;
-}
-
 nb::tuple tuple_of(const Shape& shape) {
   nb::list extents;
   for (const std::int64_t extent : shape) extents.append(extent);
@@ -365,39 +201,6 @@ nb::tuple tuple_of(const Shape& shape) {
 nb::object numpy_dtype(DType dtype) {
   if (dtype == DType::bfloat16) fail<TypeError>("dtype", "NumPy has no bfloat16; use astype");
   return numpy().attr("dtype")(detail::info(dtype).name.data());
-}
-
-nb::object numpy_copy(const Array& array) {
-  const DType dtype = array.dtype() == DType::bfloat16 ? DType::float32 : array.dtype();
-  nb::object result = numpy().attr("empty")(tuple_of(array.shape()), numpy_dtype(dtype));
-  const Bytes bytes(result);
-  const detail::ReadingTurn turn(array, "numpy", {});
-  std::optional<Unlocked> unlocked;  // Another library's stream may take long, or need the GIL.
-  if (!array.device().is_cpu()) unlocked.emplace();
-  detail::gather(bytes->buf, dtype, array);
-  return result;
-}
-
-nb::object item(const Array& x) {
-  if (x.size() != 1) {
-    fail<ValueError>("item", "an array of shape ", x.shape(),
-                     " is not one number; reduce it first");
-  }
-  if (x.device().is_cpu()) {  // To read a device's needs the GIL to be released.
-    switch (detail::info(x.dtype()).kind) {
-      case detail::Kind::boolean:
-        return nb::bool_(element_of<bool>(x));
-      case detail::Kind::signed_integer:
-        return nb::int_(element_of<std::int64_t>(x));
-      case detail::Kind::unsigned_integer:
-        return nb::int_(element_of<std::uint64_t>(x));
-      case detail::Kind::real:
-        return nb::float_(element_of<double>(x));
-      case detail::Kind::complex:
-        break;
-    }
-  }
-  return numpy_copy(x).attr("item")();
 }
 
 nb::object wrap(nb::handle type, Array array) {

@@ -79,6 +79,19 @@ class Operand {
 /// Null unless the object is an `Array`.
 [[nodiscard]] const Array* array_in(nb::handle object) noexcept;
 
+[[nodiscard]] bool is_ndarray(nb::handle object);
+
+/// Whether the object has a length.
+[[nodiscard]] bool is_sequence(nb::handle object);
+
+/// `overflow` is raised if it is out of range; if that is null, the value is clamped.
+[[nodiscard]] std::int64_t integer_from(nb::handle object, PyObject* overflow);
+
+[[nodiscard]] DType dtype_from_numpy(nb::handle dtype);
+
+/// `numpy.asarray`, in row-major order, unless that would drop a mask.
+[[nodiscard]] nb::object numpy_values(nb::handle object, nb::handle dtype = nb::none());
+
 /// Subclasses do not count: NumPy's float64 is one, and has a width.
 [[nodiscard]] bool is_number(nb::handle object) noexcept;
 

@@ -7,9 +7,6 @@
 
 namespace plait {
 
-/// The most tiles that an array may have.
-inline constexpr std::int64_t max_tiles = 1 << 20;
-
 /// A shared handle to an array's tiling. While a copy of it lives, a view of that array's buffer
 /// depends on just the tiles that it touches. Any thread may use and drop it.
 class Tiles {
@@ -44,7 +41,7 @@ class Tiles {
 /// nothing and never waits.
 ///
 /// Throws `ValueError` unless there is a positive extent for each axis and the array has all the
-/// elements of its buffer, or if there would be more than `max_tiles`. Throws `Error` if it is not
+/// elements of its buffer, or if there would be more than 2^20 tiles. Throws `Error` if it is not
 /// on the CPU, or another handle has it tiled differently.
 [[nodiscard]] Tiles tiles(const Array& array, const Shape& tile_shape);
 
