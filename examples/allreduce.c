@@ -23,7 +23,7 @@ typedef struct {
 static struct {
   pthread_mutex_t mutex;
   pthread_cond_t changed;
-  Request* started[layers + 1];
+  Request* started[layers];
 } queue = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, {NULL}};
 
 static void check(plait_status status) {
@@ -69,16 +69,15 @@ static Request* await_request(int layer) {
   return request;
 }
 
-// The peer offers its last layer first, and then goes away.
+// The peer offers its last layer first. A real one might also fail, with a status and a message.
 static void* communicate(void* unused) {
-  printf("reduced:");
+  printf("  layers in the order of their arrival:");
   for (int layer = layers - 1; layer >= 0; --layer) {
     const Request* request = await_request(layer);
     for (int i = 0; i < width; ++i) request->data[i] += 2 * request->data[i];
     printf(" %d", layer);
     plait_complete(request->done, PLAIT_OK, NULL);
   }
-  plait_complete(await_request(layers)->done, PLAIT_ERROR, "the peer hung up");
   return unused;
 }
 
@@ -93,6 +92,7 @@ static plait_array* filled(double value) {
 int main(void) {
   pthread_t thread;
   if (plait_abi_version() < PLAIT_ABI_VERSION) return 1;
+  puts("allreduce: a plug-in in C ends operations from its own thread, in any order.");
   if (pthread_create(&thread, NULL, communicate, NULL) != 0) return 1;
 
   plait_array* weights[layers];
@@ -106,21 +106,21 @@ int main(void) {
   }
   check(plait_wait_all(NULL));
 
-  printf("\nweights:");
+  printf("\n  weights:");
+  int wrong = 0;
   for (int layer = 0; layer < layers; ++layer) {
     float values[width];
     check(plait_array_read(weights[layer], values, sizeof values));
     printf(" %g", (double)values[width - 1]);
+    for (int i = 0; i < width; ++i) wrong += values[i] != (float)(3 * (layer + 1));
   }
 
-  allreduce(gradients[0], layers);
-  const plait_status status = plait_wait(plait_array_var(gradients[0]));
-  printf("\nnext step: %s\n", plait_last_error());
+  puts(wrong == 0 ? "\n  Each is the sum of both peers' gradients." : "\n  They are wrong.");
 
   pthread_join(thread, NULL);
   for (int layer = 0; layer < layers; ++layer) {
     plait_array_release(weights[layer]);
     plait_array_release(gradients[layer]);
   }
-  return status == PLAIT_ERROR ? 0 : 1;
+  return wrong == 0 ? 0 : 1;
 }

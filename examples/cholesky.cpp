@@ -59,8 +59,7 @@ double run(const char* label, const plait::EngineOptions& options, int order, in
     residual = a.residual();
     if (!(residual < 1e-12)) throw std::runtime_error("the residual is too large");
   }
-  std::printf("%-8s order=%d tile=%d threads=%d time=%.1fms residual=%.1e\n", label, order,
-              tile_size, engine.threads(), best.count() * 1e3, residual);
+  std::printf("  %-9s %.1f ms, with a residual of %.1e\n", label, best.count() * 1e3, residual);
   return best.count();
 }
 
@@ -80,9 +79,11 @@ int main(int argc, char** argv) try {
   const int order = argc > 1 ? number(argv[1]) : 2048;
   const int tile_size = argc > 2 ? number(argv[2]) : 64;
 
-  const double parallel = run("parallel", {}, order, tile_size);
-  const double serial = run("serial", {.schedule = plait::Schedule::serial}, order, tile_size);
-  std::printf("speed-up=%.2f\n", serial / parallel);
+  std::printf("cholesky: plain loops over the tiles of a matrix of order %d run in parallel.\n",
+              order);
+  const double parallel = run("parallel:", {}, order, tile_size);
+  const double serial = run("serial:", {.schedule = plait::Schedule::serial}, order, tile_size);
+  std::printf("  Both factors are right; speed-up=%.2f\n", serial / parallel);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "cholesky: %s\n", error.what());
   return 1;

@@ -55,8 +55,10 @@ void run(const plait::mpi::Communicator& world) {
   if (wrong.item<std::int64_t>() != 0) throw std::runtime_error("the bands differ from the plate");
   plait::default_engine().wait_all();
   if (rank == 0)
-    std::printf("halo: ranks=%d steps=%d; the bands equal one process's plate\n", world.size(),
-                steps);
+    std::printf(
+        "halo: %d MPI ranks compute the inside of a plate while its edges travel.\n"
+        "  After %d steps the plate is one process's.\n",
+        world.size(), steps);
 }
 
 }  // namespace

@@ -21,18 +21,19 @@ std::pair<plait::Array, double> run(const char* label, const plait::Shape& tile)
   const auto start = std::chrono::steady_clock::now();
   const auto [steps, change] = heat::solve(u, v, tile, 0.5, 1000);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  std::printf("heat, %s: steps=%d change=%.3f time=%.1fms\n", label, steps, change,
-              time.count() * 1e3);
+  std::printf("  %-10s %.1f ms for %d steps, to a change of %.3f\n", label, time.count() * 1e3,
+              steps, change);
   return {u, time.count()};
 }
 
 }  // namespace
 
 int main() try {
-  const auto [tiled, tiled_time] = run("256 tiles", {8, side});
-  const auto [whole, whole_time] = run("one tile", {side, side});
+  std::puts("heat: a solver on tiles takes several steps on each while that is in cache.");
+  const auto [tiled, tiled_time] = run("256 tiles:", {8, side});
+  const auto [whole, whole_time] = run("one tile:", {side, side});
   if (!plait::all(tiled == whole).item<bool>()) throw std::runtime_error("the plates differ");
-  std::printf("the plates are equal; speed-up=%.2f\n", whole_time / tiled_time);
+  std::printf("  The plates are equal; speed-up=%.2f\n", whole_time / tiled_time);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "heat: %s\n", error.what());
   return 1;

@@ -29,6 +29,9 @@ void saxpy(float a, const plait::Array& x, const plait::Array& y) {
 }
 
 int main() try {
+  std::puts("saxpy: a CUDA kernel of your own runs in order with Plait's operators.");
+  if (plait::cuda_device_count() == 0)
+    return std::puts("  Skipped: this machine has no GPU that CUDA can use."), 0;
   constexpr int count = 10'000;
   const plait::Device gpu = plait::Device::cuda(0);
 
@@ -42,9 +45,9 @@ int main() try {
     right += value == expected ? 1 : 0;
     expected += 2;
   }
-  std::printf("saxpy: %d of %d values are right\n", right, count);
+  std::printf("  %d of %d values are right.\n", right, count);
   return right == count ? 0 : 1;
 } catch (const plait::Error& error) {
-  std::printf("saxpy: %s\n", error.what());
-  return plait::cuda_device_count() == 0 ? 0 : 1;
+  std::fprintf(stderr, "saxpy: %s\n", error.what());
+  return 1;
 }

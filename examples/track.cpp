@@ -7,6 +7,7 @@
 #include <plait/plait.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <iostream>
@@ -20,19 +21,29 @@ namespace {
 
 using Frames = std::map<std::int64_t, std::vector<std::int64_t>>;  // Each frame's rows.
 
+struct Scene {
+  plait::Array detections;
+  std::vector<std::int64_t> lengths = {};  // The right answer, if it is known.
+};
+
 // Eight people cross the picture in turn, and the detector now and then misses one.
-plait::Array generated_scene() {
+Scene generated_scene() {
   std::vector<double> rows;
+  std::vector<std::int64_t> lengths;
+  std::array<std::int64_t, 8> seen = {};
   for (int frame = 1; frame <= 300; ++frame) {
     for (int person = 0; person < 8; ++person) {
       const int age = frame - 20 * person;
-      if (age < 1 || age > 160 || (age + 7 * person) % 61 == 0) continue;
+      const bool missed = age < 1 || age > 160 || (age + 7 * person) % 61 == 0;
+      seen.at(person) = missed ? 0 : seen.at(person) + 1;
+      if (missed) continue;
+      lengths.push_back(seen.at(person));
       const double x = 4.0 * age;
       const double y = 45.0 * person;
       rows.insert(rows.end(), {static_cast<double>(frame), x, y, x + 40, y + 90});
     }
   }
-  return plait::reshape(plait::array(rows), {-1, 5});
+  return {plait::reshape(plait::array(rows), {-1, 5}), lengths};
 }
 
 Frames group_by_frame(const plait::Array& detections) {
@@ -78,9 +89,7 @@ plait::Array track(const plait::Array& detections, const Frames& frames) {
   return lengths;
 }
 
-void report(const Frames& frames, const DLTensor& tensor) {
-  const std::span lengths(static_cast<const std::int64_t*>(tensor.data),
-                          static_cast<std::size_t>(tensor.shape[0]));
+void report(const Frames& frames, std::span<const std::int64_t> lengths) {
   const auto tracks = std::ranges::count(lengths, 1);
   std::cout << "frames="
             << (frames.empty() ? 0 : frames.rbegin()->first - frames.begin()->first + 1)
@@ -96,12 +105,20 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: track [FILE.npy]\n";
     return 2;
   }
-  plait::Array detections = argc == 2 ? plait::load(argv[1]) : generated_scene();
+  if (argc == 1)
+    std::cout << "track: boxes are matched in all frames at once, and linked in order.\n  ";
+  auto [detections, expected] = argc == 2 ? Scene{plait::load(argv[1])} : generated_scene();
   const Frames frames = group_by_frame(detections);
   DLManagedTensorVersioned* result = plait::to_dlpack(track(detections, frames));
   detections = {};  // Every handle is now gone; the export alone keeps the result alive.
-  report(frames, result->dl_tensor);
+  const std::span lengths(static_cast<const std::int64_t*>(result->dl_tensor.data),
+                          static_cast<std::size_t>(result->dl_tensor.shape[0]));
+  report(frames, lengths);
+  const bool right = std::ranges::equal(lengths, expected);
   result->deleter(result);
+  if (argc == 2) return 0;
+  if (!right) throw std::runtime_error("the tracks differ from the scene's");
+  std::cout << "  Every track is that of the generated scene.\n";
 } catch (const std::invalid_argument& error) {
   std::cerr << "track: " << argv[1] << ": " << error.what() << '\n';
   return 1;

@@ -82,8 +82,10 @@ void run() {
   if (!(difference < 1e-12)) throw std::runtime_error("the weights differ from one process's");
   if (!(after < before / 10)) throw std::runtime_error("the network has not learnt");
   if (comm.rank() == 0) {
-    std::printf("ranks=%d loss=%.4f->%.4f difference=%.1e\n", comm.size(), before, after,
-                difference);
+    std::printf(
+        "train: %d MPI ranks learn together, and sum gradients as they become ready.\n"
+        "  The loss fell from %.4f to %.4f, and the weights are one process's, within %.0e.\n",
+        comm.size(), before, after, difference);
   }
 }
 

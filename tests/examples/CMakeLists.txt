@@ -10,20 +10,20 @@ if(TARGET heat)
 endif()
 if(TARGET track)
   plait_add_program_test(Examples.TrackFollowsAGeneratedScene COMMAND track
-                         PRINTS "frames=[0-9]+ detections=[0-9]+ matches=[1-9][0-9]* tracks=[0-9]+ longest=[0-9]+")
+                         PRINTS "tracks=28 longest=60.*Every track is")
   plait_add_program_test(Examples.TrackNamesAMissingFile
                          COMMAND track absent.npy STATUS 1 PRINTS "absent.npy")
   plait_add_program_test(Examples.AllreduceCompletesOutOfOrderFromC COMMAND allreduce
-                         PRINTS "reduced: 3 2 1 0.*weights: 3 6 9 12.*the peer hung up")
+                         PRINTS "arrival: 3 2 1 0.*weights: 3 6 9 12")
 endif()
 
 if(TARGET halo)
-  plait_add_program_test(Examples.HaloGivesTheSingleProcessPlate COMMAND halo RANKS 3 PRINTS "ranks=3 ")
+  plait_add_program_test(Examples.HaloGivesTheSingleProcessPlate COMMAND halo RANKS 3 PRINTS "3 MPI ranks.*one process")
 endif()
 if(TARGET train)
   foreach(ranks 2 4)
     plait_add_program_test(Examples.TrainOn${ranks}RanksGivesTheSingleProcessResult
-                           COMMAND train RANKS ${ranks} PRINTS "ranks=${ranks} loss=")
+                           COMMAND train RANKS ${ranks} PRINTS "${ranks} MPI ranks.*The loss fell")
   endforeach()
 endif()
 
@@ -40,6 +40,6 @@ elseif(TARGET stand_in_driver)
   plait_add_program_test(Examples.SaxpyRunsItsOwnKernel COMMAND saxpy_on_stand_in PRINTS "10000 of 10000")
 endif()
 if(TARGET saxpy)
-  plait_add_program_test(Examples.SaxpySaysWhyThereIsNoDevice COMMAND saxpy PRINTS "there is no cuda.0.: ")
-  set_tests_properties(Examples.SaxpySaysWhyThereIsNoDevice PROPERTIES ENVIRONMENT "${no_device}")
+  plait_add_program_test(Examples.SaxpyIsSkippedWithoutADevice COMMAND saxpy PRINTS "Skipped: ")
+  set_tests_properties(Examples.SaxpyIsSkippedWithoutADevice PROPERTIES ENVIRONMENT "${no_device}")
 endif()
