@@ -121,14 +121,33 @@ def lines_of(name: str, group: Group, samples: Samples) -> list[dict[str, str]]:
     return lines
 
 
-def figures_of(group: Group, samples: Samples) -> Figures:
+def chart_streams(group: Group, samples: Samples) -> str:
     """Each runtime in its best configuration."""
     figures: Figures = {}
     for row in group.rows:
         best = figures[row.name] = {}
         for probe in [row.ours, *samples.ranked(row.rivals, row.counter)]:
             best.setdefault(probe.contender.runtime, samples.median(probe, row.counter))
-    return figures
+    return draw("Nanoseconds an operation (less is better)", figures, 0)
+
+
+def chart_programs(group: Group, samples: Samples) -> str:
+    """Each program has three rows."""
+    figures: Figures = {}
+    for tasks, any_peer, by_hand in zip(*[iter(group.rows)] * 3, strict=True):
+        serial = samples.median(tasks.shown[0], "ms")
+        ways = {
+            "Plait": [tasks.ours],
+            "best peer's tasks": tasks.rivals,
+            "best peer's loops": [rival for rival in any_peer.rivals if rival not in tasks.rivals],
+            "ordered by hand": by_hand.rivals,
+        }
+        figures[tasks.name.partition(",")[0].replace("_", " ")] = {
+            way: serial / samples.median(best, "ms")
+            for way, probes in ways.items()
+            for best in samples.ranked(probes, "ms")[:1]
+        }
+    return draw("Speed-up over a serial loop (more is better)", figures, 1)
 
 
 def print_table(lines: list[dict[str, str]]) -> None:
@@ -178,9 +197,11 @@ def report(arguments: argparse.Namespace) -> None:
         lines += lines_of(name, group, samples)
         contenders = (rival.contender for row in group.rows for rival in row.rivals)
         missing |= {c.runtime for c in contenders if not samples.available(c)}
-        if name == "streams":
-            chart = arguments.chart or arguments.programs / "streams.svg"
-            chart.write_text(draw(figures_of(group, samples)))
+        if name == "streams" or (name == "programs" and not arguments.only):
+            chart = arguments.chart or arguments.programs / f"{name}.svg"
+            chart.write_text(
+                (chart_streams if name == "streams" else chart_programs)(group, samples)
+            )
             print(f"drew {chart}", file=sys.stderr)
         if arguments.samples:
             print_samples(name, group, samples)

@@ -1,7 +1,9 @@
 """Runs every ```python block of the README and the docs, and the tracker."""
 
+import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +27,28 @@ def examples():
 def test_an_example_runs(page, code, tmp_path):
     script = tmp_path / f"{page.stem}_example.py"
     script.write_text(code)
-    result = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
+    command = [sys.executable, script]
+    if "mpi4py" in code:
+        if shutil.which("mpiexec") is None and not os.environ.get("PLAIT_REQUIRE_PEERS"):
+            pytest.skip("there is no MPI")
+        command = [ROOT / "tools/run_ranks.sh", "2", *command]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_the_manual_names_every_public_function():
