@@ -87,3 +87,9 @@ def test_dask(program):
 def test_a_library_that_was_imported_first_learns_of_plait_too():
     script = "import einops, plait; assert einops.rearrange(plait.ones(2), 'a -> a 1').ndim == 2"
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+
+
+def test_xarray_mixes_our_arrays_with_numpys():
+    ours, theirs = xr.DataArray(plait.asarray(VALUES)), xr.DataArray(-VALUES)
+    np.testing.assert_array_equal(xr.concat([ours, theirs], "k"), [VALUES, -VALUES])
+    np.testing.assert_array_equal(ours.where(ours > 0, theirs), abs(VALUES))

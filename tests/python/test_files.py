@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tracemalloc
 import zipfile
 
@@ -136,3 +137,14 @@ def test_objects_are_never_unpickled(tmp_path):
     np.savez(tmp_path / "o.npz", labels=np.array([None]))
     with pytest.raises(OSError, match=r"labels.*cannot hold object"):
         plait.load(tmp_path / "o.npz")
+
+
+def test_a_file_that_would_block_is_an_error_and_not_a_short_file():
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with (
+        os.fdopen(reader, "rb"),
+        os.fdopen(writer, "wb", buffering=0) as file,
+        pytest.raises(BlockingIOError),
+    ):
+        plait.save(file, plait.ones(100_000))

@@ -1,6 +1,7 @@
 """The Array API and NumPy's everyday names, with NumPy as the oracle."""
 
 import inspect
+import queue
 
 import numpy as np
 import plait
@@ -236,3 +237,35 @@ def test_methods_that_work_in_place_do():
     x.ravel()[1] += 1
     x.flatten()[2] += 1
     assert x.tolist() == [[9, 4], [0, 9]]
+
+
+def test_an_option_is_read_at_the_call_and_may_be_an_array():
+    x, gate = plait.asarray([1.0, 2]), queue.Queue()
+    plait.push_async(lambda done: gate.put(done), writes=[x])
+    ends, left = [5.0, 6.0], np.array(7.0)
+    results = [
+        plait.pad(x, 1, constant_values=ends),
+        plait.interp([0], x, x, left=left),
+        plait.interp([0], x, x, left=plait.asarray(3.0)),
+        plait.median(x, axis=plait.asarray(0)),
+    ]
+    ends[0] = left[...] = 99
+    gate.get()()
+    assert [result.tolist() for result in results] == [[5, 1, 2, 6], [7], [3], 1.5]
+
+
+def test_a_dot_product_of_float16_does_not_overflow_on_the_way():
+    assert plait.vdot(plait.float16([300, 300]), plait.float16([300, -300])) == 0
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: plait.gradient(x[:1]),
+        lambda x: plait.histogram(x, weights=x[:2]),
+        lambda x: plait.var(x, ddof=1, correction=1),
+    ],
+)
+def test_these_mistakes_raise_at_the_call(mistake):
+    with pytest.raises(ValueError):
+        mistake(plait.ones(3))

@@ -55,7 +55,7 @@ class IntInfo:
 
 
 def _dtype_of(x: Any) -> DType:
-    return x.dtype if isinstance(x, Array) else DType(x)
+    return DType(x.dtype if isinstance(x, Array | np.ndarray | np.generic) else x)
 
 
 def finfo(type: Array | DTypeLike, /) -> FloatInfo:

@@ -127,12 +127,12 @@ def angle(z: Values) -> Array:
 
 def fmin(x1: Values, x2: Values) -> Array:
     """The lesser, passing over a NaN."""
-    return _core.where(_core.less_equal(x1, x2) | _core.isnan(x2), x1, x2)
+    return _native_where(_core.less_equal(x1, x2) | _core.isnan(x2), x1, x2)
 
 
 def fmax(x1: Values, x2: Values) -> Array:
     """The greater, passing over a NaN."""
-    return _core.where(_core.greater_equal(x1, x2) | _core.isnan(x2), x1, x2)
+    return _native_where(_core.greater_equal(x1, x2) | _core.isnan(x2), x1, x2)
 
 
 def nan_to_num(
@@ -147,9 +147,9 @@ def nan_to_num(
         return real + 1j * imag
     if x.dtype.kind != "f":
         return x.copy()
-    x = _core.where(x == math.inf, finfo(x).max if posinf is None else posinf, x)
-    x = _core.where(x == -math.inf, finfo(x).min if neginf is None else neginf, x)
-    return _core.where(_core.isnan(x), nan, x)
+    x = _native_where(x == math.inf, finfo(x).max if posinf is None else posinf, x)
+    x = _native_where(x == -math.inf, finfo(x).min if neginf is None else neginf, x)
+    return _native_where(_core.isnan(x), nan, x)
 
 
 def isclose(

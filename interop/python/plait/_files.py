@@ -1,6 +1,7 @@
 """Arrays in files: .npy, .npz and safetensors."""
 
 import io
+import lzma
 import math
 import os
 import tokenize
@@ -123,6 +124,8 @@ class _Output(io.RawIOBase):
         size = len(rest)
         while isinstance(count := self._write(rest), int) and 0 < count < len(rest):
             rest = rest[count:]
+        if rest and not count and isinstance(getattr(self._write, "__self__", None), io.RawIOBase):
+            raise BlockingIOError("save: the file would block; open it in blocking mode")
         return size
 
 
@@ -140,6 +143,7 @@ def _load_stream(file: IO[bytes], name: object) -> Any:
 
 
 _DAMAGE = (
+    lzma.LZMAError,
     ValueError,
     TypeError,
     EOFError,

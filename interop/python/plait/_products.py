@@ -10,6 +10,7 @@ import numpy as np
 from . import _core
 from ._arguments import Axes, Values, as_array, checked_axes
 from ._core import Array
+from ._dtypes import result_type
 from ._shapes import moveaxis, ravel
 from ._through_numpy import call, launch, stand_in
 
@@ -54,8 +55,10 @@ def vecdot(x1: Values, x2: Values, /, *, axis: int = -1) -> Array:
     a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have {a.shape[-1]} and {b.shape[-1]} elements")
-    terms = (_core.conj(a) if a.dtype.kind == "c" else a) * b
-    return terms.sum(-1, dtype=terms.dtype)
+    dtype = result_type(a, b)
+    if dtype.kind == "f" and dtype.itemsize == 2:  # The terms alone may overflow.
+        return (a.astype("float32") * b).sum(-1).astype(dtype)
+    return ((_core.conj(a) if a.dtype.kind == "c" else a) * b).sum(-1, dtype=dtype)
 
 
 def vdot(a: Values, b: Values) -> Array:

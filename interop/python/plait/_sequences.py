@@ -18,7 +18,7 @@ from ._arguments import (
 )
 from ._core import Array
 from ._shapes import atleast_1d, moveaxis, ravel
-from ._through_numpy import launch, launch_one, numpy_dtype
+from ._through_numpy import frozen, launch, launch_one, numpy_dtype
 
 __all__ = ["convolve", "cumprod", "cumsum", "diff", "gradient", "interp", "trapezoid"]
 
@@ -60,6 +60,8 @@ def gradient(x: Values, *spacing: Values, axis: Any = None, edge_order: Literal[
     """Central differences along each axis, as `numpy.gradient` has them."""
     x = as_array(x)
     axes = checked_axes("gradient", axis, x.ndim)
+    if any(x.shape[i] <= edge_order for i in axes):
+        raise ValueError(f"gradient: each axis needs over {edge_order} elements, not {x.shape}")
     steps = [np.array(step)[()] for step in spacing]
     outputs = [(x.shape, numpy_dtype(x) if x.dtype.kind in "fc" else "float64")] * len(axes)
     parts = launch(
@@ -87,7 +89,9 @@ def interp(
         raise ValueError(
             f"interp: xp has shape {xp.shape} and fp {fp.shape}, but they must be points"
         )
-    return launch_one("interp", partial(np.interp, left=left, right=right), [x, xp, fp], x.shape)
+    return launch_one(
+        "interp", partial(np.interp, left=frozen(left), right=frozen(right)), [x, xp, fp], x.shape
+    )
 
 
 def convolve(a: Values, v: Values, mode: Literal["full", "same", "valid"] = "full") -> Array:

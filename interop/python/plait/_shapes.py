@@ -19,7 +19,7 @@ from ._arguments import (
     require_axes,
 )
 from ._core import Array
-from ._through_numpy import after_wait, launch, numpy_dtype
+from ._through_numpy import after_wait, frozen, launch, numpy_dtype
 
 __all__ = [
     "atleast_1d",
@@ -205,6 +205,7 @@ def pad(x: Values, pad_width: Any, mode: str = "constant", **options: Any) -> Ar
         result[tuple(slice(a, n - b) for n, (a, b) in zip(padded, widths, strict=True))] = x
         return result
     padding: Any = np.pad
+    options = {name: frozen(option) for name, option in options.items()}
     padding(np.ones((1,) * x.ndim), 0, mode, **options)  # Bad options are refused now.
     result = launch(
         "pad", lambda a: padding(a, widths, mode, **options), [x], [(padded, numpy_dtype(x))]

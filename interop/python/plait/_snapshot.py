@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
+import numpy as np
+
 from ._core import Array, Offer, Var
 
 # Makes a value again. It is told whether to put back the arrays that are still alive.
@@ -140,8 +142,6 @@ def _parts(value: object) -> list[object]:
         return []
     if isinstance(value, FunctionType):
         return [value.__closure__, value.__defaults__, value.__kwdefaults__]
-    import numpy as np  # The build imports the package, for its stubs, without NumPy.
-
     if isinstance(value, np.ndarray):
         listed = value.dtype.hasobject and value.size <= _MOST_PARTS
         return [value.base, np.ndarray.tolist(value) if listed else None, *gc.get_referents(value)]

@@ -13,7 +13,7 @@ from ._dtypes import finfo, result_type
 from ._results import Histogram
 from ._sequences import cumsum
 from ._shapes import atleast_2d, diagonal
-from ._through_numpy import after_wait, call, launch, launch_one, stand_in
+from ._through_numpy import after_wait, call, frozen, launch, launch_one, stand_in
 
 __all__ = [
     "amax",
@@ -107,7 +107,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Array:
     """The values below which these fractions of the elements lie."""
-    return _summary(np.quantile, x, axis, keepdims, np.shape(q), q=_kept(q), method=method)
+    return _summary(np.quantile, x, axis, keepdims, np.shape(q), q=frozen(q), method=method)
 
 
 def percentile(
@@ -119,12 +119,7 @@ def percentile(
     keepdims: bool = False,
 ) -> Array:
     """As `quantile`, in percent."""
-    return _summary(np.percentile, x, axis, keepdims, np.shape(q), q=_kept(q), method=method)
-
-
-def _kept(option: Any) -> Any:
-    """An option as it is now, for a kernel that runs later."""
-    return option if option is None or np.isscalar(option) else np.array(option)
+    return _summary(np.percentile, x, axis, keepdims, np.shape(q), q=frozen(q), method=method)
 
 
 def _summary(
@@ -135,7 +130,7 @@ def _summary(
     kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
     kernel = partial(
         function,
-        axis=axis if axis is None or np.ndim(axis) == 0 else axes,
+        axis=None if axis is None else axes[0] if np.ndim(axis) == 0 else axes,
         keepdims=keepdims,
         **options,
     )
@@ -151,7 +146,9 @@ def histogram(
 ) -> Histogram:
     """The counts in each bin, and the edges. It waits for `bins`; if that names a rule, for x."""
     inputs = [as_array(part) for part in (x, weights) if part is not None]
-    edges, limits = _kept(bins), _kept(range)
+    if inputs[0].shape != inputs[-1].shape:
+        raise ValueError(f"histogram: x has shape {inputs[0].shape}, but weights {inputs[1].shape}")
+    edges, limits = frozen(bins), frozen(range)
 
     def kernel(values: Any, counts: Any = None) -> Any:
         return np.histogram(values, edges, limits, density, counts)

@@ -24,6 +24,11 @@ def stand_in(x: Array, shape: Shape) -> NDArray[Any]:
     return np.ones(shape, numpy_dtype(x))
 
 
+def frozen(option: Any) -> Any:
+    """An option as it is now, for a kernel that runs later. It waits for an array."""
+    return option if option is None or np.isscalar(option) else np.array(option)
+
+
 def call(kernel: Kernel, *values: Any) -> tuple[Any, ...]:
     """The parts of its result. Like any operator, it is silent about overflow."""
     with np.errstate(all="ignore"):

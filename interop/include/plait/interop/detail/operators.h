@@ -143,8 +143,12 @@ void each_along_axes(const auto& bind) {
   const auto spread = [&](const char* name, const char* description, auto* function) {
     bind.method(
         name, description,
-        [function](const Array& a, const Axes& axes, double correction, double ddof,
-                   bool keepdims) { return function(a, axes, {correction + ddof, keepdims}); },
+        [name, function](const Array& a, const Axes& axes, double correction, double ddof,
+                         bool keepdims) {
+          if (correction != 0 && ddof != 0)
+            fail<ValueError>(name, "give correction or ddof, not both");
+          return function(a, axes, {correction + ddof, keepdims});
+        },
         tuple(x, "axis"_p = none),
         tuple("correction"_p = 0.0, "ddof"_p = 0.0, "keepdims"_p = false));
   };
