@@ -147,6 +147,16 @@ TEST_F(CudaSharing, AGraphCaptureOnAnotherThreadIsNeitherSpoiledNorInTheWay) {
   EXPECT_THAT(result.get(), Each(3));
 }
 
+TEST_F(CudaSharing, AConsumerMayLetGoWhileItCapturesAGraph) {
+  const Array x = ints(1);
+  auto* exported = to_dlpack(x, {.stream = stream});
+  PLAIT_CALL(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  exported->deleter(exported);
+  CUgraph graph = nullptr;
+  PLAIT_CALL(cuStreamEndCapture, stream, &graph);
+  EXPECT_THAT(values(x + 1), Each(2));
+}
+
 TEST_F(CudaSharing, AQueryThatFailsDoesNotCountAsPassed) {
   PLAIT_NEEDS_STAND_IN();
   const Array x = from_dlpack(lend(), {.stream = stream});

@@ -27,6 +27,7 @@ PLAIT_DRIVER_CALLS(PLAIT_ROW)
 #undef PLAIT_ROW
 static_assert(ours::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY &&
               ours::not_ready == CUDA_ERROR_NOT_READY &&
+              ours::capture_implicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT &&
               ours::capture_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED &&
               ours::stream_non_blocking == CU_STREAM_NON_BLOCKING &&
               ours::event_blocking_sync == CU_EVENT_BLOCKING_SYNC &&

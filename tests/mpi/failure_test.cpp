@@ -238,6 +238,22 @@ TEST_F(Failure, AnMpiErrorFailsTheOutputAndAllLaterCalls) {
   expect_recovery();
 }
 
+TEST_F(Failure, AnMpiErrorReachesTheOthersBehindUnsentNoticesAndMpiKeepsItsMemory) {
+  const std::size_t before = memory_stats().live_bytes;
+  if (rank == 0) {
+    comm.send(blank({1 << 17}), 1);
+    for (int i = 0; i < 100; ++i) comm.receive(number(0), 1);
+  } else if (rank == 1) {
+    sabotage = Sabotage::irecv;
+    for (int i = 0; i < 100; ++i) (void)comm.allreduce(range(250));
+    comm.receive(blank({1 << 17}), 0);
+  } else {
+    comm.receive(number(0), 1);
+  }
+  EXPECT_THAT(unreported(), HasSubstr("MPI_Irecv"));
+  EXPECT_GE(memory_stats().live_bytes, before + (rank == 1 ? 8 << 17 : 0));
+}
+
 TEST_F(Failure, AnMpiErrorAtOneEndOfASendReachesEveryRank) {
   for (const int culprit : {0, 1}) {
     comm = mpi::Communicator(world());

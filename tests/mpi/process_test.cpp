@@ -40,6 +40,7 @@ TEST(Process, FinalizeFinishesPendingWork) {
 TEST(Process, FinalizeFinishesTheWorkOfSeveralCommunicators) {
   const std::array comms = {mpi::Communicator(world()), mpi::Communicator(world())};
   std::vector<Array> sums;
+  sums.reserve(600);
   for (int i = 0; i < 600; ++i)
     sums.push_back(comms.at(i % 2).allreduce(full({1 + i % 3 * 500}, i)));
   MPI_Finalize();

@@ -1,5 +1,6 @@
 """Arrays between the processes of a Dask cluster on this machine."""
 
+import dask.array as da
 import numpy as np
 import plait
 import pytest
@@ -14,7 +15,7 @@ def client():
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
     }
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
@@ -61,6 +62,12 @@ def test_a_failed_array_arrives_as_its_error(client, travels):
     result = across(client, make, lambda x: x + 1)
     with pytest.raises(kind, match="the disk is full"):
         result.numpy()
+
+
+def test_a_dask_array_is_rechunked_between_workers(client):
+    x = plait.arange(36.0).reshape(6, 6)
+    result = da.from_array(x, chunks=(2, 6)).rechunk((6, 2), method="tasks").sum(0).compute()
+    np.testing.assert_array_equal(result, x.sum(0))
 
 
 def test_neither_end_copies_and_dask_knows_the_size():

@@ -36,6 +36,26 @@ def test_on_ranks(library, ranks, tmp_path):
     assert (result.returncode, result.stdout.count("finished")) == (0, ranks), result.stderr
 
 
+@pytest.mark.parametrize("ending", ["raise OSError", "raise SystemExit(1)"])
+def test_a_rank_that_dies_lets_mpi4py_abort_the_others(ending):
+    code = f"""import plait.mpi
+from mpi4py import MPI
+comm = plait.mpi.Communicator(MPI.COMM_WORLD)
+if comm.rank == 0:
+    {ending}
+MPI.COMM_WORLD.Barrier()"""
+    launch = [
+        HERE.parents[1] / "tools/run_ranks.sh",
+        "2",
+        sys.executable,
+        "-m",
+        "mpi4py",
+        "-c",
+        code,
+    ]
+    assert subprocess.run(launch, capture_output=True, timeout=60).returncode == 1
+
+
 def test_plait_itself_needs_no_mpi():
     code = "import plait; assert 'libmpi' not in open('/proc/self/maps').read()"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -254,6 +254,10 @@ def test_an_option_is_read_at_the_call_and_may_be_an_array():
     assert [result.tolist() for result in results] == [[5, 1, 2, 6], [7], [3], 1.5]
 
 
+def test_pythons_round_gives_a_number():
+    assert (round(plait.asarray(2.567), 1), round(plait.asarray(2.5))) == (2.6, 2)
+
+
 def test_a_dot_product_of_float16_does_not_overflow_on_the_way():
     assert plait.vdot(plait.float16([300, 300]), plait.float16([300, -300])) == 0
 

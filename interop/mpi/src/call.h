@@ -2,6 +2,7 @@
 
 // One rank's part in an exchange, and what ranks tell each other about it.
 
+#include <array>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -66,8 +67,9 @@ struct Call {
   std::byte* data = nullptr;
   /// An allreduce's packed input, if that is not in `data` already.
   const std::byte* source = nullptr;
-  /// A send's copy. MPI cannot be made to let go of it, so after an error it outlasts `done`.
-  Buffer copy;
+  /// Those of `data` and `source`. MPI cannot be made to let go of them, so after an error they
+  /// outlast `done`.
+  std::array<Buffer, 2> buffers;
   /// Why this rank cannot take part, if so.
   std::exception_ptr failure;
   /// Unless there is a failure, it is valid until `done` has fired.

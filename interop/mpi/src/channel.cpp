@@ -87,7 +87,7 @@ Fate Channel::try_to_end() noexcept {
   while (matcher_.listen()) {
   }
   if (matcher_.broken()) return Fate::stranded;
-  return matcher_.try_to_free() ? Fate::freed : Fate::needed;
+  return matcher_.try_to_free() ? Fate::freed : matcher_.busy() ? Fate::needed : Fate::left;
 }
 
 Ticket::Ticket(Channel& channel, Verb verb, Series series)

@@ -63,7 +63,6 @@ class Draft {
     if (x.contiguous() && !sends) return push_exchange({reads(x)}, x, {}, 0);
     const Array copy = fresh(x.shape());
     push_copy(copy, x);
-    if (sends) ticket_.call().copy = copy.buffer();
     push_exchange({reads(copy)}, copy, {}, 0);
   }
 
@@ -143,6 +142,7 @@ class Draft {
       try {
         if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
         call.data = first_element(packed);
+        call.buffers = {packed.buffer(), lent ? share.buffer() : Buffer()};
         if (lent) {
           call.source = first_element(share);
         } else if (share.valid()) {

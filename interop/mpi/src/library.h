@@ -120,8 +120,8 @@ struct HostComm {
   Handle handle;
 };
 
-/// Ends all communicators and waits for their calls, as `MPI_Finalize` must. Only the first call
-/// does anything.
+/// Closes all communicators and waits for this rank's calls. From then on, only a thread that waits
+/// calls MPI.
 void finish() noexcept;
 
 }  // namespace plait::detail::mpi

@@ -29,19 +29,31 @@ void Mailbox::flush_all(int rank) {
   while (!peers_[rank].outbox.empty()) flush();
 }
 
+void Mailbox::flush_for_good() noexcept {
+  for (auto& [rank, peer] : peers_) {
+    try {
+      while (!peer.outbox.empty()) send(rank, peer, last_packets_.emplace_back());
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others may yet be told.
+    }
+  }
+}
+
 bool Mailbox::advance(int rank, Peer& peer) const {
   while (peer.request.test()) {
     if (peer.outbox.empty()) return true;
-    Packet& packet = peer.packet;
-    const std::size_t size = peer.outbox.copy(packet.bytes.data(), packet.bytes.size(), peer.taken);
-    packet.rank = rank_;
-    packet.size = static_cast<std::uint32_t>(size);
-    peer.request.start(library.Isend, &packet, static_cast<int>(offsetof(Packet, bytes) + size),
-                       library.BYTE, rank, notice_tag, comm_);
-    peer.taken += size;
-    if (2 * peer.taken >= peer.outbox.size()) peer.outbox.erase(0, std::exchange(peer.taken, 0));
+    send(rank, peer, peer.packet);
   }
   return false;
+}
+
+void Mailbox::send(int rank, Peer& peer, Packet& packet) const {
+  const std::size_t size = peer.outbox.copy(packet.bytes.data(), packet.bytes.size(), peer.taken);
+  packet.rank = rank_;
+  packet.size = static_cast<std::uint32_t>(size);
+  peer.request.start(library.Isend, &packet, static_cast<int>(offsetof(Packet, bytes) + size),
+                     library.BYTE, rank, notice_tag, comm_);
+  peer.taken += size;
+  if (2 * peer.taken >= peer.outbox.size()) peer.outbox.erase(0, std::exchange(peer.taken, 0));
 }
 
 bool Mailbox::listen(FunctionRef<void(Notice&)> hear) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ class Mailbox {
   void flush();
   /// Hands MPI all that is queued for `rank`, which must be listening.
   void flush_all(int rank);
+  /// Hands MPI all that it will take, and never asks after it. The mailbox must then stay for good.
+  void flush_for_good() noexcept;
   /// Whether `flush` has anything left to do.
   [[nodiscard]] bool busy() const noexcept { return !sending_.empty(); }
 
@@ -52,10 +55,13 @@ class Mailbox {
   /// Returns whether it has sent all, and MPI has done with it.
   bool advance(int rank, Peer& peer) const;
 
+  void send(int rank, Peer& peer, Packet& packet) const;
+
   Handle comm_;
   int rank_;
   std::map<int, Peer> peers_;
   std::vector<int> sending_;  ///< The ranks that have an outbox or a request.
+  std::list<Packet> last_packets_;
   Packet arrival_;
   Request listening_;
 };

@@ -23,7 +23,7 @@ std::string mismatch(const Notice::Header& a, const Notice::Header& b) {
 
 /// A rank that was at fault keeps its own exception.
 void refuse(Call call, const std::string& why) {
-  call.copy = {};
+  call.buffers = {};
   call.done.fail(call.failure ? call.failure : std::make_exception_ptr(Refusal(why)));
 }
 
@@ -235,7 +235,7 @@ void Matcher::decide(Meetings::iterator meeting, const Notice& verdict) {
   } else if (!verdict.load.empty() && !only_gives(call.signature, rank())) {
     std::memcpy(call.data, verdict.load.data(), verdict.load.size());
   }
-  call.copy = {};  // So that it is free when a wait returns.
+  call.buffers = {};  // So that they are free when a wait returns.
   adjourn(meeting).done();
 }
 
@@ -264,7 +264,7 @@ void Matcher::guarded(FunctionRef<void()> action) noexcept try {
     for (int peer = 0; peer < size(); ++peer) {
       if (peer != rank()) tell(peer, {{.purpose = Notice::broken}, blame(rank(), breakdown_)});
     }
-    mailbox_.flush();
+    mailbox_.flush_for_good();
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others cannot be told.
 }

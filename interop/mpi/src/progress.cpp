@@ -47,7 +47,7 @@ class Progress {
   Progress() {
     // The first thing that the standard has `MPI_Finalize` do is to delete these attributes.
     const auto on_copy = [](Handle, int, void*, void*, void*, int* copied) { return *copied = 0; };
-    const auto on_delete = [](Handle, int, void*, void*) { return mpi::finish(), 0; };
+    const auto on_delete = [](Handle, int, void*, void*) { return end(true), 0; };
     int key = 0;
     library.Comm_create_keyval(on_copy, on_delete, &key, nullptr);
     library.Comm_set_attr(library.COMM_SELF, key, nullptr);
@@ -59,6 +59,11 @@ class Progress {
         [](int change) noexcept { instance.load()->count_sleepers(change); }};
     set_poller(&poller);
     pthread_atfork(nullptr, nullptr, [] { forked = true, set_poller(nullptr); });
+  }
+
+  static void end(bool free) noexcept {
+    Progress* const progress = instance;
+    if (progress != nullptr && !forked) without_interpreter([=] { progress->finish(free); });
   }
 
   void add(std::shared_ptr<Polled> polled) {
@@ -74,13 +79,15 @@ class Progress {
     if (dozing_) wake();
   }
 
-  void finish() noexcept {
-    if (finished_.exchange(true)) return;
-    wake();
-    thread_.join();
+  /// To `free` the communicators, it waits for the other ranks too.
+  void finish(bool free) noexcept {
+    if (!finished_.exchange(true)) {
+      wake();
+      thread_.join();
+    }
     const std::lock_guard turn(turn_);
     for (const std::shared_ptr<Polled>& polled : all_) polled->close();
-    for (Clock::time_point moved = Clock::now(); !all_.empty(); sweep()) {
+    for (Clock::time_point moved = Clock::now(); sweep() || (free && !all_.empty());) {
       const Activity activity = poll();
       if (activity.moved || activity.transferring) moved = Clock::now();
       if (const Clock::duration quiet = Clock::now() - moved; quiet > answer_time)
@@ -106,13 +113,16 @@ class Progress {
     return all;
   }
 
-  /// Needs the turn.
-  void sweep() noexcept {
-    std::erase_if(all_, [this](const std::shared_ptr<Polled>& polled) {
+  /// Drops those that have ended, and returns whether any is still needed. Needs the turn.
+  bool sweep() noexcept {
+    bool needed = false;
+    std::erase_if(all_, [&](const std::shared_ptr<Polled>& polled) {
       const Fate fate = polled->try_to_end();
       if (fate == Fate::stranded) stranded_.push_back(polled);
-      return fate != Fate::needed;
+      needed = needed || fate == Fate::needed;
+      return fate >= Fate::freed;
     });
+    return needed;
   }
 
   bool poll_for_waiter() noexcept {
@@ -152,23 +162,26 @@ class Progress {
     pthread_setname_np(pthread_self(), "plait-mpi");
     prctl(PR_SET_TIMERSLACK, 1000);  // Or every nap would last 50 microseconds more.
     for (Clock::time_point moved, attended; !finished_;) {
-      Activity activity;
-      bool crowded = false;
-      if (const std::unique_lock turn(turn_, std::try_to_lock); !turn) {
-        attended_.store(true, std::memory_order_relaxed);
-      } else if (wanted()) {
-        activity = poll();
-        crowded = std::ranges::any_of(all_, &Polled::crowded);
+      std::unique_lock turn(turn_, std::try_to_lock);
+      if (!turn) {  // A waiter has it. If that goes to sleep, it wakes this thread.
+        sleep(sleepers_ != 0 ? answer_time : Clock::duration(watch_time), false);
+        continue;
       }
+      const Activity activity = wanted() ? poll() : Activity();
+      const bool crowded = std::ranges::any_of(all_, &Polled::crowded);
+      turn.unlock();
+
       const Clock::time_point now = Clock::now();
       if (attended_.exchange(false, std::memory_order_relaxed)) attended = now;
       if (activity.moved || attended == now) moved = now;
       const Clock::duration quiet = now - moved;
       const bool awaited = sleepers_ != 0;
+      if (awaited && activity.busy && quiet < answer_time) continue;
       const bool relieved = attended == now || (!activity.busy && now - attended < 4 * watch_time);
+      if (crowded && activity.moved && !activity.transferring) continue;  // More may have come.
       if (crowded || (relieved && !awaited)) {
         sleep(watch_time, false);
-      } else if (!activity.transferring && !(awaited && activity.busy && quiet < answer_time)) {
+      } else if (!activity.transferring) {
         sleep(nap_after(quiet), awaited || quiet > burst_time);
       }
     }
@@ -202,9 +215,6 @@ void request_poll() noexcept { Progress::instance.load()->request_poll(); }
 
 bool in_forked_child() noexcept { return forked; }
 
-void finish() noexcept {
-  Progress* const progress = Progress::instance;
-  if (progress != nullptr && !forked) without_interpreter([progress] { progress->finish(); });
-}
+void finish() noexcept { Progress::end(false); }
 
 }  // namespace plait::detail::mpi

@@ -17,6 +17,7 @@ struct Activity {
 
 enum class Fate : std::uint8_t {
   needed,
+  left,  ///< All its calls have ended, but other ranks have not said that theirs have.
   freed,
   stranded,  ///< It has ended after an error, and MPI may still use its memory.
 };

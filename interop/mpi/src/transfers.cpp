@@ -133,7 +133,7 @@ bool Transfers::advance(Queue& queue) const {
     move_pieces(transfers[started].call, comm_, &transfers[started].pieces);
   if (started == 0 || !std::ranges::all_of(transfers.front().pieces, &Request::test)) return false;
   Completion done = std::move(transfers.front().call.done);
-  transfers.pop_front();  // So that a send's copy is free when a wait returns.
+  transfers.pop_front();  // So that its buffers are free when a wait returns.
   --started;
   done();
   return true;

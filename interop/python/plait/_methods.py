@@ -1,5 +1,6 @@
 """The methods of `Array` that are written in Python."""
 
+import builtins
 import sys
 from collections.abc import Collection
 from types import ModuleType
@@ -116,6 +117,10 @@ class Methods:
     def round(self: Any, decimals: int = 0) -> Array:
         """As plait.round."""
         return _elementwise.round(self, decimals)
+
+    def __round__(self: Any, decimals: int | None = None) -> Any:
+        """Waits, and rounds the only element as a Python number."""
+        return builtins.round(self.item(), decimals)
 
     def nonzero(self: Any) -> tuple[Array, ...]:
         """As plait.nonzero."""

@@ -2,12 +2,13 @@
 
 import atexit
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from mpi4py import MPI
 
-from . import _core
+from . import _core, _engine
 from ._core import Array
 
 __all__ = ["Communicator"]
@@ -23,8 +24,13 @@ def _word(value: Any) -> int:
 if not hasattr(MPI.COMM_NULL, "handle"):
     raise ImportError("plait.mpi needs mpi4py 4 or later")
 _core._load_mpi(MPI.__file__, lambda name: _word(getattr(MPI, name)))
-# mpi4py ends MPI when the interpreter has gone, which is too late for calls that await bodies.
-atexit.register(_core._finish_mpi)
+
+
+@atexit.register
+def _finish() -> None:
+    """mpi4py ends MPI when the interpreter has gone, too late for calls that await bodies."""
+    if not hasattr(sys, "last_value"):  # After an exception, mpi4py may be about to abort.
+        _engine._finish(_core._finish_mpi)
 
 
 def _target(name: str, x: object) -> Array:

@@ -75,23 +75,24 @@ void bind_mpi(nb::module_& module) {
       .def_prop_ro("rank", [](const Communicator& self) { return self.rank(); })
       .def_prop_ro("size", [](const Communicator& self) { return self.size(); })
       .def("forfeit", forfeit, nb::arg().none(), nb::arg().none(), nb::arg())
-      .def("send", [](const Communicator& self, const Array& x, int to) { self.send(x, to); })
-      .def("receive",
-           [](const Communicator& self, const Array& out, int from) { self.receive(out, from); })
+      .def("send", [](const Communicator& self, const Array& x, int to) { self.send(x, to, {}); })
+      .def("receive", [](const Communicator& self, const Array& out,
+                         int from) { self.receive(out, from, {}); })
       .def("broadcast",
-           [](const Communicator& self, const Array& x, int root) { self.broadcast(x, root); })
+           [](const Communicator& self, const Array& x, int root) { self.broadcast(x, root, {}); })
       .def(
           "allreduce",
           [](const Communicator& self, const Array& x, const Array* out, std::uint8_t reduction) {
             const mpi::AllreduceOptions options = {static_cast<mpi::Reduction>(reduction)};
-            return out == nullptr ? self.allreduce(x, options)
-                                  : (self.allreduce(x, *out, options), *out);
+            return out == nullptr ? self.allreduce(x, options, {})
+                                  : (self.allreduce(x, *out, options, {}), *out);
           },
           nb::arg(), nb::arg().none(), nb::arg())
       .def(
           "allgather",
           [](const Communicator& self, const Array& x, const Array* out) {
-            return out == nullptr ? self.allgather(x) : (self.allgather(x, *out), *out);
+            return out == nullptr ? self.allgather(x, std::source_location())
+                                  : (self.allgather(x, *out, {}), *out);
           },
           nb::arg(), nb::arg().none());
 }

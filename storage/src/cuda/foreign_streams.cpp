@@ -9,7 +9,7 @@ namespace plait::detail {
 
 ForeignStreams::Id ForeignStreams::join(Device device, cuda::Handle stream, bool coherent) {
   std::list<Entry> fresh;
-  fresh.emplace_back(device, stream, coherent).mark.record(stream);
+  fresh.emplace_back(device, stream, coherent).mark.record_foreign(stream);
   const auto id = fresh.begin();
   const std::lock_guard lock(mutex_);
   forget_passed();
@@ -21,7 +21,7 @@ void ForeignStreams::leave(Id id) noexcept {
   const std::lock_guard lock(mutex_);
   id->left = true;
   try {
-    id->mark.record(id->stream);
+    id->mark.record_foreign(id->stream);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the device runs nothing more.
   }
 }
@@ -29,7 +29,7 @@ void ForeignStreams::leave(Id id) noexcept {
 void ForeignStreams::mark() {
   const std::lock_guard lock(mutex_);
   for (Entry& entry : entries_) {
-    if (entry.coherent && !entry.left) entry.mark.record(entry.stream);
+    if (entry.coherent && !entry.left) entry.mark.record_foreign(entry.stream);
   }
 }
 

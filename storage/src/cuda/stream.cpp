@@ -56,6 +56,14 @@ void Marker::record(Handle stream) {
   with_context(device_, [&] { driver().record_event(event_, stream); });
 }
 
+void Marker::record_foreign(Handle stream) {
+  with_context(device_, [&] {
+    int capturing = 0;
+    if (driver().is_capturing.unchecked(stream, &capturing) != capture_implicit && capturing == 0)
+      driver().record_event(event_, stream);
+  });
+}
+
 void Marker::synchronize() {
   with_context(device_, [&] { driver().synchronize_event(event_); });
 }

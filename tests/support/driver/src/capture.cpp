@@ -10,6 +10,7 @@
 namespace stand_in {
 namespace {
 
+constinit CUstream captured = nullptr;
 constinit bool capturing = false;
 constinit bool spoiled = false;
 constinit thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -29,6 +30,15 @@ void guard_capture(std::string_view function) {
   require(!forbidden, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
+bool is_captured(CUstream stream) { return capturing && stream == captured; }
+
+extern "C" CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return call(__func__, [&] {
+    find_stream(stream);
+    *status = is_captured(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
 extern "C" CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return call(__func__, [&] {
     require(mode != nullptr);
@@ -41,6 +51,7 @@ extern "C" CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mo
     find_stream(stream);
     require(!capturing && mode == CU_STREAM_CAPTURE_MODE_GLOBAL, CUDA_ERROR_NOT_SUPPORTED);
     capturing = true;
+    captured = stream;
   });
 }
 

@@ -218,10 +218,10 @@ extern "C" CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t si
     Stream& found = find_stream(stream);
     if (size == 0) return;
     Task task;
-    const bool pinned = hold_if_pinned(to, size, found.context(), task);
-    if (!pinned) may_block();  // Then it returns only when the copy is done.
+    const bool pageable = !hold_if_pinned(to, size, found.context(), task);
+    if (pageable) may_block();  // Then it returns only when the copy is done.
     add_copy(found, task, to, on_device(from, size, &found.context(), task), size);
-    if (!pinned) synchronize(found.context(), found.add({}));
+    if (pageable) synchronize(found.context(), found.add({}));
   });
 }
 

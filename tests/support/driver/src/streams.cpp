@@ -1,5 +1,6 @@
 #include "streams.h"
 
+#include "capture.h"
 #include "controls.h"
 
 namespace stand_in {
@@ -8,6 +9,7 @@ namespace {
 struct Event {
   Context* context;
   Mark mark;
+  bool captured = false;
 };
 
 using Streams = Handles<CUstream, Stream*>;
@@ -112,6 +114,7 @@ extern "C" CUresult cuEventRecord(CUevent event, CUstream stream) {
     Stream& found = find_stream(stream);
     require(recorded.context == &found.context(), CUDA_ERROR_INVALID_HANDLE);
     recorded.mark = found.add({});
+    recorded.captured = is_captured(stream);
   });
 }
 
@@ -119,6 +122,7 @@ extern "C" CUresult cuEventRecord(CUevent event, CUstream stream) {
 extern "C" CUresult cuEventQuery(CUevent event) {
   return call(__func__, [&] {
     const Event& found = the<Events>()[event];
+    require(!found.captured, CUDA_ERROR_CAPTURED_EVENT);
     query(*found.context, found.mark);
   });
 }

@@ -34,6 +34,7 @@ using Handle = void*;
   ROW(destroy_stream, cuStreamDestroy_v2, Handle)                                              \
   ROW(follow_event, cuStreamWaitEvent, Handle, Handle, unsigned)                               \
   ROW(synchronize_stream, cuStreamSynchronize, Handle)                                         \
+  ROW(is_capturing, cuStreamIsCapturing, Handle, int*)                                         \
   ROW(create_event, cuEventCreate, Handle*, unsigned)                                          \
   ROW(destroy_event, cuEventDestroy_v2, Handle)                                                \
   ROW(record_event, cuEventRecord, Handle, Handle)                                             \
@@ -50,7 +51,7 @@ using Handle = void*;
   ROW(launch_kernel, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, Handle, void**, void**)
 
-inline constexpr int out_of_memory = 2, not_ready = 600;
+inline constexpr int out_of_memory = 2, not_ready = 600, capture_implicit = 906;
 inline constexpr int capture_relaxed = 2;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_blocking_sync = 1, event_disable_timing = 2;
@@ -100,6 +101,9 @@ class Marker final : public StreamEvent {
   ~Marker() override;
 
   void record(Handle stream);
+  /// The same, unless a graph is being captured there: an event in a graph can never be asked
+  /// after.
+  void record_foreign(Handle stream);
   /// Has later work on `stream`, whose context must be current, wait for it.
   void lead(Handle stream) { driver().follow_event(stream, event_, 0); }
   void synchronize() override;
