@@ -201,7 +201,7 @@ struct LineSorter {
 
   static void exchange(Key* low, Key* high) {
     constexpr hn::CappedTag<Key, abreast> d;
-    for (std::size_t lane = 0; lane < abreast; lane += hn::MaxLanes(d)) {
+    for (std::int64_t lane = 0; lane < abreast; lane += hn::MaxLanes(d)) {
       const auto a = hn::Load(d, low + lane);
       const auto b = hn::Load(d, high + lane);
       hn::Store(hn::Min(a, b), d, low + lane);

@@ -19,6 +19,7 @@
 #include <latch>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "support/gates.h"
@@ -294,7 +295,7 @@ void fork_while_threads_push() {
     if (child == 0) {
       for (int i = 0; i < 4; ++i)
         require(engine.wait_for(vars[i], std::chrono::seconds(0)) &&
-                counts[i] == static_cast<long>(vars[i].version()));
+                std::cmp_equal(counts[i], vars[i].version()));
       execlp("true", "true", nullptr);
       _exit(1);
     }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <string>
+#include <utility>
 
 #include "deps/compiled_graph.h"
 #include "runtime/runtime.h"
@@ -58,7 +59,7 @@ std::exception_ptr Context::take_failure() const {
 int Context::worker() const {
   const unsigned slot = detail::Executor::own_slot();
   if (op_->lane != Lane::compute || !device().is_cpu() ||
-      slot > static_cast<unsigned>(runtime_->settings().bodies_at_once())) {
+      std::cmp_greater(slot, runtime_->settings().bodies_at_once())) {
     throw Error("worker: only a thread that runs a compute body of a CPU device has an index");
   }
   return static_cast<int>(slot);

@@ -70,7 +70,7 @@ TaskGroup::~TaskGroup() {
 }
 
 void TaskGroup::start(detail::Body body) {
-  std::unique_ptr<Child> child(new Child);  // Without clearing its closure.
+  auto child = std::make_unique_for_overwrite<Child>();  // Without clearing its closure.
   body.type->construct(child->closure.data(), body.source);
   child->group = this;
   child->type = body.type;

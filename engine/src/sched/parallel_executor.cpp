@@ -11,8 +11,9 @@ namespace plait::detail {
 bool ParallelExecutor::append(Task& task) noexcept {
   if (current != nullptr) {
     Worker::has_pushed = true;
-  } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]]
+  } else if (++pushes_ % tuning::busy_pushes == 0) [[unlikely]] {
     time_pushes();
+  }
   return place_.queues[task.queue].append(task) && place_.pool.wanted();
 }
 

@@ -47,6 +47,7 @@ class Index {
   Index(Ellipsis rest) noexcept : choice_(rest) {}
   Index(NewAxis axis) noexcept : choice_(axis) {}
   /// Integers, or a mask.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
   Index(Array array) noexcept : choice_(std::move(array)) {}
 
  private:
