@@ -12,8 +12,10 @@ function(plait_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                          -Wno-sign-conversion $<$<BOOL:${PLAIT_WARNINGS_AS_ERRORS}>:-Werror>)
-  # Clang reports a deprecated call inside GCC 12's std::stable_sort.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+  # Clang reports a deprecated call inside GCC 12's std::stable_sort, and an `omp simd` loop that it
+  # leaves scalar.
+  target_compile_options(${target} PRIVATE
+                         "$<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations;-Wno-pass-failed>")
   if(PLAIT_SANITIZE)
     set(sanitize -fsanitize=${PLAIT_SANITIZE})
     if(PLAIT_SANITIZE STREQUAL "address")

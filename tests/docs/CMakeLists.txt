@@ -11,6 +11,9 @@ function(plait_add_doc_example page number line language code)
   plait_add_whole_program(${name} ${source} Docs.${stem}.Example${number}Runs)
   if(TARGET ${name})
     plait_compile_options(${name})
+    if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # Asio 1.22 does not see that Clang has coroutines.
+      target_compile_definitions(${name} PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
+    endif()
   endif()
 endfunction()
 
