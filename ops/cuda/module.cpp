@@ -15,7 +15,7 @@
 namespace plait::detail::cuda {
 
 /// From image.cpp. Null if the build had no nvcc.
-[[nodiscard]] const void* kernel_image() noexcept;
+const void* kernel_image() noexcept;
 
 namespace {
 
