@@ -88,10 +88,25 @@ struct And { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { re
 struct Or  { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return T(a | b); } };
 struct Xor { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return T(a ^ b); } };
 
-struct Minimum { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return unless_nan(a, a < b ? a : b); } };
-struct Maximum { template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return unless_nan(a, a > b ? a : b); } };
-struct Clip    { template <class T> PLAIT_PORTABLE T operator()(T x, T low, T high) const { return Minimum()(Maximum()(x, low), high); } };
-struct Where   { template <class T> PLAIT_PORTABLE T operator()(bool first, T a, T b) const { return first ? a : b; } };
+// GCC would branch on each element to choose among bools, or with AVX-512 among 8-byte numbers.
+struct Minimum {
+  PLAIT_PORTABLE bool operator()(bool a, bool b) const { return And()(a, b); }
+  template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return unless_nan(a, a < b ? a : b); }
+};
+struct Maximum {
+  PLAIT_PORTABLE bool operator()(bool a, bool b) const { return Or()(a, b); }
+  template <class T> PLAIT_PORTABLE T operator()(T a, T b) const { return unless_nan(a, a > b ? a : b); }
+};
+struct Where {
+  using Bits = std::uint64_t;
+  PLAIT_PORTABLE bool operator()(bool first, bool a, bool b) const { return Or()(And()(first, a), And()(!first, b)); }
+  PLAIT_PORTABLE Bits operator()(bool first, Bits a, Bits b) const { return ((a ^ b) & -static_cast<Bits>(first)) ^ b; }
+  PLAIT_PORTABLE double operator()(bool first, double a, double b) const {
+    return std::bit_cast<double>((*this)(first, std::bit_cast<Bits>(a), std::bit_cast<Bits>(b)));
+  }
+  template <class T> PLAIT_PORTABLE T operator()(bool first, T a, T b) const { return first ? a : b; }
+};
+struct Clip { template <class T> PLAIT_PORTABLE T operator()(T x, T low, T high) const { return Minimum()(Maximum()(x, low), high); } };
 
 struct Floor {
   template <std::integral T> PLAIT_PORTABLE T operator()(T x) const { return x; }
