@@ -6,6 +6,7 @@ from array_programs import ELEMENT_LOOPS, ELEMENT_STATEMENTS, FALLBACKS, OPERATO
 from contenders import BENCH, PEERS_PYTHON, plait_in_python
 from measure import Contender, Probe
 from rows import Group, Mean, Row, probes
+from scripts import SCRIPTS
 
 SCRIPT = str(BENCH / "array_timing.py")
 
@@ -19,6 +20,7 @@ NUMPY = [peer("NumPy", "numpy")]
 EAGER = [*NUMPY, peer("PyTorch", "torch")]
 JAX = [peer("jax.jit", "jax")]
 NUMEXPR = [peer("numexpr", "numexpr")]
+NUMBA = [peer("Numba", "numba")]
 
 
 def row(
@@ -58,6 +60,36 @@ EXPRESSIONS = Group(
     means=tuple(
         Mean(target, f"{title}: geometric mean", tuple(each.name for each in ROWS[title]))
         for title, *_, target in COMPARISONS
+    ),
+)
+
+SCRIPT_ROWS = {
+    size: tuple(
+        Row(
+            f"{name}, {size}",
+            size,
+            Probe(OURS, f"scripts/{name}"),
+            probes(NUMPY, f"scripts/{name}"),
+            0.7 if script.by_element else 0.9,
+            unit="ms",
+        )
+        for name, script in SCRIPTS.items()
+    )
+    for size in ("small", "large")
+}
+NAMES = {size: tuple(each.name for each in rows) for size, rows in SCRIPT_ROWS.items()}
+WHOLE_SCRIPTS = Group(
+    (
+        *SCRIPT_ROWS["small"],
+        *SCRIPT_ROWS["large"],
+        Row("long formula, NumPy", "ms", Probe(OURS, "formula"), probes(NUMPY, "formula"), 10),
+        Row("long formula, jax.jit", "ms", Probe(OURS, "formula"), probes(JAX, "formula"), 0.9),
+        Row("stencil, Numba", "ms", Probe(OURS, "stencil"), probes(NUMBA, "stencil"), 1.2),
+    ),
+    rounds=3,
+    means=(
+        *(Mean(None, f"{size}: geometric mean", names) for size, names in NAMES.items()),
+        Mean(2.5, "both sizes: geometric mean", NAMES["small"] + NAMES["large"]),
     ),
 )
 

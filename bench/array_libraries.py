@@ -70,6 +70,10 @@ class Jax(Library):
         return target.at[1:-1, 1:-1].set(values)
 
 
+class Numba(Library):
+    """NumPy's arrays, for the suites that have loops to compile."""
+
+
 class Text:
     """An expression for numexpr, with the arrays and numbers that it names."""
 
@@ -146,5 +150,6 @@ LIBRARIES: dict[str, Callable[[], Library]] = {
     "plait": Plait,
     "torch": Torch,
     "jax": Jax,
+    "numba": Numba,
     "numexpr": Numexpr,
 }

@@ -80,6 +80,21 @@ def column_variance(xp: Any, x: Any) -> Any:
     return xp.mean((x - xp.mean(x, axis=0)) ** 2, axis=0)
 
 
+def long_formula(xp: Any, salt: Any, heat: Any, depth: Any) -> Any:
+    """300 operators, in the shape of an equation of state: a ratio of fitted polynomials."""
+    root = xp.sqrt(salt)
+    factors = (salt, root, depth, salt * root, salt * depth, depth * depth)
+    named = []  # As named temporaries do, these live until the return.
+    sums = [salt, heat, depth]
+    for k in range(36):
+        cubic = 1 / (k + 1) + heat * (0.3 / (k + 2) + heat * (0.1 / (k + 3) + heat * (k / 500)))
+        term = cubic * factors[k % 6]
+        sums[k % 3] = sums[k % 3] + term
+        named += [cubic, term, sums[k % 3]]
+    above, below, scale = sums
+    return above / below + xp.log(scale) * xp.sqrt(below) / (scale + depth) - root
+
+
 @dataclass(frozen=True)
 class Program:
     compute: Callable[..., Any]

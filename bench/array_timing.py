@@ -1,7 +1,8 @@
 """Times array code in one library, and prints a counter for each case, as JSON for measure.py.
 
 usage: array_timing.py LIBRARY [TILE] --benchmark_filter=^SUITE --benchmark_format=json
-SUITE is expressions/SIDE/DTYPE, operators/SIDE, elements, fallbacks or heat.
+SUITE is expressions/SIDE/DTYPE, operators/SIDE, scripts/NAME, formula, stencil, elements,
+fallbacks or heat.
 
 Every clock runs until the results are in memory, and they are checked against NumPy's.
 """
@@ -11,22 +12,29 @@ import json
 import statistics
 import sys
 import timeit
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from array_libraries import LIBRARIES, Library
-from array_programs import ELEMENT_STATEMENTS, FALLBACKS, OPERATORS, PROGRAMS
+import stencil
+from array_libraries import LIBRARIES, Library, Numba
+from array_programs import ELEMENT_STATEMENTS, FALLBACKS, OPERATORS, PROGRAMS, long_formula
+from scripts import SCRIPTS
 
 np: Any = importlib.import_module("numpy")
+
+# As a share of the largest element.
+TOLERANCES = {"float32": 1e-3, "complex64": 1e-3, "float64": 1e-10, "complex128": 1e-10}
 
 
 def microseconds(timer: timeit.Timer, budget: float) -> float:
     """The median of samples of about a millisecond, after as long a warm-up."""
     timer.timeit(1)
-    calls = max(1, int(0.001 / timer.timeit(1)))
-    samples: list[float] = []
+    once = timer.timeit(1)
+    calls = max(1, int(0.001 / once))
+    samples = [once] if calls == 1 else []
     while sum(samples) < budget or len(samples) < 4:
         samples.append(timer.timeit(calls))
     return statistics.median(samples[len(samples) // 3 :]) / calls * 1e6
@@ -38,8 +46,8 @@ def check(name: str, results: Any, expected: Any) -> None:
         as_tuple, expected if isinstance(expected, tuple) else (expected,), strict=True
     ):
         found, right = np.asarray(found), np.asarray(right)
-        tolerance = 1e-3 if right.dtype == np.float32 else 1e-10 if right.dtype == np.float64 else 0
-        error = np.abs(found.astype(float) - right).max(initial=0)
+        tolerance = TOLERANCES.get(right.dtype.name, 0)
+        error = np.abs(found.astype(np.result_type(right, float)) - right).max(initial=0)
         if found.shape != right.shape or not error <= tolerance * float(
             np.abs(right).max(initial=0)
         ):
@@ -83,6 +91,34 @@ def operators(xp: Library, side: str) -> dict[str, float]:
         compute = eval(f"lambda xp, {', '.join(names)}: {statement}")
         times[statement] = measured(statement, xp, compute, [values[name] for name in names])
     return times
+
+
+def scripts(xp: Library, name: str) -> dict[str, float]:
+    """Milliseconds at each size. NumPy checks afterwards, so its threads are idle till then."""
+    script = SCRIPTS[name]
+    run = xp.prepared(lambda _, size: script.run(xp.module, size))
+    times = {
+        title: microseconds(timeit.Timer(partial(run, size)), 0.06) / 1e3
+        for title, size in script.sizes.items()
+    }
+    if xp.module is not np:
+        for size in script.sizes.values():
+            check(name, run(size), script.run(np, size))
+    return times
+
+
+def formula(xp: Library) -> dict[str, float]:
+    values = list(np.random.default_rng(1).random((3, 1_000_000)) + 0.5)
+    return {"ms": measured("formula", xp, long_formula, values) / 1e3}
+
+
+def stencil_loop(xp: Library) -> dict[str, Any]:
+    """Each library goes on from its own last result, and the label compares their bits."""
+    solve = stencil.compiled_by_numba() if isinstance(xp, Numba) else stencil.with_slices
+    start = (np.arange(stencil.SIDE**2) % 101.0).reshape(stencil.SIDE, stencil.SIDE)
+    u, v = xp.take_in(start), xp.take_in(start)
+    samples = timeit.repeat(partial(xp.prepared(lambda _: solve(u, v))), number=1, repeat=4)
+    return {"ms": statistics.median(samples[1:]) * 1e3, "label": str(zlib.crc32(np.asarray(u)))}
 
 
 def elements(xp: Library) -> dict[str, float]:
@@ -143,6 +179,9 @@ def main() -> None:
     suites: dict[str, Callable[..., dict[str, float]]] = {
         "expressions": expressions,
         "operators": operators,
+        "scripts": scripts,
+        "formula": formula,
+        "stencil": stencil_loop,
         "elements": elements,
         "fallbacks": fallbacks,
         "heat": partial(heat, tile=sys.argv[2] if len(sys.argv) > 4 else "none"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from array_groups import EXPRESSIONS, SWEEP, TILES
+from array_groups import EXPRESSIONS, SWEEP, TILES, WHOLE_SCRIPTS
 from contenders import (
     BENCH,
     BUILD,
@@ -151,6 +151,7 @@ GROUPS = {
         rounds=3,
         means=(Mean(1.5),),
     ),
+    "scripts": WHOLE_SCRIPTS,
     "expressions": EXPRESSIONS,
     "sweep": SWEEP,
     "tiles": TILES,
