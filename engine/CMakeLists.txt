@@ -6,14 +6,14 @@ find_package(Threads REQUIRED)
 set(sources
   base/lock base/perturbation base/text
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
-  sched/arena sched/batches sched/blocking_executor sched/cpu_device sched/inline_executor
-  sched/parallel_executor sched/region sched/serial_executor sched/thread_pool sched/worker
+  sched/arena sched/batches sched/cpu_device sched/parallel_executor sched/queue_executor
+  sched/region sched/serial_executor sched/thread_pool sched/worker
   deps/commute_locks deps/compiled_graph deps/explain deps/failure_log deps/tracker deps/uses
   deps/wait_graph deps/walk
   trace/recorder trace/trace_file trace/writers
   runtime/backpressure runtime/closure_limit runtime/coroutines runtime/dispatcher runtime/fork
   runtime/kernels runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
-  runtime/routes runtime/streams runtime/wait
+  runtime/routes runtime/scope runtime/streams runtime/wait
   process/background process/process
   api/caller api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition
   api/polling api/task_group api/trace api/values)

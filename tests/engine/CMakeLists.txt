@@ -6,7 +6,7 @@ plait_add_tests(engine_tests
 plait_add_tests(value_tests
   SOURCES coroutine_test.cpp task_group_test.cpp value_test.cpp wait_graph_test.cpp
   LIBRARIES plait::engine)
-set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread,address)
 
 # A shared library does not export the engine's parts.
 if(NOT BUILD_SHARED_LIBS)

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "sched/blocking_executor.h"
 #include "sched/parallel_executor.h"
+#include "sched/queue_executor.h"
 #include "sched/serial_executor.h"
 
 namespace plait::detail {
@@ -179,10 +179,10 @@ TEST(SerialExecutor, RunsATaskInItsPushWhateverItsPriority) {
   executor.stop();
 }
 
-TEST(BlockingExecutor, RunsAsManyAtOnceAsItsLimitAndTheBlocked) {
+TEST(QueueExecutor, RunsAsManyAtOnceAsItsLimitAndTheBlocked) {
   const Settings settings({});
   Jobs jobs;
-  BlockingExecutor executor(settings, jobs, "test", 2);
+  QueueExecutor executor(settings, jobs, "test", 2);
   std::latch together(3);
   std::atomic<int> inside = 0;
   std::atomic<int> most = 0;

@@ -2,6 +2,7 @@
 
 #include "engine/host.h"
 
+#include <plait/engine/detail/extension.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -38,6 +39,90 @@ TEST_P(BesideOneTbb, IterationsOfAHostsLoopMayWaitForBodiesWithLoops) {
     engine.wait(var);
   });
   EXPECT_EQ(iterations, 480 * 50);
+}
+
+/// Calls `piece` on another thread, in a oneTBB loop of this one. If `nested`, that is the thread
+/// of a loop which a piece on yet another thread has started.
+void in_stolen_piece(const std::function<void()>& piece, bool nested = false) {
+  std::latch together(2);
+  tbb_for(2, [&, own = std::this_thread::get_id()](int) {
+    if (std::this_thread::get_id() != own) nested ? in_stolen_piece(piece) : piece();
+    together.arrive_and_wait();
+  });
+}
+
+struct LoopPlace {
+  Schedule schedule;
+  Lane lane;
+  bool nested;
+};
+
+class APieceOfABodysOwnLoop : public ::testing::TestWithParam<LoopPlace> {
+ protected:
+  void SetUp() override {
+    if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
+  }
+  void push(const std::function<void()>& piece) {
+    engine.push({writes(var)}, [piece] { in_stolen_piece(piece, GetParam().nested); },
+                {.lane = GetParam().lane});
+  }
+
+  Engine engine{{.threads = 3, .max_pending = 8, .schedule = GetParam().schedule}};
+  const Var var = engine.var();
+};
+
+INSTANTIATE_TEST_SUITE_P(, APieceOfABodysOwnLoop,
+                         ::testing::Values(LoopPlace{Schedule::parallel, Lane::compute, false},
+                                           LoopPlace{Schedule::parallel, Lane::compute, true},
+                                           LoopPlace{Schedule::parallel, Lane::blocking, false},
+                                           LoopPlace{Schedule::shuffle, Lane::compute, false}));
+
+TEST_P(APieceOfABodysOwnLoop, PushesWhatAnEarlierWaitAllCovers) {
+  Gate gate(engine, {writes(var)});
+  std::promise<Completion> pushed;
+  push([&] { engine.push_async({}, [&](Completion done) { pushed.set_value(std::move(done)); }); });
+  std::jthread opener([&](const std::stop_token& stop) {
+    const auto waiting = [] { return detail::explain_engines().find("in progress: 1") < SIZE_MAX; };
+    while (!waiting() && !stop.stop_requested()) std::this_thread::yield();
+    gate.open();
+  });
+  EXPECT_FALSE(engine.wait_all_for(300ms));
+  opener.request_stop();
+  pushed.get_future().get()();
+  engine.wait_all();
+}
+
+TEST_P(APieceOfABodysOwnLoop, IsNotHeldBack) {
+  int ran = 0;
+  push([&] {
+    for (int i = 0; i < 200; ++i) engine.push({writes(var)}, [&] { ++ran; });
+  });
+  engine.wait_all();
+  EXPECT_EQ(ran, 200);
+  EXPECT_EQ(engine.stats().throttled.count(), 0);
+}
+
+TEST_P(APieceOfABodysOwnLoop, CannotWaitForThatBody) {
+  std::string message;
+  push([&] { message = thrown_by([&] { engine.wait(var); }); });
+  engine.wait_all();
+  const bool may_wait = GetParam().lane == Lane::blocking;
+  EXPECT_THAT(message, HasSubstr(may_wait ? "would never end" : "cannot wait inside"));
+}
+
+TEST(APieceOfTheHostsLoop, MayWaitWhileTheThreadThatStartedItRunsABody) {
+  if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
+  Engine engine({.schedule = Schedule::serial});
+  const Var var = engine.var();
+  std::latch in_body(2);
+  std::latch waited(2);
+  tbb_for(2, [&, own = std::this_thread::get_id()](int) {
+    if (std::this_thread::get_id() == own)
+      return engine.push({}, [&] { in_body.arrive_and_wait(), waited.arrive_and_wait(); });
+    in_body.arrive_and_wait();
+    EXPECT_NO_THROW(engine.wait(var));
+    waited.count_down();
+  });
 }
 
 TEST(ALoopInABody, GetsAnIdleCore) {

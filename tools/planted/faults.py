@@ -75,8 +75,8 @@ FAULTS = [
         "a stale ticket runs its job",
         "release",
         "engine/src/sched/worker.cpp",
-        "job != nullptr && job->claim(seq);",
-        "job != nullptr && (job->claim(seq) || job->seq == seq);",
+        "if (!job->claim(seq)) {",
+        "if (!job->claim(seq) && job->seq != seq) {",
     ),
     # Sleeping and waking.
     Fault(
@@ -96,9 +96,9 @@ FAULTS = [
     Fault(
         "lost wake-up of a lane",
         "asan",
-        "engine/src/sched/blocking_executor.cpp",
-        "  --serving_;",
-        "  guard.unlock(); guard.lock(); --serving_;",
+        "engine/src/sched/queue_executor.cpp",
+        "  --serving_;\n  unlock_and_call(guard);",
+        "  --serving_;\n  guard.unlock();",
     ),
     Fault(
         "a job of negative priority is forgotten",

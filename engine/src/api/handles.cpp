@@ -6,11 +6,33 @@
 #include <utility>
 
 #include "deps/compiled_graph.h"
+#include "plait/engine/task_group.h"
 #include "runtime/runtime.h"
 #include "runtime/scope.h"
 #include "sched/region.h"
 
 namespace plait {
+namespace {
+
+/// For a thread outside the arenas, as on the copy and blocking lanes. It takes ranges of
+/// [0, count) in turn with whichever children get a compute thread.
+void share_as_children(const Context& context, std::int64_t count, std::int64_t threads,
+                       detail::FunctionRef<void(std::int64_t, std::int64_t)> range) {
+  const std::int64_t length = std::max<std::int64_t>(count / (16 * threads), 1);
+  detail::Atomic<std::int64_t> next = 0;
+  const auto take_ranges = [&] {
+    for (std::int64_t first = next.load(); first != count;) {
+      const std::int64_t last = first + std::min(length, count - first);
+      if (next.compare_exchange_weak(first, last)) range(first, last);
+    }
+  };
+  TaskGroup group(context);
+  for (std::int64_t i = 1; i < std::min(threads, count); ++i) group.run(take_ranges);
+  take_ranges();
+  group.wait();
+}
+
+}  // namespace
 
 Completion detail::completion_of(Context& context) noexcept {
   return Internals::token<Completion>(Internals::runtime(context).shared_from_this(),
@@ -76,23 +98,26 @@ void Context::parallel_for(std::int64_t count, std::int64_t grain,
     throw Error("parallel_for: count is " + std::to_string(count) + " and grain is " +
                 std::to_string(grain) + ", but they must be at least 0 and 1");
   }
-  const auto piece = [&](std::int64_t begin, std::int64_t end) {
-    const detail::ExecutionScope scope(runtime_, op_);
-    body(begin, end);
-  };
+  const std::int64_t pieces = count == 0 ? 0 : ((count - 1) / grain) + 1;
+  detail::Atomic<bool> failed = false;
   std::exception_ptr error;
-  const auto share = [&] {
-    error = detail::IsolatedRegion::current()->parallel_for(count, grain, piece);
-  };
-  const detail::IsolatedRegion* const region = detail::IsolatedRegion::current();
-  if (count > grain && region != nullptr && region->place().parallel) {
-    share();
-  } else if (count <= grain || region != nullptr ||
-             !runtime_->dispatcher().compute().try_enter(op_->cpu, share)) {
-    for (std::int64_t begin = 0, end = 0; begin < count; begin = end) {
-      end = begin + std::min(grain, count - begin);
-      piece(begin, end);
+  const auto run_pieces = [&](std::int64_t first, std::int64_t last) noexcept {
+    const detail::ExecutionScope scope(runtime_, op_);
+    try {
+      for (; first != last && !failed.load(std::memory_order_relaxed); ++first) {
+        const std::int64_t begin = first * grain;
+        body(begin, begin + std::min(grain, count - begin));
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
     }
+  };
+  if (pieces <= 1) {
+    run_pieces(0, pieces);
+  } else if (const detail::IsolatedRegion* const region = detail::IsolatedRegion::current()) {
+    region->parallel_for(pieces, run_pieces);
+  } else {
+    share_as_children(*this, pieces, runtime_->settings().bodies_at_once(), run_pieces);
   }
   if (error) std::rethrow_exception(error);
 }

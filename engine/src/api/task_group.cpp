@@ -45,7 +45,7 @@ class TaskGroup::State final : private detail::SideTask {
   /// Returns the exception of the child that was started first, if any threw.
   [[nodiscard]] std::exception_ptr join() noexcept {
     do {
-      if (has_deferred()) run_deferred();
+      while (Child* const child = take_deferred()) call(*child);
       detail::parking_spot(this).wait_until([this] { return taken_aside_.load() == 0; });
       if (detail::ArenaGroup* const tasks = tasks_.load()) tasks->wait();
     } while (has_deferred() || taken_aside_.load() != 0);
@@ -161,22 +161,6 @@ class TaskGroup::State final : private detail::SideTask {
     const detail::Guard guard(lock_);
     if (deferred_ == nullptr) return nullptr;
     return std::exchange(deferred_, deferred_->next);
-  }
-
-  void run_deferred() noexcept {
-    const auto share = [this] {
-      while (Child* const child = take_deferred()) {
-        try {
-          prepare_to_spawn(*child);
-          dispatch(*child, Way::spawn);
-        } catch (const std::bad_alloc&) {
-          call(*child);
-        }
-      }
-      if (detail::ArenaGroup* const tasks = tasks_.load()) tasks->wait();
-    };
-    if (IsolatedRegion::current() == nullptr && compute().try_enter(op_.cpu, share)) return;
-    while (Child* const child = take_deferred()) call(*child);
   }
 
   detail::Runtime& runtime_;

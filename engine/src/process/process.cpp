@@ -114,6 +114,7 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
       set_signal_mask(SignalMask::none);
     forked_child = true;
     forget_background();
+    ExecutionScope::reset_after_fork();
   }
   std::vector<FailurePtr> displaced;
   Process& all = process();

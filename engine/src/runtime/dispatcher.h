@@ -12,7 +12,7 @@
 #include "runtime/gil.h"
 #include "runtime/host.h"
 #include "runtime/stage.h"
-#include "sched/blocking_executor.h"
+#include "sched/queue_executor.h"
 
 namespace plait::detail {
 
@@ -70,8 +70,8 @@ class Dispatcher final : public Runner {
   }
   [[nodiscard]] Executor& compute() const noexcept { return executor(0); }
   /// The copy or the blocking lane.
-  [[nodiscard]] BlockingExecutor& lane(Lane which) const noexcept {
-    return static_cast<BlockingExecutor&>(executor(static_cast<unsigned>(which)));
+  [[nodiscard]] QueueExecutor& lane(Lane which) const noexcept {
+    return static_cast<QueueExecutor&>(executor(static_cast<unsigned>(which)));
   }
   void for_each_executor(FunctionRef<void(Executor&)> visit) const;
   /// Whether any executor is.

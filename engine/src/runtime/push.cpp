@@ -70,7 +70,7 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
     if (type.destroy != nullptr) type.destroy(draft->closure.data());
     throw;
   }
-  Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
+  Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
   Recorder::on_commit(op);
   if (request.kernel != nullptr) [[unlikely]]
     kernels_.adopt(lock, op, *request.kernel);
@@ -124,7 +124,7 @@ void Runtime::claim(const Request& request, std::string_view caller) const {
 /// Refuses a push once the engine is ending, and holds one from outside back during a `fork`.
 void Runtime::pass_gate(OrderLock& lock) {
   while (!accepts_pushes(lock)) [[unlikely]] {
-    if (ended() || (stage_ != Stage::open && ExecutionScope::operation_in(this) == nullptr)) {
+    if (ended() || (stage_ != Stage::open && ExecutionScope::parent_in(this) == nullptr)) {
       const Unlocked unlocked(lock);
       host_.stop_if_exiting();
       throw Error("push: the engine has ended");
@@ -191,7 +191,7 @@ Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   if (request.kind != OpKind::body) draft->holder = thread_number();
   order(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
-  Operation& op = tracker_.commit(lock, draft, ExecutionScope::operation_in(this));
+  Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
   Recorder::on_commit(op);
   if (request.kernel != nullptr) kernels_.adopt(lock, op, *request.kernel);
   return op;

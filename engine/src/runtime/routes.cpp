@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "platform/thread.h"
 #include "runtime/dispatcher.h"
-#include "sched/inline_executor.h"
 #include "sched/parallel_executor.h"
 #include "sched/serial_executor.h"
 
@@ -33,11 +32,11 @@ Dispatcher::~Dispatcher() {
 
 std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   const auto plain = [&](const char* name, int limit) {
-    return std::make_unique<BlockingExecutor>(settings_, *this, name, limit);
+    return std::make_unique<QueueExecutor>(settings_, *this, name, limit);
   };
   if (route >= finish_routes) return plain("plait-finish", 1);
   if (route >= launch_routes) return plain("plait-launch", 1);
-  if (route == inline_route) return std::make_unique<InlineExecutor>(*this);
+  if (route == inline_route) return std::make_unique<InlineExecutor>(settings_, *this);
   if (static_cast<Lane>(route) == Lane::copy) return plain("plait-copy", 2);
   if (static_cast<Lane>(route) == Lane::blocking)
     return plain("plait-blocking", settings_.blocking_threads);

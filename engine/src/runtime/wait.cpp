@@ -85,6 +85,7 @@ void Wait::begin(OrderLock& lock, AccessList accesses) {
   const auto [op, seq] = waiter_.targets.front();
   prepared_ = op->lane == Lane::compute && op->kind == OpKind::body &&
               !op->has_use(&Use::commutes) && !tracker.is_pending(lock, op->awaited) &&
+              op->predecessors.size() <= tuning::walk_stride &&
               std::ranges::none_of(op->predecessors, [limit = seq](const Operation* earlier) {
                 return earlier->status.number() < limit;
               });

@@ -4,6 +4,7 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 #include <oneapi/tbb/task_scheduler_observer.h>
@@ -12,6 +13,7 @@
 #include <climits>
 #include <condition_variable>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -55,34 +57,46 @@ void introduce_thread() {
 [[gnu::used]] const auto* const full_stacks =
     new tbb::global_control(tbb::global_control::thread_stack_size, main_stack_size());
 
-/// Keeps oneTBB's workers on some cores while they are in an arena.
-class Pinning final : public tbb::task_scheduler_observer {
+constinit thread_local bool is_serving = false;
+/// For a worker, its arena. That may end without telling the worker.
+thread_local std::weak_ptr<void> entered;
+
+/// Notes which of oneTBB's workers are in an arena, and keeps them on its `cores`, if it has any.
+class Observer final : public tbb::task_scheduler_observer {
  public:
-  Pinning(tbb::task_arena& arena, const cpu_set_t& cores)
+  Observer(tbb::task_arena& arena, const cpu_set_t* cores)
       : task_scheduler_observer(arena), cores_(cores) {
     observe(true);
+    mark_release(this);
   }
-  Pinning(const Pinning&) = delete;
-  Pinning& operator=(const Pinning&) = delete;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
   /// A worker that left afterwards would stay pinned for good.
-  ~Pinning() override {
+  ~Observer() override {
     std::unique_lock lock(mutex_);
     closed_ = true;
     all_left_.wait(lock, [this] { return pinned_ == 0; });
     lock.unlock();
     observe(false);
+    mark_acquire(this);
   }
 
   void on_scheduler_entry(bool is_worker) override {
     if (!is_worker) return;
+    mark_acquire(this);
+    entered = alive_;
+    mark_release(this);
+    if (cores_ == nullptr) return;
     const std::lock_guard lock(mutex_);
     if (closed_) return;
     ++pinned_;
     home = thread_affinity();
-    sched_setaffinity(0, sizeof cores_, &cores_);
+    sched_setaffinity(0, sizeof *cores_, cores_);
   }
   void on_scheduler_exit(bool is_worker) override {
-    if (!is_worker || !home) return;
+    if (!is_worker) return;
+    entered.reset();
+    if (!home) return;
     sched_setaffinity(0, sizeof *home, &*home);
     home.reset();
     const std::lock_guard lock(mutex_);
@@ -91,7 +105,8 @@ class Pinning final : public tbb::task_scheduler_observer {
 
  private:
   static inline constinit thread_local std::optional<cpu_set_t> home;
-  const cpu_set_t cores_;
+  const cpu_set_t* const cores_;
+  const std::shared_ptr<void> alive_ = std::make_shared<char>();
   std::mutex mutex_;
   std::condition_variable all_left_;
   int pinned_ = 0;
@@ -108,7 +123,7 @@ struct Arena::State {
                      tbb::task_arena::priority::low);
     for (int slot = 0; slot != workers + others; ++slot) groups.emplace_back(context);
     never_run.reserve(static_cast<std::size_t>(others));
-    if (binding != nullptr && has_workers) pinning.emplace(arena, *binding);
+    if (has_workers) observer.emplace(arena, binding);
   }
 
   [[nodiscard]] auto wrap(ArenaTask task) noexcept {
@@ -128,11 +143,11 @@ struct Arena::State {
   tbb::task_arena arena;
   TbbContext context{TbbContext::isolated, TbbContext::fp_settings | TbbContext::concurrent_wait};
   std::deque<SlotGroup> groups;
-  std::optional<Pinning> pinning;
+  std::optional<Observer> observer;
 
   std::mutex mutex;
   std::vector<tbb::task_handle> never_run;  ///< One for each thread in `serve` to wait for.
-  bool dismissed = false;
+  std::atomic<bool> has_servers = false;    ///< Whether that holds any.
 };
 
 Arena::Arena(int workers, int others, const cpu_set_t* binding)
@@ -147,20 +162,24 @@ Arena::~Arena() {
   delete state_;
 }
 
-void Arena::serve() noexcept {
-  execute([this] {
-    tbb::task_group group;
-    {
-      const std::lock_guard lock(state_->mutex);
-      if (!state_->dismissed) state_->never_run.push_back(group.defer([] {}));
-    }
-    group.wait();
-  });
+void Arena::serve(FunctionRef<bool()> needed) noexcept {
+  tbb::task_group group;
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->never_run.push_back(group.defer([] {}));
+    state_->has_servers = true;
+  }
+  // Either this sees that it is not needed, or the `dismiss` that follows the change sees the flag.
+  if (!needed()) dismiss();
+  is_serving = true;
+  group.wait();
+  is_serving = false;
 }
 
 void Arena::dismiss() noexcept {
+  if (!state_->has_servers) return;
   const std::lock_guard lock(state_->mutex);
-  state_->dismissed = true;
+  state_->has_servers = false;
   state_->never_run.clear();
 }
 
@@ -197,6 +216,15 @@ void Arena::execute(FunctionRef<void()> work) noexcept {
 
 unsigned Arena::slot() noexcept {
   return static_cast<unsigned>(tbb::this_task_arena::current_thread_index());
+}
+
+bool Arena::holds_this_thread() noexcept { return is_serving || !entered.expired(); }
+
+const void* Arena::task_context() noexcept {
+  // Unlike `current_context`, this does not make an arena for a thread that has none.
+  if (tbb::this_task_arena::current_thread_index() == tbb::task_arena::not_initialized)
+    return nullptr;
+  return tbb::task::current_context();
 }
 
 void Arena::isolate(FunctionRef<void()> work) noexcept { tbb::this_task_arena::isolate(work); }

@@ -32,8 +32,9 @@ class Arena {
   /// All tasks must have returned.
   ~Arena();
 
-  /// The calling thread runs tasks, and sleeps when there are none, until `dismiss`.
-  void serve() noexcept;
+  /// For a thread in the arena: runs tasks until the next `dismiss`, unless no longer `needed()`.
+  /// Whoever makes that false must then call `dismiss`.
+  void serve(FunctionRef<bool()> needed) noexcept;
   void dismiss() noexcept;
   /// Has oneTBB start its workers, which inherit the caller's signal mask.
   void start_workers() noexcept;
@@ -47,6 +48,10 @@ class Arena {
 
   /// The calling thread's slot in the arena that it is in.
   [[nodiscard]] static unsigned slot() noexcept;
+  /// Whether the calling thread is one of oneTBB's in any such arena, or is in `serve`.
+  [[nodiscard]] static bool holds_this_thread() noexcept;
+  /// The `task_group_context` of the task that the calling thread is running, or null.
+  [[nodiscard]] static const void* task_context() noexcept;
   /// Calls `work`. While that waits in oneTBB, the thread takes up only tasks that `work` started.
   static void isolate(FunctionRef<void()> work) noexcept;
   /// The same for a thread that may be in a task of the host's, whose cancellation is kept out.

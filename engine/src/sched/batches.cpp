@@ -67,7 +67,7 @@ bool Worker::await_backlog() noexcept {
     } else if (!pushing) {
       return false;
     }
-    if (device_.urgent_.top() >= Top::zero || device_.queued() != 0) return false;
+    if (device_.urgent_.top() >= Top::zero || device_.has_queued()) return false;
   }
   return false;
 }
@@ -100,7 +100,7 @@ Job* Worker::take_from_ring() noexcept {
         device_.drainers_.load() > 1) {
       stop_draining();
     }
-    add(slot_.batched, 1);
+    increase(slot_.batched, 1);
     batched_class_ = entry.body_class;
     return job;
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <thread>
 
 #include "base/text.h"
 #include "plait/engine/error.h"
@@ -36,7 +37,7 @@ CpuDevice::CpuDevice(Shared& shared, unsigned cpu)
       slots_(static_cast<std::size_t>(concurrency_.threads + spare_slots + 2)),
       threads_(shared.settings, shared.runner, "plait-worker", [this] {
         if (binding_ != nullptr) sched_setaffinity(0, sizeof *binding_, binding_);
-        arena_->serve();
+        arena_->execute([this] { serve(); });
       }) {
   for (Slot& slot : slots_) slot.device = this;
   watcher_.cpu = static_cast<std::uint8_t>(cpu);
@@ -56,6 +57,44 @@ CpuDevice::CpuDevice(Shared& shared, unsigned cpu)
   for (int i = 1; i != concurrency_.plain(); ++i) threads_.call();
   const ScopedSignalMask blocked(SignalMask::all);
   arena_->start_workers();
+}
+
+// In oneTBB's wait, a thread that is not one of its workers spins for about a millisecond before it
+// sleeps. So a plain thread is in there only while some ticket has not ended.
+void CpuDevice::serve() noexcept {
+  const auto needed = [this] { return outstanding() != 0; };
+  const auto woken = [&] { return needed() || finished_.load(); };
+  while (!finished_.load()) {
+    arena_->serve(needed);
+    if (shared_.settings.may_spin()) {
+      for (const auto end = Clock::now() + tuning::spin_time; !woken() && Clock::now() < end;)
+        std::this_thread::yield();
+    }
+    has_work_.wait_until(woken);
+  }
+}
+
+void CpuDevice::count_issued(Slot& issuer, std::size_t count) noexcept {
+  issuer.issued.fetch_add(count);
+  issuer.unstarted.fetch_add(static_cast<int>(count));
+  has_work_.notify();
+}
+
+void CpuDevice::count_ended(Slot& slot) noexcept {
+  slot.ended.fetch_add(1);
+  if (slot.unstarted.load() == 0 && slots_.back().unstarted.load() == 0 && outstanding() == 0)
+    arena_->dismiss();
+}
+
+void CpuDevice::run_ticket(Slot& issuer, const auto& work) noexcept {
+  Slot& slot = slots_[Arena::slot()];
+  EventCount& stopper = parking_spot(this);
+  slot.in_ticket.store(true, std::memory_order_relaxed);
+  issuer.unstarted.fetch_sub(1);
+  work(slot);
+  count_ended(slot);
+  slot.in_ticket.store(false);  // The device may now be destroyed.
+  stopper.notify();
 }
 
 void CpuDevice::submit(JobList ready) noexcept {
@@ -92,8 +131,7 @@ void CpuDevice::issue_tickets(JobList ready, Slot& issuer) noexcept {
       Job* const job = ready.pop_front();
       tickets[count] = {job, job->seq};
     }
-    issuer.issued.fetch_add(count);
-    issuer.unstarted.fetch_add(static_cast<int>(count), std::memory_order_relaxed);
+    count_issued(issuer, count);
     for (const auto [job, seq] : std::span(tickets).first(count))
       job->unclaimed.store(seq, std::memory_order_release);
     send(std::span(tickets).first(count), issuer);
@@ -125,8 +163,7 @@ bool CpuDevice::yields_to_outside(Slot& slot, Slot& issuer, std::size_t count) n
     slot.slice_over.store(false, relaxed);
   }
   if (!slot.slice_over.load(relaxed) || outside.unstarted.load(relaxed) == 0) return false;
-  issuer.unstarted.fetch_sub(static_cast<int>(count), relaxed);
-  outside.unstarted.fetch_add(static_cast<int>(count), relaxed);
+  issuer.hand_over(count, outside);
   return true;
 }
 
@@ -138,8 +175,7 @@ void CpuDevice::on_bundle(void* issuer, void* tickets, std::uint64_t count) noex
   std::unique_ptr<Ticket[]> bundle(static_cast<Ticket*>(tickets));
   if (self.yields_to_outside(slot, source, count))
     return self.arena_->enqueue({on_bundle, &self.slots_.back(), bundle.release(), count});
-  source.unstarted.fetch_sub(static_cast<int>(count - 1), std::memory_order_relaxed);
-  slot.unstarted.fetch_add(static_cast<int>(count - 1), std::memory_order_relaxed);
+  source.hand_over(count - 1, slot);
   for (; count > 1; count -= count / 2)
     self.send({bundle.get() + (count - (count / 2)), count / 2}, slot);
   const Ticket first = bundle[0];
@@ -150,35 +186,24 @@ void CpuDevice::on_bundle(void* issuer, void* tickets, std::uint64_t count) noex
 void CpuDevice::on_ticket(void* issuer, void* job, std::uint64_t seq) noexcept {
   Slot& source = *static_cast<Slot*>(issuer);
   CpuDevice& self = *source.device;
-  Slot& slot = self.slots_[Arena::slot()];
-  EventCount& stopper = parking_spot(&self);
-  if (self.yields_to_outside(slot, source, 1))
+  if (self.yields_to_outside(self.slots_[Arena::slot()], source, 1))
     return self.arena_->enqueue({on_ticket, &self.slots_.back(), job, seq});
-  source.unstarted.fetch_sub(1, std::memory_order_relaxed);
-  Worker(self, slot, nullptr).run_ticket(static_cast<Job*>(job), seq);
-  slot.ended.fetch_add(1);  // The device may now be destroyed.
-  stopper.notify();
+  self.run_ticket(source, [&](Slot& slot) {
+    Worker(self, slot, nullptr).run_ticket(static_cast<Job*>(job), seq);
+  });
 }
 
 void CpuDevice::start(SideTask& task) noexcept {
-  slots_.back().issued.fetch_add(1);
+  count_issued(slots_.back(), 1);
   arena_->enqueue({on_side_task, this, &task});
 }
 
 void CpuDevice::on_side_task(void* device, void* task, std::uint64_t /*unused*/) noexcept {
   CpuDevice& self = *static_cast<CpuDevice*>(device);
-  Slot& slot = self.slots_[Arena::slot()];
-  EventCount& stopper = parking_spot(&self);
-  slot.started.fetch_add(1);
-  self.advertise_urgent();
-  Arena::isolate([&] {
-    IsolatedRegion region(self.place_);
-    const IsolatedRegion::Member member(region);
-    static_cast<SideTask*>(task)->run();
-    region.join_children();
+  self.run_ticket(self.slots_.back(), [&](Slot& /*slot*/) {
+    self.advertise_urgent();
+    IsolatedRegion::run(self.place_, [&] { static_cast<SideTask*>(task)->run(); });
   });
-  slot.ended.fetch_add(1);
-  stopper.notify();
 }
 
 void CpuDevice::add_urgent(JobHeap jobs) noexcept {
@@ -189,16 +214,14 @@ void CpuDevice::add_urgent(JobHeap jobs) noexcept {
 // A thread that adds a job of negative priority then counts the tickets, and one that starts a
 // ticket then looks at the queue. So whichever comes last finds that the job may start.
 CpuDevice::Top CpuDevice::least_startable() const noexcept {
-  const bool nothing_else = urgent_.top() == Top::negative && queued() == 0 && ring_.empty();
+  const bool nothing_else = urgent_.top() == Top::negative && !has_queued() && ring_.empty();
   return nothing_else ? Top::negative : Top::zero;
 }
 
 void CpuDevice::advertise_urgent() noexcept {
   if (urgent_.top() < least_startable() || urgent_has_ticket_.exchange(true)) return;
-  Slot& outside = slots_.back();
-  outside.issued.fetch_add(1);
-  outside.unstarted.fetch_add(1, std::memory_order_relaxed);
-  arena_->enqueue({on_ticket, &outside});
+  count_issued(slots_.back(), 1);
+  arena_->enqueue({on_ticket, &slots_.back()});
 }
 
 std::uint64_t CpuDevice::drained() const noexcept {
@@ -237,17 +260,21 @@ bool CpuDevice::try_resign() noexcept {
   return ring_.empty() || watched_.exchange(true);
 }
 
-// A ticket is issued before it takes any step, so reading the steps first never gives too few.
-std::uint64_t CpuDevice::tickets_without(Atomic<std::uint64_t> Slot::* step) const noexcept {
-  std::uint64_t taken = 0;
-  for (const Slot& slot : slots_) taken += (slot.*step).load();
+bool CpuDevice::has_queued() const noexcept {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.unstarted.load() != 0; });
+}
+
+// A ticket is issued before it ends, so reading the ends first never gives too few.
+std::uint64_t CpuDevice::outstanding() const noexcept {
+  std::uint64_t ended = 0;
+  for (const Slot& slot : slots_) ended += slot.ended.load();
   std::uint64_t issued = 0;
   for (const Slot& slot : slots_) issued += slot.issued.load();
-  return issued - taken;
+  return issued - ended;
 }
 
 int CpuDevice::running() const noexcept {
-  const auto in_ticket = [](const Slot& slot) { return slot.ended.load() != slot.started.load(); };
+  const auto in_ticket = [](const Slot& slot) { return slot.in_ticket.load(); };
   return static_cast<int>(std::ranges::count_if(slots_, in_ticket));
 }
 
@@ -274,8 +301,10 @@ void CpuDevice::replace_exiting_thread() noexcept {
 
 void CpuDevice::stop() noexcept {
   stopped_.store(true);
-  parking_spot(this).wait_until([this] { return submitting_.load() == 0 && outstanding() == 0; });
-  arena_->dismiss();
+  parking_spot(this).wait_until(
+      [this] { return submitting_.load() == 0 && outstanding() == 0 && running() == 0; });
+  finished_.store(true);
+  has_work_.notify();
   threads_.stop();
   arena_.reset();
 }

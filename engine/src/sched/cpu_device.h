@@ -88,13 +88,12 @@ class CpuDevice {
   void start(SideTask& task) noexcept;
 
   [[nodiscard]] bool admits_callers() const noexcept { return binding_ == nullptr; }
-  /// Calls `work` in the arena, in the one slot that is kept for a caller.
-  void enter(FunctionRef<void()> work) noexcept { arena_->execute(work); }
   [[nodiscard]] const IsolatedRegion::Place& place() const noexcept { return place_; }
 
-  /// Tickets that have not started, and that have not ended. 0 is exact if none can be added.
-  [[nodiscard]] std::uint64_t queued() const noexcept { return tickets_without(&Slot::started); }
-  [[nodiscard]] std::uint64_t outstanding() const noexcept { return tickets_without(&Slot::ended); }
+  /// Whether any ticket has yet to start.
+  [[nodiscard]] bool has_queued() const noexcept;
+  /// Tickets that have not ended, and a caller. It is never too low.
+  [[nodiscard]] std::uint64_t outstanding() const noexcept;
   /// Roughly how many threads have a job, or could have one.
   [[nodiscard]] int demand() const noexcept;
   /// Roughly how many threads are running jobs.
@@ -121,9 +120,15 @@ class CpuDevice {
   };
   /// What belongs to one slot of the arena. The last is for all threads outside it.
   struct alignas(cache_padding) Slot {
+    void hand_over(std::size_t tickets, Slot& other) noexcept {
+      other.unstarted.fetch_add(static_cast<int>(tickets));
+      unstarted.fetch_sub(static_cast<int>(tickets));
+    }
+
     CpuDevice* device = nullptr;
-    Atomic<int> unstarted = 0;  ///< Its own tickets that have not started.
-    Atomic<std::uint64_t> issued = 0, started = 0, ended = 0;  ///< Tickets.
+    Atomic<int> unstarted = 0;                    ///< Its own tickets that have not started.
+    Atomic<std::uint64_t> issued = 0, ended = 0;  ///< Tickets.
+    Atomic<bool> in_ticket = false;
     std::atomic<std::uint64_t> drained = 0;  ///< Jobs run by a drainer, with their successors.
     std::atomic<std::uint64_t> run = 0, bypassed = 0, batched = 0;
     // Hints, which pass from one holder of the slot to the next without a lock.
@@ -133,7 +138,12 @@ class CpuDevice {
     std::atomic<bool> slice_over = false;
   };
 
-  [[nodiscard]] std::uint64_t tickets_without(Atomic<std::uint64_t> Slot::* step) const noexcept;
+  /// What a plain thread does for as long as the device lives.
+  void serve() noexcept;
+  void count_issued(Slot& issuer, std::size_t count) noexcept;
+  void count_ended(Slot& slot) noexcept;
+  /// Calls `work` for a ticket that oneTBB has started.
+  void run_ticket(Slot& issuer, const auto& work) noexcept;
   /// Queues ready jobs. A thread of the arena gives its `slot`, so that they stay near.
   void issue(JobList ready, Slot* slot) noexcept;
   /// Tickets of the last slot are enqueued, and those of any other are spawned.
@@ -171,8 +181,10 @@ class CpuDevice {
   std::optional<Arena> arena_;
   ThreadPool threads_;
   std::mutex only_body_;  ///< Held around jobs if there is one thread, so that a caller may help.
-  Atomic<bool> stopped_ = false;
+  Atomic<bool> stopped_ = false;   ///< It takes no more jobs.
+  Atomic<bool> finished_ = false;  ///< Nor is any left.
   Atomic<bool> has_stand_in_ = false;
+  EventCount has_work_;  ///< Idle plain threads sleep here.
 
   GrainTable grains_;
   HomeTable homes_;

@@ -123,9 +123,6 @@ class Executor {
   [[nodiscard]] virtual bool is_parallel(unsigned /*cpu*/) const noexcept { return false; }
   /// Has one of those threads call `task`, in an `IsolatedRegion`.
   virtual void start(unsigned /*cpu*/, SideTask& /*task*/) noexcept {}
-  /// For a body on another lane: calls `work` in a parallel `IsolatedRegion` of this device, or
-  /// else returns false.
-  virtual bool try_enter(unsigned /*cpu*/, FunctionRef<void()> /*work*/) noexcept { return false; }
   /// A job that it may hold has inherited a priority. Needs the producers' lock, and a `flush`.
   virtual void expedite(Job& /*job*/) noexcept {}
 

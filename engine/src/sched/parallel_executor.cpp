@@ -68,15 +68,6 @@ void ParallelExecutor::expedite(Job& job) noexcept {
   device(job.cpu).unbatch(job, unflushed);
 }
 
-bool ParallelExecutor::as_caller(const auto& work) noexcept {
-  EventCount& stopper = parking_spot(&has_caller_);
-  if (has_caller_.load() || has_caller_.exchange(true)) return false;
-  work();
-  has_caller_.store(false);
-  stopper.notify();
-  return true;
-}
-
 void ParallelExecutor::help(WaitPredicate& predicate) noexcept {
   for (std::optional<Clock::time_point> idle_since; !predicate.reached(true);) {
     if (help_once(predicate)) {
@@ -106,21 +97,13 @@ bool ParallelExecutor::help_once(WaitPredicate& predicate) noexcept {
   bool has_run = false;
   for_each_device([&](CpuDevice& each) {
     if (has_run || !Worker::sees_work(each, predicate, candidates)) return;
-    as_caller([&] { has_run = Worker::help(each, predicate, candidates); });
+    EventCount& stopper = parking_spot(&has_caller_);
+    if (has_caller_.load() || has_caller_.exchange(true)) return;
+    has_run = Worker::help(each, predicate, candidates);
+    has_caller_.store(false);
+    stopper.notify();
   });
   return has_run;
-}
-
-bool ParallelExecutor::try_enter(unsigned cpu, FunctionRef<void()> work) noexcept {
-  CpuDevice& target = device(cpu);
-  if (!target.admits_callers() || !target.place().parallel) return false;
-  const auto in_region = [&] {
-    IsolatedRegion region(target.place());
-    const IsolatedRegion::Member member(region, true);
-    work();
-    region.join_children();
-  };
-  return as_caller([&] { target.enter([&] { Arena::isolate(in_region); }); });
 }
 
 int ParallelExecutor::running() const noexcept {

@@ -28,7 +28,6 @@ class ParallelExecutor final : public Executor {
   void help(WaitPredicate& predicate) noexcept override;
   bool is_parallel(unsigned cpu) const noexcept override { return device(cpu).place().parallel; }
   void start(unsigned cpu, SideTask& task) noexcept override { device(cpu).start(task); }
-  bool try_enter(unsigned cpu, FunctionRef<void()> work) noexcept override;
   void expedite(Job& job) noexcept override;
 
   int workers() const noexcept override { return static_cast<int>(shared_.indices.size()); }
@@ -45,8 +44,6 @@ class ParallelExecutor final : public Executor {
   [[nodiscard]] int running() const noexcept;
   [[nodiscard]] bool crowded() const noexcept;
   [[nodiscard]] bool help_once(WaitPredicate& predicate) noexcept;
-  /// Calls `work` as the one caller, and returns false if there is one already.
-  bool as_caller(const auto& work) noexcept;
 
   /// What this thread has made ready under the producers' lock. oneTBB's wake-ups are system calls,
   /// so they come afterwards.

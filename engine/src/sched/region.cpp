@@ -1,7 +1,5 @@
 #include "sched/region.h"
 
-#include <algorithm>
-#include <exception>
 #include <memory>
 #include <utility>
 
@@ -36,29 +34,25 @@ std::optional<std::size_t> IsolatedRegion::worker_index() const noexcept {
   return own_index;
 }
 
-std::exception_ptr IsolatedRegion::parallel_for(
-    std::int64_t count, std::int64_t grain,
-    FunctionRef<void(std::int64_t, std::int64_t)> piece) const noexcept {
-  PLAIT_ASSERT(place_.parallel && count > grain);
-  IsolatedRegion loop(place_);
-  Atomic<bool> failed = false;
-  std::exception_ptr error;
-  const auto run_pieces = [&](std::int64_t first, std::int64_t last) {
-    const Member member(loop);
-    try {
-      for (; first != last && !failed.load(std::memory_order_relaxed); ++first) {
-        const std::int64_t begin = first * grain;
-        piece(begin, begin + std::min(grain, count - begin));
-      }
-    } catch (...) {
-      if (!failed.exchange(true)) error = std::current_exception();
-    }
-  };
+void IsolatedRegion::run(const Place& place, FunctionRef<void()> work) noexcept {
+  IsolatedRegion region(place);
   Arena::isolate([&] {
-    Arena::parallel_for(((count - 1) / grain) + 1, run_pieces);
-    loop.join_children();
+    const Member member(region);
+    work();
+    region.join_children();
   });
-  return error;
+}
+
+void IsolatedRegion::parallel_for(
+    std::int64_t count, FunctionRef<void(std::int64_t, std::int64_t)> range) const noexcept {
+  if (!place_.parallel) return range(0, count);
+  run(place_, [&] {
+    IsolatedRegion& loop = *innermost;
+    Arena::parallel_for(count, [&](std::int64_t first, std::int64_t last) {
+      const Member member(loop);
+      range(first, last);
+    });
+  });
 }
 
 [[gnu::noinline]] void IsolatedRegion::join() noexcept {

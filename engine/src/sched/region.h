@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <optional>
 
 #include "base/assert.h"
@@ -54,10 +53,11 @@ class IsolatedRegion {
   /// As `Context::worker`, for a member. It is empty if all are taken.
   [[nodiscard]] std::optional<std::size_t> worker_index() const noexcept;
 
-  /// As `Context::parallel_for`, for a member. Returns the first exception.
-  [[nodiscard]] std::exception_ptr parallel_for(
-      std::int64_t count, std::int64_t grain,
-      FunctionRef<void(std::int64_t, std::int64_t)> piece) const noexcept;
+  /// Calls `work` as the member of a new region.
+  static void run(const Place& place, FunctionRef<void()> work) noexcept;
+  /// For a member: shares [0, count) among the members of a new region. `range` must not throw.
+  void parallel_for(std::int64_t count,
+                    FunctionRef<void(std::int64_t, std::int64_t)> range) const noexcept;
 
   /// The group that counts all children that members have spawned.
   [[nodiscard]] ArenaGroup& children() { return make_once(children_); }

@@ -10,21 +10,19 @@ namespace plait::detail {
 void Worker::run_ticket(Job* job, std::uint64_t seq) noexcept {
   std::unique_lock only_body(device_.only_body_, std::defer_lock);
   if (!device_.place_.parallel) only_body.lock();
-  if (Job* const first = redeem(job, seq)) work(first);
+  if (Job* const first = redeem(job, seq)) run_jobs(first);
   if (device_.urgent_.top() == Top::negative) device_.advertise_urgent();
 }
 
 /// Returns the job to begin with, or null.
 Job* Worker::redeem(Job* job, std::uint64_t seq) noexcept {
-  const bool claimed = job != nullptr && job->claim(seq);
-  slot_.started.fetch_add(1);
   if (job == nullptr) {
     device_.urgent_has_ticket_.store(false);
     Job* const first = take_urgent(device_.least_startable());
     device_.advertise_urgent();
     return first;
   }
-  if (!claimed) {
+  if (!job->claim(seq)) {
     device_.stale_.fetch_sub(1, relaxed);
     return nullptr;
   }
@@ -58,27 +56,31 @@ bool Worker::help(CpuDevice& device, WaitPredicate& predicate, Candidates candid
   std::unique_lock only_body(device.only_body_, std::defer_lock);
   if (!device.place_.parallel && !only_body.try_lock()) return false;
   bool has_run = false;
-  device.enter([&] {
-    Worker caller(device, device.slots_[Arena::slot()], &predicate);
+  device.arena_->execute([&] {
+    CpuDevice::Slot& slot = device.slots_[Arena::slot()];
+    // The caller counts as a ticket, so that the plain threads are there for its bodies' loops.
+    slot.issued.fetch_add(1);
+    device.has_work_.notify();
+    Worker caller(device, slot, &predicate);
     caller.candidates_ = candidates;
-    caller.work(nullptr);
+    caller.run_jobs(nullptr);
     has_run = caller.has_run_;
+    device.count_ended(slot);
   });
   return has_run;
 }
 
-void Worker::work(Job* job) noexcept {
-  Arena::isolate([&] { loop(job); });
-}
-
-PLAIT_FLATTEN void Worker::loop(Job* job) noexcept {
-  const IsolatedRegion::Member member(region_, predicate_ != nullptr);
-  while (job != nullptr || (job = take()) != nullptr) {
-    job = job == &device_.watcher_ ? watch() : run(*job);
-    if (predicate_ != nullptr && predicate_->reached(false)) break;
-  }
-  stop_draining();
-  if (job != nullptr) hand_back(JobList(*job));
+/// Runs `job`, if not null, and then whatever this thread should.
+void Worker::run_jobs(Job* job) noexcept {
+  Arena::isolate([&] PLAIT_FLATTEN() {
+    const IsolatedRegion::Member member(region_, predicate_ != nullptr);
+    while (job != nullptr || (job = find_job()) != nullptr) {
+      job = job == &device_.watcher_ ? watch() : run(*job);
+      if (predicate_ != nullptr && predicate_->reached(false)) break;
+    }
+    stop_draining();
+    if (job != nullptr) hand_back(JobList(*job));
+  });
 }
 
 /// Returns the successor to run next, while what this job wrote is still in cache.
@@ -86,13 +88,13 @@ Job* Worker::run(Job& job) noexcept {
   if (device_.urgent_.top() == Top::negative) [[unlikely]]
     device_.advertise_urgent();
   has_run_ = true;
-  add(slot_.run, 1);
-  if (draining_) add(slot_.drained, 1);
-  if (slot_.since_ticket.load(relaxed) < tuning::fairness_count) add(slot_.since_ticket, 1);
+  increase(slot_.run, 1);
+  if (draining_) increase(slot_.drained, 1);
+  if (slot_.since_ticket.load(relaxed) < tuning::fairness_count) increase(slot_.since_ticket, 1);
   const std::uint8_t body_class = batched_class_ ? *batched_class_ : job.body_class;
   batched_class_.reset();
   const Grain grain = device_.grains_.of(body_class);
-  context_.timed = add(slot_.until_timed, -1) < 0 || grain == Grain::large;
+  context_.timed = increase(slot_.until_timed, -1) < 0 || grain == Grain::large;
   if (grain < Grain::small) device_.homes_.note_run(footprint_of(job), context_.slot);
 
   const JobList ready = device_.shared_.runner.run(job, context_);
@@ -153,7 +155,7 @@ Job* Worker::choose_successor(JobList ready) noexcept {
     hand_back(JobList(*next));
     return nullptr;
   }
-  add(slot_.bypassed, 1);
+  increase(slot_.bypassed, 1);
   return next;
 }
 
@@ -184,16 +186,16 @@ Job* Worker::take_urgent(Top least) noexcept {
 }
 
 /// Returns null if the thread is to leave.
-Job* Worker::take() noexcept {
+Job* Worker::find_job() noexcept {
   if (slice_over_) return nullptr;
   if (draining_ && device_.urgent_.top() != Top::positive) {
     if (Job* const job = take_from_ring()) return job;
   }
   stop_draining();
-  return predicate_ == nullptr ? take_urgent(device_.least_startable()) : take_as_caller();
+  return predicate_ == nullptr ? take_urgent(device_.least_startable()) : find_job_as_caller();
 }
 
-[[gnu::noinline]] Job* Worker::take_as_caller() noexcept {
+[[gnu::noinline]] Job* Worker::find_job_as_caller() noexcept {
   if (may_claim(device_, *predicate_)) {
     if (Job* const job = take_urgent(device_.least_startable())) return job;
     while (!candidates_.empty()) {

@@ -33,20 +33,19 @@ class Worker {
 
   /// For a number that one thread at a time writes. Returns the sum.
   template <class Number>
-  static Number add(std::atomic<Number>& number, int amount) noexcept {
+  static Number increase(std::atomic<Number>& number, int amount) noexcept {
     const Number sum = number.load(relaxed) + static_cast<Number>(amount);
     number.store(sum, relaxed);
     return sum;
   }
 
   [[nodiscard]] Job* redeem(Job* job, std::uint64_t seq) noexcept;
-  void work(Job* job) noexcept;
-  void loop(Job* job) noexcept;
+  void run_jobs(Job* job) noexcept;
   [[nodiscard]] Job* run(Job& job) noexcept;
   void note_time(std::uint8_t body_class) noexcept;
   [[nodiscard]] Job* choose_successor(JobList ready) noexcept;
-  [[nodiscard]] Job* take() noexcept;
-  [[nodiscard]] Job* take_as_caller() noexcept;
+  [[nodiscard]] Job* find_job() noexcept;
+  [[nodiscard]] Job* find_job_as_caller() noexcept;
   [[nodiscard]] Job* take_urgent(Top least) noexcept;
   [[nodiscard]] Footprint footprint_of(const Job& job) const noexcept;
   [[nodiscard]] bool is_foreign(const Job& job) const noexcept;

@@ -1,0 +1,93 @@
+// Which body a task of oneTBB's belongs to.
+//
+// oneTBB does not say. But a loop keeps its `task_group_context` on the stack of the thread that
+// started it, so each thread that runs bodies lists its stack and its outermost scope.
+
+#include "runtime/scope.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "platform/thread.h"
+#include "sched/arena.h"
+
+namespace plait::detail {
+namespace {
+
+using Frame = ExecutionScope::Frame;
+
+struct alignas(cache_padding) ListedThread {
+  void clear() noexcept {
+    body = nullptr;
+    stack_top = 0;
+    stack_bottom = 0;
+  }
+
+  std::atomic<std::uintptr_t> stack_bottom = 0;  ///< 0 if the entry is free.
+  std::atomic<std::uintptr_t> stack_top = 0;
+  alignas(cache_padding / 2) std::atomic<const Frame*> body = nullptr;
+};
+
+constinit std::array<ListedThread, 2048> listed_threads;
+constinit std::atomic<std::size_t> most_listed = 0;
+/// In place of an entry, if none is free or the thread is ending.
+constinit thread_local std::atomic<const Frame*> unlisted = nullptr;
+
+}  // namespace
+
+[[gnu::noinline]] void ExecutionScope::list_thread() noexcept {
+  static thread_local struct Listing {
+    ~Listing() {
+      published = &unlisted;
+      if (entry != nullptr) entry->clear();
+    }
+    ListedThread* entry = nullptr;
+  } listing;
+
+  published = &unlisted;
+  const Stack stack = own_stack();
+  auto* const entry = std::ranges::find_if(listed_threads, [&](ListedThread& each) {
+    std::uintptr_t none = 0;
+    return stack.size != 0 && each.stack_bottom.compare_exchange_strong(none, stack.bottom);
+  });
+  if (entry == listed_threads.end()) return;
+  entry->stack_top = stack.bottom + stack.size;
+  const auto count = static_cast<std::size_t>(entry - listed_threads.begin()) + 1;
+  for (std::size_t most = most_listed; most < count;)
+    most_listed.compare_exchange_weak(most, count);
+  listing.entry = entry;
+  published = &entry->body;
+}
+
+void ExecutionScope::reset_after_fork() noexcept {
+  for (ListedThread& thread : std::span(listed_threads).first(most_listed)) {
+    if (&thread.body != published) thread.clear();
+  }
+}
+
+const Frame* ExecutionScope::find_owner() noexcept {
+  if (published != nullptr && published->load(std::memory_order_relaxed) != nullptr) return nullptr;
+  const auto context = reinterpret_cast<std::uintptr_t>(Arena::task_context());
+  if (context == 0) {
+    may_be_worker = false;
+    return nullptr;
+  }
+  for (const ListedThread& thread : std::span(listed_threads).first(most_listed)) {
+    if (context < thread.stack_bottom || context >= thread.stack_top) continue;
+    // Stacks grow downwards. A scope above the context lasts until the loop has ended, and one
+    // below it is a body that a piece of the host's own loop is helping with.
+    const Frame* const body = thread.body.load(std::memory_order_acquire);
+    const auto address = reinterpret_cast<std::uintptr_t>(body);
+    if (context < address && address < thread.stack_top) return body;
+  }
+  // As for a loop inside a piece, or a `tbb::task_group` on the heap.
+  return Arena::holds_this_thread() ? &unknown_body : nullptr;
+}
+
+const Operation& ExecutionScope::earliest_operation() noexcept {
+  static const Operation earliest{};
+  return earliest;
+}
+
+}  // namespace plait::detail
