@@ -93,7 +93,7 @@ WHOLE_SCRIPTS = Group(
     ),
 )
 
-SIDES = {"10K": 100, "90K": 300, "1M": 1000, "10M": 3162}
+SIDES = {"100": 10, "10K": 100, "90K": 300, "1M": 1000, "10M": 3162}
 SWEEP = Group(
     tuple(
         row(f"{title}: {statement}", statement, f"operators/{side}", EAGER, 0.9)

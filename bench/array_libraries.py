@@ -32,6 +32,10 @@ class Library:
         target[1:-1, 1:-1] = values
         return target
 
+    def set_marked(self, target: Any, mask: Any, values: Any) -> Any:
+        target[mask] = values
+        return target
+
 
 class Plait(Library):
     def __init__(self) -> None:

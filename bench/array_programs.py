@@ -156,7 +156,9 @@ FALLBACKS = (
 )
 
 # `x`, `y` and `mask` are square, and `row` is one of their rows. `d` is float64, `i` int64, `h`
-# int16 and `u` uint8, and the rest float32. The others' last axes are as long as their names say.
+# int16, `u` uint8, `z` and `w` complex128, and the rest float32. `marked` is `y[mask]`, `order` is
+# a permutation of the vector `flat`, and `target` is written. The others' last axes are as long as
+# their names say.
 OPERATORS = (
     "x + y",
     "d + d",
@@ -172,12 +174,25 @@ OPERATORS = (
     "x3 + x3[0]",
     "x > y",
     "xp.where(mask, x, y)",
+    "x[mask]",
+    "xp.set_marked(target, mask, 0)",
+    "xp.set_marked(target, mask, marked)",
+    "flat[order]",
     "xp.maximum(x, y)",
     "x ** 2",
     "x ** 0.5",
     "x ** -1",
     "x ** y",
     "d ** 3",
+    "d ** 0.3",
+    "z + w",
+    "z * w",
+    "z / w",
+    "z * d",
+    "z ** 2",
+    "xp.abs(z)",
+    "xp.exp(z)",
+    "xp.where(mask, z, w)",
     "i // 7",
     "i % 7",
     "xp.sqrt(x)",
@@ -186,6 +201,11 @@ OPERATORS = (
     "xp.log(x)",
     "xp.tanh(x)",
     "xp.sin(x)",
+    "xp.tan(x)",
+    "xp.tan(d)",
+    "xp.log10(x)",
+    "xp.log10(d)",
+    "xp.atan2(x, y)",
     "xp.floor(x)",
     "xp.astype(x, xp.float64)",
     "xp.astype(x, xp.int32)",
@@ -194,6 +214,7 @@ OPERATORS = (
     "xp.zeros(x.shape, dtype=xp.float32)",
     "xp.sum(x)",
     "xp.sum(i)",
+    "xp.sum(z)",
     "xp.sum(mask)",
     "xp.sum(x, axis=0)",
     "xp.sum(x, axis=1)",
@@ -210,4 +231,5 @@ OPERATORS = (
     "x44 @ x44",
     "x44 @ x44[:, :, :1]",
     "x @ row",
+    "flat @ flat",
 )

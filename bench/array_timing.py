@@ -54,10 +54,12 @@ def check(name: str, results: Any, expected: Any) -> None:
             sys.exit(f"benchmark failed: {name} is wrong")
 
 
-def measured(name: str, xp: Library, compute: Callable[..., Any], values: list[Any]) -> float:
+def measured(
+    name: str, xp: Library, compute: Callable[..., Any], values: list[Any], budget: float = 0.15
+) -> float:
     run = partial(xp.prepared(compute), *map(xp.take_in, values))
     check(name, run(), compute(Library(), *values))
-    return microseconds(timeit.Timer(run), 0.15)
+    return microseconds(timeit.Timer(run), budget)
 
 
 def expressions(xp: Library, side: str, dtype: str) -> dict[str, float]:
@@ -85,11 +87,13 @@ def operators(xp: Library, side: str) -> dict[str, float]:
         "x21": draw((size // 21, 21)),
         "x44": draw((size // 16, 4, 4)),
     }
+    values |= {"z": values["d"] + 1j * y, "w": y - 1j * values["d"], "flat": x.ravel()}
+    values |= {"target": x.copy(), "marked": y[x > 1], "order": np.argsort(y.ravel())}
     times = {}
     for statement in OPERATORS:
         names = [name for name in compile(statement, "", "eval").co_names if name in values]
         compute = eval(f"lambda xp, {', '.join(names)}: {statement}")
-        times[statement] = measured(statement, xp, compute, [values[name] for name in names])
+        times[statement] = measured(statement, xp, compute, [values[name] for name in names], 0.03)
     return times
 
 

@@ -44,6 +44,8 @@ function(plait_add_layer name)
                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   plait_compile_options(plait_${name})
+  # Or GCC would inline no function that a header declares, lest another library replace it.
+  target_compile_options(plait_${name} PRIVATE -fno-semantic-interposition)
   if(BUILD_SHARED_LIBS)
     # oneTBB's workers and foreign deleters may call into the library after a dlclose.
     target_link_options(plait_${name} PRIVATE LINKER:-z,nodelete)

@@ -11,7 +11,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 
 # Each of these includes itself once for every vector target.
 set(vectorised
-  cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/philox.cpp cpu/sorter.cpp cpu/transpose.cpp)
+  cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/mask.cpp cpu/math_loops.cpp cpu/philox.cpp
+  cpu/sorter.cpp cpu/transpose.cpp)
 set_source_files_properties(${vectorised} cpu/private_blas.cpp cpu/system_blas.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -48,6 +49,7 @@ plait_add_layer(ops
   src/printing.cpp
   src/random.cpp
   src/reductions.cpp
+  src/rows.cpp
   src/scalar.cpp
   src/sequences.cpp
   src/sorting.cpp

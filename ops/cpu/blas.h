@@ -11,6 +11,8 @@ struct Blas {
   decltype(&cblas_dgemm) dgemm;
   decltype(&cblas_sgemv) sgemv;
   decltype(&cblas_dgemv) dgemv;
+  decltype(&cblas_sdot) sdot;
+  decltype(&cblas_ddot) ddot;
 };
 
 [[nodiscard]] Blas blas() noexcept;

@@ -29,11 +29,17 @@ void cast(std::byte* const* data, const std::int64_t* steps, std::int64_t count)
       return;
     }
     if (steps[0] == to_size && steps[1] == 0) {
-      std::fill_n(reinterpret_cast<To*>(to), count, load<From>(from));
+      if (std::all_of(from, from + from_size,
+                      [](std::byte each) { return each == std::byte{0}; })) {
+        std::memset(to, 0, static_cast<std::size_t>(count * to_size));  // It has wider stores.
+      } else {
+        std::fill_n(reinterpret_cast<To*>(to), count, load<From>(from));
+      }
       return;
     }
     if (steps[0] == to_size && steps[1] == 2 * to_size) return run(to_size, 2 * to_size);
-  } else if constexpr (std::is_arithmetic_v<To> && std::is_arithmetic_v<From>) {
+  } else if constexpr ((std::is_arithmetic_v<To> && std::is_arithmetic_v<From>) ||
+                       (is_complex_type<To> && std::floating_point<From>)) {
     if (packed) return run(to_size, from_size);  // Constant steps let the compiler vectorise.
   }
   run(steps[0], steps[1]);

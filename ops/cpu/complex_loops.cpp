@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <complex>
+#include <cstring>
 #include <numbers>
 #include <utility>
 
@@ -23,10 +24,10 @@ class ComplexLoops {
     switch (id) {
       case add:        return loop<Add, C, C>;
       case subtract:   return loop<Subtract, C, C>;
-      case divide:     return loop<Divide, C, C>;
+      case divide:     return loop<ComplexDivide, C, C>;
       case equal:      return loop<Equal, C, C>;
       case not_equal:  return loop<NotEqual, C, C>;
-      case where:      return loop<Where, bool, C, C>;
+      case where:      return choose;
       case negative:   return loop<Negative, C>;
       case positive:   return loop<Identity, C>;
       case reciprocal: return loop<Reciprocal, C>;
@@ -45,10 +46,10 @@ class ComplexLoops {
       case asinh:      return loop<Asinh, C>;
       case acosh:      return loop<Acosh, C>;
       case atanh:      return loop<Atanh, C>;
-      case multiply:   return binary([](C a, C b) { return times(a, b); });
+      case multiply:   return loop<ComplexMultiply, C, C>;
       case pow:        return binary([](C a, C b) { return power(a, b); });
-      case square:     return unary([](C z) { return times(z, z); });
-      case abs:        return unary([](C z) { return std::abs(z); });
+      case square:     return loop<ComplexSquare, C>;
+      case abs:        return loop<ComplexAbs, C>;
       case real:       return unary([](C z) { return z.real(); });
       case imag:       return unary([](C z) { return z.imag(); });
       case conj:       return unary([](C z) { return std::conj(z); });
@@ -86,10 +87,19 @@ class ComplexLoops {
     return loop<Functor, C, C>;
   }
 
-  // NumPy's product. That of C++ tests each result, to recover infinities.
-  static C times(C a, C b) {
-    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  // It chooses an address, since a branch on each element would be mispredicted.
+  static void choose(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
+    const auto [result, condition] = std::array{data[0], data[1]};
+    const std::int64_t spacing = steps[1];
+    const std::array at = {data[3], data[2]};
+    const std::array step = {steps[3], steps[2]};
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::size_t k = load<bool>(condition + i * spacing) ? 1 : 0;
+      std::memmove(result + i * sizeof(C), at[k] + i * step[k], sizeof(C));
+    }
   }
+
+  static C times(C a, C b) { return ComplexMultiply()(a, b); }
 
   // Small whole powers are multiplied out, so that i squared is exactly -1.
   static C power(C base, C exponent) {

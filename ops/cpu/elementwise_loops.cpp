@@ -6,18 +6,20 @@
 #include <utility>
 
 #include "cpu/complex_loops.h"
+#include "cpu/math_loops.h"
 #include "portable/convert.h"
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/elementwise_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/approximations-inl.h"
-#include "cpu/constant_operands-inl.h"
+#include "cpu/constant_divisors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::detail::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 // Vector loops take this many elements at a time.
 constexpr std::int64_t unit = 32;
@@ -117,44 +119,14 @@ struct Commutative {
   }
 };
 
-template <class Functor, class T>
-struct Approximated {
-  [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
-                                     std::int64_t count) {
-    constexpr hn::ScalableTag<T> d;
-    constexpr std::int64_t lanes = hn::MaxLanes(d);
-    auto* result = reinterpret_cast<T*>(data[0]);
-    const auto* x = reinterpret_cast<const T*>(data[1]);
-    const bool repeats = steps[1] == 0;
-    for (std::int64_t i = 0; i < count / unit * unit; i += lanes) {
-      const auto values = repeats ? hn::Set(d, *x) : hn::LoadU(d, x + i);
-      const auto covered = Approximation<Functor>::covers(d, values);
-      hn::StoreU(hn::IfThenElse(covered, Approximation<Functor>::vector(d, values), values), d,
-                 result + i);
-      if (hn::AllTrue(d, covered)) [[likely]]
-        continue;
-      std::array<T, lanes> pending;
-      hn::StoreU(hn::IfThenZeroElse(covered, hn::Set(d, 1)), d, pending.data());
-      for (std::int64_t lane = 0; lane < lanes; ++lane) {
-        if (pending[lane] != 0) result[i + lane] = Functor()(result[i + lane]);
-      }
-    }
-    if (count % unit != 0) finish(loop, 2, data, steps, count);
-  }
-};
-
-template <class Functor, int arity, Rule rule, class T>
-constexpr Loop loop_for();
-
 // For functors that take one element at a time, unless the second input is a constant that has a
 // quicker way.
 template <class Functor, class T>
 void one_by_one(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
   auto* result = reinterpret_cast<T*>(data[0]);
   const auto [a, b] = std::array{data[1], data[2]};
-  if (std::same_as<Functor, Pow> && steps[2] == 0 && load<T>(b) == 2) {
-    return loop_for<Multiply, 2, Rule::common, T>()(
-        std::array{data[0], a, a}.data(), std::array{steps[0], steps[1], steps[1]}.data(), count);
+  if constexpr (std::same_as<Functor, Pow> && std::integral<T>) {
+    if (steps[2] == 0 && load<T>(b) == 2) return Plain<Square, T>::loop(data, steps, count);
   }
   if (steps[1] != 0 && steps[2] == 0 &&
       with_constant(Functor(), result, reinterpret_cast<const T*>(a), load<T>(b), count)) {
@@ -173,11 +145,6 @@ constexpr bool ignores_sign =
     is_among<Functor, Add, Subtract, Multiply, Negative, Equal, NotEqual, And, Or, Xor, Not, Where,
              Floor, Ceil, Round, IsNan, IsFinite, IsInf, Trunc, Identity, Zero, Square>;
 
-template <class Functor, class T>
-concept HasVectorForm =
-    std::floating_point<T> && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128 &&
-    requires(hn::ScalableTag<T> d) { Approximation<Functor>::vector(d, hn::Zero(d)); };
-
 template <class Functor, int arity, Rule rule, class T>
 constexpr Loop loop_for() {
   if constexpr (is_half<T> || !computes_in(rule, loop_dtype(dtype_of<T>))) {
@@ -192,8 +159,6 @@ constexpr Loop loop_for() {
     return Plain<Functor, std::conditional_t<rule == Rule::choice, bool, T>, T, T>::loop;
   } else if constexpr (arity == 2) {
     return Plain<Functor, T, T>::loop;
-  } else if constexpr (HasVectorForm<Functor, T>) {
-    return Approximated<Functor, T>::loop;
   } else {
     return Plain<Functor, T>::loop;
   }
@@ -222,9 +187,11 @@ Loop conversion_to(DType from) {
 }  // namespace
 
 Loop find_conversion(DType to, DType from) {
-  using std::int32_t, std::uint8_t;
+  using std::int32_t, std::int64_t, std::uint8_t;
   if (to == DType::float32) return conversion_to<float, double, int32_t, uint8_t, bool>(from);
-  if (to == DType::float64) return conversion_to<double, float, int32_t, uint8_t, bool>(from);
+  if (to == DType::float64)
+    return conversion_to<double, float, int64_t, int32_t, uint8_t, bool>(from);
+  if (to == DType::int64) return conversion_to<int64_t, int32_t, uint8_t, bool>(from);
   return to == DType::int32 ? conversion_to<int32_t, float, double>(from) : nullptr;
 }
 
@@ -252,6 +219,7 @@ Loop conversion_loop(DType to, DType from) {
 }
 
 Loop elementwise_loop(Elementwise id, DType dtype) {
+  if (const Loop loop = math_loop(id, dtype)) return loop;
   if (is_complex(dtype)) return complex_loop(id, dtype);
   return HWY_DYNAMIC_DISPATCH(find_loop)(id, dtype);
 }

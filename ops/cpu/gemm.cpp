@@ -4,9 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <span>
 #include <utility>
 
 #include "cpu/blas.h"
+#include "plait/storage/scratch.h"
+#include "portable/dtypes.h"
 
 namespace plait::detail {
 namespace {
@@ -55,6 +59,32 @@ void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
   }
 }
 
+// The parts depend on the length alone, so the bits do too. BLAS takes no buffer for them.
+template <class T>
+void dot_in_parts(const Dot& dot, Context& context, std::byte* const* data, auto blas_dot) {
+  constexpr std::int64_t part = 1 << 14;
+  const auto of_part = [&](std::int64_t index) -> T {
+    const std::int64_t length = std::min(part, dot.length - index * part);
+    const auto lowest = [&](const std::byte* first, std::int64_t stride) {
+      return reinterpret_cast<const T*>(first) +
+             (index * part + (stride < 0 ? length - 1 : 0)) * stride;
+    };
+    return blas_dot(static_cast<int>(length), lowest(data[1], dot.a_stride),
+                    static_cast<int>(dot.a_stride), lowest(data[2], dot.b_stride),
+                    static_cast<int>(dot.b_stride));
+  };
+  T& result = *reinterpret_cast<T*>(data[0]);
+  if (dot.length <= part) {
+    result = of_part(0);
+    return;
+  }
+  const std::span<T> sums = scratch<T>(context, ceil_div(dot.length, part));
+  context.parallel_for(std::ssize(sums), 2, [&](std::int64_t i, std::int64_t end) {
+    for (; i < end; ++i) sums[i] = of_part(i);
+  });
+  result = static_cast<T>(std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
 void integer_product(const GemmTask& task, std::uint64_t* result, const std::uint64_t* a,
                      const std::uint64_t* b) {
   for (std::int64_t i = 0; i < task.m; ++i) {
@@ -99,6 +129,11 @@ BlasPermit::BlasPermit() noexcept {
 }
 
 BlasPermit::~BlasPermit() { sem_post(free_blas_buffers()); }
+
+void Dot::operator()(Context& context, std::byte* const* data) const {
+  if (dtype == DType::float32) return dot_in_parts<float>(*this, context, data, blas().sdot);
+  dot_in_parts<double>(*this, context, data, blas().ddot);
+}
 
 void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
                 std::int64_t count) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "plait/engine/context.h"
 #include "plait/ops/dtype.h"
 
 namespace plait::detail {
@@ -38,6 +39,15 @@ class BlasPermit {
 /// Sets `result` to the product, on this thread.
 void gemm(const BlasPermit& permit, const GemmTask& task, std::byte* result, const std::byte* a,
           const std::byte* b);
+
+/// The kernel for the product of two vectors, with the operands result, a and b.
+struct Dot {
+  void operator()(Context& context, std::byte* const* data) const;
+
+  DType dtype;  ///< float32 or float64.
+  std::int64_t length;
+  std::int64_t a_stride, b_stride;  ///< Each fits an `int`, and is not 0.
+};
 
 /// Whether a call to BLAS would take longer than the product itself.
 [[nodiscard]] inline bool is_tiny(const GemmTask& task) {

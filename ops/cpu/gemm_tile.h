@@ -21,9 +21,14 @@ struct GemmTile {
       std::int64_t& longer = height >= width ? height : width;
       const std::int64_t count = matrices * ceil_div(whole.m, height) * ceil_div(whole.n, width);
       const bool few = (count < 4 && longer >= 128) || (count < cores && longer >= 256);
-      if (longer <= 512 && !(few && height * width * whole.k > 8 * grain)) return;
+      if (longer <= 512 && !(few && work(whole) > 8 * grain)) return;
       longer = ceil_div(longer, 32) * 16;
     }
+  }
+
+  /// In multiplications. One with a vector counts for several, since it loads a new element.
+  [[nodiscard]] std::int64_t work(const GemmTask& whole) const {
+    return height * width * whole.k * (whole.m == 1 || whole.n == 1 ? 16 : 1);
   }
 
   std::int64_t height;

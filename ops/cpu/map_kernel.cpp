@@ -12,6 +12,8 @@ namespace {
 constexpr std::int64_t buffer_bytes = 4096;
 // Nanoseconds for each parallel piece: enough to repay its taking.
 constexpr double piece_time = 4096;
+// Less work than this ends about as soon as another core could have fetched its share of the data.
+constexpr double least_shared_time = 4 * piece_time;
 
 // From this length on, it is quicker to call the loop for each run than to pack several.
 constexpr std::int64_t long_run = 32;
@@ -58,6 +60,12 @@ class Cursor {
 
 std::int64_t grain_for(double cost) noexcept {
   return std::bit_floor(static_cast<std::uint32_t>(std::max(piece_time / cost, 256.0)));
+}
+
+void share_out(Context& context, std::int64_t count, double cost,
+               FunctionRef<void(std::int64_t, std::int64_t)> piece) {
+  if (static_cast<double>(count) * cost <= least_shared_time) return piece(0, count);
+  context.parallel_for(count, grain_for(cost), piece);
 }
 
 MapKernel::MapKernel(const Task& task, std::span<const Operand> operands)
@@ -127,9 +135,7 @@ void MapKernel::operator()(Context& context, std::byte* const* data) const {
     if (const std::int8_t i = slots_[k].array; i >= 0) arrays[i] = {data[i]};
   }
   const auto piece = [&](std::int64_t begin, std::int64_t end) { run(arrays.data(), begin, end); };
-  if (size_ == 0) return;
-  if (static_cast<double>(size_) * cost_ <= piece_time) return piece(0, size_);
-  context.parallel_for(size_, grain_for(cost_), piece);
+  if (size_ != 0) share_out(context, size_, cost_, piece);
 }
 
 void MapKernel::run_in_blocks(const Origin* arrays, std::int64_t begin, std::int64_t end) const {

@@ -95,4 +95,8 @@ class MapKernel {
 /// The elements for each parallel piece of work with this cost.
 [[nodiscard]] std::int64_t grain_for(double cost) noexcept;
 
+/// Calls `piece` on ranges that cover `count` elements of this cost, in parallel if that pays.
+void share_out(Context& context, std::int64_t count, double cost,
+               FunctionRef<void(std::int64_t, std::int64_t)> piece);
+
 }  // namespace plait::detail

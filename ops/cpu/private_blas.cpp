@@ -11,6 +11,8 @@ decltype(cblas_sgemm) plait_cblas_sgemm;
 decltype(cblas_dgemm) plait_cblas_dgemm;
 decltype(cblas_sgemv) plait_cblas_sgemv;
 decltype(cblas_dgemv) plait_cblas_dgemv;
+decltype(cblas_sdot) plait_cblas_sdot;
+decltype(cblas_ddot) plait_cblas_ddot;
 decltype(openblas_get_config) plait_openblas_get_config;
 
 // That copy's `getenv`. Told that it has one thread, it starts none and works on the caller's.
@@ -23,7 +25,8 @@ decltype(openblas_get_config) plait_openblas_get_config;
 namespace plait::detail {
 
 Blas blas() noexcept {
-  return {plait_cblas_sgemm, plait_cblas_dgemm, plait_cblas_sgemv, plait_cblas_dgemv};
+  return {plait_cblas_sgemm, plait_cblas_dgemm, plait_cblas_sgemv,
+          plait_cblas_dgemv, plait_cblas_sdot,  plait_cblas_ddot};
 }
 
 // OpenBLAS has two buffers for each thread that it was built for.

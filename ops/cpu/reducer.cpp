@@ -21,7 +21,7 @@ constexpr std::int64_t block = 2048;
 // Parts are joined within this many elements first. It is part of what fixes a sum's bits.
 constexpr std::int64_t chunk = 64 * block;
 // Elements for each parallel piece.
-constexpr std::int64_t folded_at_once = 8 * block;
+constexpr std::int64_t folded_at_once = 16 * block;
 // Fewer results or elements than this make a poor vector loop.
 constexpr std::int64_t short_run = 16;
 

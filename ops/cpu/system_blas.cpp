@@ -2,7 +2,9 @@
 
 namespace plait::detail {
 
-Blas blas() noexcept { return {cblas_sgemm, cblas_dgemm, cblas_sgemv, cblas_dgemv}; }
+Blas blas() noexcept {
+  return {cblas_sgemm, cblas_dgemm, cblas_sgemv, cblas_dgemv, cblas_sdot, cblas_ddot};
+}
 
 unsigned blas_buffers() noexcept { return fewest_blas_buffers; }
 

@@ -142,11 +142,7 @@ Array detail::packed(const Array& array, DType dtype, const char* caller) {
 }
 
 Array detail::unaliased(const Array& source, const Array& target, const char* caller) {
-  const bool same_elements =
-      source.buffer() == target.buffer() && source.offset() == target.offset() &&
-      item_size(source.dtype()) == item_size(target.dtype()) && source.shape() == target.shape() &&
-      source.strides() == target.strides();
-  if (same_elements || !may_overlap(source, target)) return source;
+  if (are_same_elements(source, target) || !may_overlap(source, target)) return source;
   return converted(source, source.dtype(), caller);
 }
 

@@ -21,7 +21,15 @@ using Inputs = std::span<const ArrayOrScalar>;
 constexpr std::size_t max_inputs = 3;
 
 // As in `LaunchOptions`.
-double cost_of(Rule rule) { return rule == Rule::real || rule == Rule::number ? 2 : 0.25; }
+double cost_of(const ElementwiseInfo& op, DType dtype, Inputs inputs) {
+  const bool by_constant = op.arity == 2 && inputs[1].array() == nullptr;
+  const bool divides = op.rule == Rule::number && op.arity == 2 && op.id != Elementwise::pow;
+  if (divides) return by_constant && is_integer(dtype) ? 0.5 : 2;
+  const double each_byte = op.id == Elementwise::pow ? (by_constant ? 0.1 : 0.2)
+                           : op.rule == Rule::real   ? 0.1
+                                                     : 0.03;
+  return each_byte * static_cast<double>(item_size(elementwise_dtype(dtype)));
+}
 
 // The inputs' dtype, and the result's, as the user sees them.
 struct Typing {
@@ -145,7 +153,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
     if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);
   }
   const Loop loop = elementwise_loop(op.id, elementwise_dtype(typing.common));
-  launch_map(op.name, {.loop = loop, .cost = cost_of(op.rule)},
+  launch_map(op.name, {.loop = loop, .cost = cost_of(op, typing.common, inputs)},
              std::span(operands).first(inputs.size() + 1), target, may_fail(op, typing, inputs));
 }
 

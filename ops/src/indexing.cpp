@@ -1,5 +1,5 @@
-// Integers and slices only change the layout. Index arrays and masks are turned into one array of
-// byte offsets, which a gather or a scatter follows.
+// Integers and slices only change the layout. Unless rows.h has a quicker way, index arrays and
+// masks are turned into one array of byte offsets, which a gather or a scatter follows.
 
 #include "plait/ops/indexing.h"
 
@@ -20,6 +20,7 @@
 #include "plait/ops/detail/walk.h"
 #include "portable/convert.h"
 #include "portable/dtypes.h"
+#include "src/rows.h"
 
 namespace plait {
 namespace {
@@ -96,26 +97,22 @@ Array mask_offsets(const Array& x, int axis, const Array& mask, const char* name
     fail<IndexError>(name, "the mask has shape ", mask.shape(), ", but the axes from ", axis,
                      " have shape ", covered);
   }
-  const std::vector flags = mask.to_vector<std::uint8_t>();
-  Array offsets = ArrayMaker::fresh({std::ranges::count(flags, 1)}, DType::int64,
-                                    detail::engine_of(x, name), name);
+  const detail::MaskBits bits = detail::bits_of(mask, name);
+  Array offsets = ArrayMaker::fresh({bits.count()}, DType::int64, detail::engine_of(x, name), name);
   auto* next = reinterpret_cast<std::int64_t*>(detail::first_element(offsets));
-  const std::int64_t* end = next + offsets.size();
-
-  const auto step = [&](int i) { return x.strides()[axis + i] * item_size(x.dtype()); };
-  const int last = mask.rank() - 1;
-  const std::int64_t width = last < 0 ? 1 : covered[last];
-  const std::int64_t spacing = last < 0 ? 0 : step(last);
-  for (std::int64_t row = 0; next != end; ++row) {
-    std::int64_t start = 0;
-    std::int64_t rest = row;
-    for (int i = last - 1; i >= 0; rest /= covered[i--]) start += rest % covered[i] * step(i);
-    for (std::int64_t col = 0; col < width && next != end; ++col) {
-      // Overwritten unless marked: there is no branch to mispredict.
-      *next = start + col * spacing;
-      next += flags[row * width + col];
+  const Strided layout(covered, Extents(x.strides()).subspan(axis, covered.size()),
+                       item_size(x.dtype()));
+  const Walk walk(covered, {Strided(), layout});
+  const std::int64_t step = walk.run_step(1);
+  std::int64_t run_end = 0;
+  std::int64_t origin = 0;  // Where position 0 would lie, if the present run reached back to it.
+  bits.for_each([&](std::int64_t position) {
+    if (position >= run_end) {
+      run_end = (position / walk.run_length() + 1) * walk.run_length();
+      origin = walk.offset_at(1, position) - position * step;
     }
-  }
+    *next++ = origin + position * step;
+  });
   return offsets.to(x.device());
 }
 
@@ -216,7 +213,11 @@ class Selection {
   }
 
  private:
-  static Shape zeros(std::size_t count) { return std::vector<std::int64_t>(count); }
+  static Shape zeros(std::size_t count) {
+    Shape shape;
+    while (shape.size() < count) shape.push_back(0);
+    return shape;
+  }
 
   [[nodiscard]] int untouched_axes(const std::vector<Index>& indices) const {
     std::int64_t taken = 0;
@@ -321,6 +322,20 @@ class Selection {
   std::size_t place_ = 0;
 };
 
+// Null unless the only index is an array.
+const Array* lone_array(const std::vector<Index>& indices) {
+  return indices.size() == 1 ? std::get_if<Array>(&detail::choice_of(indices[0])) : nullptr;
+}
+
+Array index_for(const Caller& caller, const Array& x, const std::vector<Index>& indices) {
+  if (const Array* const only = lone_array(indices)) {
+    std::optional<Array> rows = detail::read_marked(x, *only, caller.name);
+    if (!rows && caller.checks_now) rows = detail::read_listed(x, *only, caller.name);
+    if (rows) return std::move(*rows);
+  }
+  return Selection(x, indices, caller).read();
+}
+
 void assign_for(const Caller& caller, const Array& target, const std::vector<Index>& indices,
                 ArrayOrScalar source) {
   Engine& engine = detail::engine_of(target, "assign");
@@ -332,6 +347,9 @@ void assign_for(const Caller& caller, const Array& target, const std::vector<Ind
     detail::require_fit(source.scalar(), target.dtype(), "assign");
     return assign(Selection(target, indices, caller).read(), source.scalar());
   }
+  if (const Array* const only = lone_array(indices); only != nullptr && source.array()) {
+    if (detail::write_marked(target, *only, *source.array(), caller.name)) return;
+  }
   Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
   if (!source.array())
     detail::store(source.scalar(), detail::first_element(values), target.dtype(), "assign");
@@ -342,19 +360,8 @@ void assign_for(const Caller& caller, const Array& target, const std::vector<Ind
 
 const detail::IndexChoice& detail::choice_of(const Index& index) noexcept { return index.choice_; }
 
-Array detail::view_at(const Array& array, Extents indices, const char* caller) {
-  std::int64_t offset = array.offset();
-  for (int axis = 0; axis < std::ssize(indices); ++axis) {
-    offset +=
-        IndexedAxis{caller, axis, array.shape()[axis], array.strides()[axis]}.checked_offset_of(
-            indices[axis]);
-  }
-  return ArrayMaker::view(array, Extents(array.shape()).subspan(indices.size()),
-                          Extents(array.strides()).subspan(indices.size()), offset);
-}
-
 Array index(const Array& x, const std::vector<Index>& indices, std::source_location site) {
-  return Selection(x, indices, {"index", site}).read();
+  return index_for({"index", site}, x, indices);
 }
 
 void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScalar source,
@@ -363,7 +370,7 @@ void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScala
 }
 
 Array detail::index_checked(const Array& x, const std::vector<Index>& indices) {
-  return Selection(x, indices, {"index", {}, true}).read();
+  return index_for({"index", {}, true}, x, indices);
 }
 
 void detail::assign_checked(const Array& target, const std::vector<Index>& indices,

@@ -6,6 +6,7 @@
 
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
+#include "plait/ops/indexing.h"
 
 namespace plait::detail {
 namespace {
@@ -32,7 +33,7 @@ class Printer {
         stream_ << "..." << separator;
         i = length - edge;
       }
-      print(view_at(x, {&i, 1}, "print"));
+      print(plait::index(x, {i}));
     }
     stream_ << ']';
   }

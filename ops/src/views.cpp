@@ -64,6 +64,7 @@ detail::Range detail::resolve(const Slice& slice, std::int64_t extent) {
   const std::int64_t start = slice.start ? clip(*slice.start) : (forward ? lowest : highest);
   const std::int64_t stop = slice.stop ? clip(*slice.stop) : (forward ? highest : lowest);
   if (forward ? start >= stop : start <= stop) return {0, 0, 1};
+  if (slice.step == 1) return {start, stop - start, 1};  // It spares a division.
   const std::int64_t length = (stop - start + (forward ? -1 : 1)) / slice.step + 1;
   return {start, length, length > 1 ? slice.step : 1};  // A step past the end could overflow.
 }

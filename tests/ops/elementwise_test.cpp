@@ -65,7 +65,7 @@ const std::map<std::string, Reference> references = {
     {"divide", {nullptr, REAL(a / b)}},
     {"floor_divide", {INTEGER(b == 0 ? 0 : (a - modulo(a, b)) / b), REAL(floor_quotient(a, b)), 2}},
     {"remainder", {BOTH(modulo(a, b))}},
-    {"pow", {INTEGER(power(a, b)), REAL(std::pow(a, b)), 1}},
+    {"pow", {INTEGER(power(a, b)), REAL(std::pow(a, b)), 4}},
     {"minimum", {INTEGER(std::min(a, b)), REAL(least(a, b))}},
     {"maximum", {INTEGER(std::max(a, b)), REAL(most(a, b))}},
     {"clip", {INTEGER(std::min(std::max(a, b), c)), REAL(least(most(a, b), c))}},
@@ -122,8 +122,8 @@ const std::map<std::string, Reference> references = {
     {"asinh", {nullptr, REAL(std::asinh(a)), 4}},
     {"acosh", {nullptr, REAL(std::acosh(a)), 4}},
     {"atanh", {nullptr, REAL(std::atanh(a)), 4}},
-    {"atan2", {nullptr, REAL(std::atan2(a, b)), 2}},
-    {"hypot", {nullptr, REAL(std::hypot(a, b)), 1}},
+    {"atan2", {nullptr, REAL(std::atan2(a, b)), 4}},
+    {"hypot", {nullptr, REAL(std::hypot(a, b)), 2}},
     {"copysign", {nullptr, REAL(std::copysign(a, b))}},
 };
 // NOLINTEND(readability-implicit-bool-conversion)
@@ -210,6 +210,41 @@ TEST_P(Elementwise, NeighboursAndSumsOfExponentialsHoldAtTheExtremes) {
   EXPECT_TRUE(matches(logaddexp(a, b),
                       {{6}, {1000 + std::numbers::ln2, -INFINITY, INFINITY, 1, NAN, std::log(4.0)}},
                       1));
+}
+
+TEST_P(Elementwise, PowersAndLogarithmsThatAreWholeNumbersAreExact) {
+  for (const DType dtype : {float32, float64}) {
+    const Array counts = arange(11, dtype);
+    EXPECT_TRUE(matches(log10(pow(10, counts)), Plain::of(counts)));
+    EXPECT_TRUE(matches(log2(pow(2, counts * 11)), Plain::of(counts * 11)));
+    EXPECT_TRUE(matches(pow(pow(counts, 4), 0.25), Plain::of(counts)));
+    EXPECT_TRUE(matches(pow(counts, 7), Plain::of(pow(astype(counts, int64), 7))));
+  }
+}
+
+// Values that the vector forms leave to the C library lie among those that they take.
+TEST_P(Elementwise, NoFunctionsBitsDependOnTheNeighboursOrOnTheTargetBeingTheInput) {
+  const auto bits = [](const Array& x) {
+    const std::vector values = x.to_vector<double>();
+    return std::string(reinterpret_cast<const char*>(values.data()),
+                       values.size() * sizeof(double));
+  };
+  const Array x = concat({input({150}, float64, Values::wide), linspace(-3, 3, 53)});
+  const Array y = flip(x);
+  for (const detail::ElementwiseInfo& op : detail::elementwise_table) {
+    if (op.rule != Rule::real && op.id != detail::Elementwise::pow) continue;
+    const auto inputs = [&](const Array& a, const Array& b) {
+      return op.arity == 1 ? std::vector<ArrayOrScalar>{a} : std::vector<ArrayOrScalar>{a, b};
+    };
+    const Array together = map(op.id, inputs(x, y));
+    const Array in_parts = copy(x);
+    for (std::int64_t begin = 0, length = 1; begin < x.size(); begin += length++) {
+      const Array part = slice(in_parts, {begin, begin + length});
+      const Array other = slice(y, {begin, begin + length});
+      map(op.id, inputs(part, other), part);
+    }
+    EXPECT_EQ(bits(in_parts), bits(together)) << op.name;
+  }
 }
 
 TEST(Complex, NumbersPromoteAndOnlyWhatNeedsAnOrderIsRefused) {

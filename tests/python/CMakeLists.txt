@@ -27,7 +27,7 @@ endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
 foreach(name arrays consumers detection distributed docs engine failures files fusion futures in_body inputs
-             layouts like_numpy mx namespace numbers numpy params process programs sharing)
+             layouts like_numpy loops mx namespace numbers numpy params process programs sharing)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)

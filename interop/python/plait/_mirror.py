@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _core
 from ._core import Array
-from ._operators import ELEMENTWISE, VERSIONS, Version
+from ._operators import ELEMENTWISE, OPERATORS, VERSIONS, Version
 
 _ALL = 1 << 30
 # These write their first argument.
@@ -72,7 +72,7 @@ def make(
         in_place,
         unread,
         title.endswith(".shuffle"),
-        ELEMENTWISE.get(numpys),
+        OPERATORS.get(numpys),
         version and version.function,
         version.role if version else "any",
         sum(

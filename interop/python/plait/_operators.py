@@ -131,21 +131,42 @@ def _broadcast_to(array: Array, shape: Any) -> Array:
 
 def _joined(join: Callable[..., Array]) -> Callable[..., Any]:
     def version(arrays: Any, axis: Any = 0) -> Any:
-        if type(arrays) not in (list, tuple) or set(map(type, arrays)) != {Array}:
-            return NotImplemented
-        if not all(x._is_row_major for x in arrays) and not any(map(_is_beyond_numpy, arrays)):
-            return NotImplemented  # NumPy keeps their order in memory.
-        # NumPy promotes three dtypes together, and not in pairs.
-        return join(arrays, axis) if len({x.dtype for x in arrays}) < 3 else NotImplemented
+        return join(arrays, axis) if _core._join_as_in_numpy(arrays) else NotImplemented
+
+    return version
+
+
+def _hstack(tup: Any) -> Any:
+    if not _core._join_as_in_numpy(tup) or not all(x.ndim for x in tup):
+        return NotImplemented
+    return _core.concat(tup, 0 if tup[0].ndim == 1 else 1)
+
+
+def _vstack(tup: Any) -> Any:
+    if not _core._join_as_in_numpy(tup) or not all(x.ndim for x in tup):
+        return NotImplemented
+    return _core.concat([x[None] if x.ndim == 1 else x for x in tup], 0)
+
+
+def _outer(name: str) -> Callable[..., Any]:
+    """Of two vectors, it is an elementwise operator, and so it fuses."""
+
+    def version(a: Any, b: Any, /) -> Any:
+        vectors = type(a) is Array and type(b) is Array and a.ndim == b.ndim == 1
+        return _core._map(name, (a[:, None], b)) if vectors else NotImplemented
 
     return version
 
 
 def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
-    if type(shift) is not int or type(axis) is not int or not a._is_contiguous or not a.size:
+    axis = 0 if axis is None and a.ndim == 1 else axis
+    shifts, axes = (x if type(x) is tuple else (x,) for x in (shift, axis))
+    plain = all(type(x) is int for x in shifts + axes) and len(shifts) == len(axes) > 0
+    if not plain or not a._is_contiguous or not a.size:
         return NotImplemented
-    cut, before = -shift % a.shape[axis], (slice(None),) * (axis % a.ndim)
-    return _core.concat([a[(*before, slice(cut, None))], a[(*before, slice(cut))]], axis)
+    for each, along in zip(shifts, axes, strict=True):
+        a = _core._rolled(a, each, along)
+    return a
 
 
 def _take(a: Array, indices: Any, axis: Any = None) -> Any:
@@ -190,11 +211,6 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 def _fabs(x: Array) -> Any:
     return _core._map("abs", (x,)) if x.dtype.kind == "f" else NotImplemented
-
-
-def _dot(a: Any, b: Any) -> Any:
-    matrices = all(type(x) in (Array, np.ndarray) and x.ndim in (1, 2) for x in (a, b))
-    return _core._matmul(a, b) if matrices else NotImplemented
 
 
 def _spread(function: Callable[..., Array]) -> Callable[..., Any]:
@@ -283,7 +299,7 @@ METHODS_TOO = REDUCTIONS | {
     "argsort": Version(_ordering(_core.argsort), "any"),
     "astype": Version(_astype, "any"),
     "clip": Version(_clip, "any"),
-    "dot": Version(_dot, "any"),
+    "dot": Version(_core._dot, "any"),
     "ravel": Version(_ravel, "array"),
     "round": Version(_round, "any"),
     "take": Version(_take, "array"),
@@ -307,18 +323,28 @@ FUNCTIONS = METHODS_TOO | {
     "fabs": Version(_fabs, "computes"),
     "finfo": Version(_finfo, "any"),
     "flip": Version(_flip, "array"),
+    "hstack": Version(_hstack, "any"),
     "linspace": Version(_linspace, "any"),
     "matmul": Version(_core._matmul, "any"),
+    "outer": Version(_outer("multiply"), "any"),
     "result_type": Version(_result_type, "any"),
     "roll": Version(_roll, "array"),
     "sort": Version(_ordering(_sort), "any"),
     "stack": Version(_joined(_core.stack), "any"),
+    "vstack": Version(_vstack, "any"),
     "where": Version(_where, "any"),
 }
 VERSIONS = {getattr(np, name): version for name, version in FUNCTIONS.items()}
 # From NumPy's ufuncs to the names of the elementwise operators.
-ELEMENTWISE = {
+ELEMENTWISE: dict[Any, str] = {
     ufunc: name
     for name in _core._ELEMENTWISE
     if isinstance(ufunc := getattr(np, "rint" if name == "round" else name, None), np.ufunc)
 }
+VERSIONS |= {
+    ufunc.outer: Version(_outer(name), "any")
+    for ufunc, name in ELEMENTWISE.items()
+    if ufunc.nin == 2
+}
+# With three inputs, these are operators too.
+OPERATORS = ELEMENTWISE | {np.clip: "clip", np.where: "where"}

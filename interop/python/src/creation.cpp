@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "conversions.h"
 #include "elementwise.h"
 #include "numbers.h"
+#include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::python {
@@ -86,6 +88,30 @@ Scalar fill_value(NumberLike value, Device device, DType dtype) {
   if (!plain && device.is_cpu() && dtype != DType::bfloat16)
     fail<TypeError>("full", "expected a bool, int, float or complex");
   return value;
+}
+
+// Whether the object is a list or tuple of arrays that NumPy would join as Plait does. It keeps
+// their order in memory, and promotes three dtypes together and not in pairs.
+bool join_as_in_numpy(nb::handle arrays) {
+  if (!PyList_CheckExact(arrays.ptr()) && !PyTuple_CheckExact(arrays.ptr())) return false;
+  bool row_major = true;
+  bool beyond_numpy = false;
+  unsigned dtypes = 0;
+  for (const nb::handle item : arrays) {
+    const Array* const x = array_in(item);
+    if (x == nullptr) return false;
+    row_major = row_major && is_row_major(*x);
+    beyond_numpy = beyond_numpy || !numpy_can_view(*x);
+    dtypes |= 1U << static_cast<unsigned>(x->dtype());
+  }
+  return dtypes != 0 && std::popcount(dtypes) < 3 && (row_major || beyond_numpy);
+}
+
+// The array must not be empty.
+Array rolled(const Array& x, int64_t shift, int axis) {
+  const int64_t extent = x.shape()[detail::checked_axis(axis, x.rank(), "roll")];
+  const int64_t cut = (extent - shift % extent) % extent;
+  return concat({slice(x, {.start = cut}, axis), slice(x, {.stop = cut}, axis)}, axis);
 }
 
 }  // namespace
@@ -169,6 +195,8 @@ void bind_creation(nb::module_& module) {
       },
       "n_rows"_a, "n_cols"_a = nb::none(), nb::kw_only(), "k"_a = 0, dtype, device,
       "A matrix with ones on diagonal k and zeros elsewhere.");
+  module.def("_join_as_in_numpy", join_as_in_numpy, "arrays"_a.none());
+  module.def("_rolled", rolled);
   module.def("_converted", converted, "x"_a, dtype,
              nb::sig("def _converted(x: object, dtype: object = None) -> Array"));
 }

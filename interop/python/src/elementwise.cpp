@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
@@ -31,12 +32,17 @@ DType dtype_in(const ArrayOrScalar& input) {
 
 Kind kind_in(const ArrayOrScalar& input) { return detail::info(dtype_in(input)).kind; }
 
-// For the others, NumPy has its own rules about infinite parts, and is faster.
-bool is_plain_for_complex(Elementwise id) {
-  constexpr std::array plain = {
-      Elementwise::add,      Elementwise::subtract, Elementwise::multiply, Elementwise::negative,
-      Elementwise::positive, Elementwise::conj,     Elementwise::equal,    Elementwise::not_equal,
-      Elementwise::where,    Elementwise::real,     Elementwise::imag};
+// For the others, NumPy has its own rules about infinite parts, and is no slower.
+bool is_plain_for_complex(Elementwise id, Inputs inputs) {
+  using enum Elementwise;
+  if (id == pow && inputs[1].array() == nullptr) {
+    std::complex<double> exponent;
+    detail::store(inputs[1].scalar(), &exponent, DType::complex128, "pow");
+    return exponent == 2.0 || exponent == 3.0;
+  }
+  constexpr std::array plain = {add,      subtract, multiply, divide, square,
+                                negative, positive, conj,     equal,  not_equal,
+                                where,    real,     imag,     abs,    exp};
   return std::ranges::count(plain, id) != 0;
 }
 
@@ -44,7 +50,7 @@ bool is_plain_for_complex(Elementwise id) {
 bool numpy_differs(Elementwise id, Inputs inputs) {
   Kind highest = Kind::boolean;
   for (const ArrayOrScalar& input : inputs) highest = std::max(highest, kind_in(input));
-  if (highest == Kind::complex && !is_plain_for_complex(id)) return true;
+  if (highest == Kind::complex && !is_plain_for_complex(id, inputs)) return true;
   const auto is_huge = [](const ArrayOrScalar& input) {
     return input.array() == nullptr && input.scalar().dtype() == DType::uint64;
   };
@@ -169,8 +175,12 @@ nb::object try_matmul(nb::handle a, nb::handle b) {
   const auto attempt = [&]() -> nb::object {
     std::forward_list<Array> copies;
     if (leader_of(objects, nullptr, copies) == nullptr) return {};
-    const Array left = ArrayLike{{a}};
-    const Array right = ArrayLike{{b}};
+    const auto operand = [&](nb::handle object) -> const Array& {
+      return array_in(object) != nullptr ? *array_in(object)
+                                         : copies.emplace_front(copy_of(object));
+    };
+    const Array& left = operand(a);
+    const Array& right = operand(b);
     const bool complex =
         detail::info(result_type(left.dtype(), right.dtype())).kind == Kind::complex;
     const bool no_axes = left.rank() == 0 || right.rank() == 0;

@@ -192,6 +192,14 @@ void destroy(PyObject* self) {
   Py_DECREF(type);
 }
 
+// Or a vector. Of those, `dot` is `matmul`.
+bool is_matrix(nb::handle object) {
+  const Array* const x = array_in(object);
+  if (x == nullptr && !PyArray_CheckExact(object.ptr())) return false;
+  const int rank = x != nullptr ? x->rank() : PyArray_NDIM(as_ndarray(object));
+  return rank == 1 || rank == 2;
+}
+
 nb::object make_function(const nb::str& name, const nb::object& numpys,
                          std::optional<std::size_t> out, std::optional<std::size_t> in_place,
                          std::size_t unread, bool shuffles,
@@ -252,6 +260,13 @@ void bind_function(nb::module_& module, nb::class_<Array>& array) {
         return result ? result : nb::borrow(Py_NotImplemented);
       },
       "x1"_a.none(), "x2"_a.none());
+  module.def(
+      "_dot",
+      [](nb::handle a, nb::handle b) {
+        const nb::object result = is_matrix(a) && is_matrix(b) ? try_matmul(a, b) : nb::object();
+        return result ? result : nb::borrow(Py_NotImplemented);
+      },
+      "a"_a.none(), "b"_a.none());
   module.def(
       "_map",
       [](std::string_view name, const nb::tuple& inputs, nb::handle out) {

@@ -32,25 +32,79 @@ Items parts_of_key(PyObject* const& key) {
   return {PySequence_Fast_ITEMS(key), static_cast<std::size_t>(PyTuple_GET_SIZE(key))};
 }
 
+// Sets `value` if the object is an integer of Python's or NumPy's that int64 holds. It runs no
+// Python code.
+bool read_integer(PyObject* object, std::int64_t& value) noexcept {
+  if (PyLong_CheckExact(object)) {
+    int overflow = 0;
+    value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return overflow == 0;
+  }
+  if (Py_TYPE(object) != descr_of(DType::int64)->typeobj) return false;
+  PyArray_ScalarAsCtype(object, &value);
+  return true;
+}
+
+// Counted from the start. Negative unless the object is such an integer, and in range.
+std::int64_t position_of(PyObject* object, std::int64_t extent) noexcept {
+  std::int64_t index = 0;
+  if (!read_integer(object, index) || index >= extent) return -1;
+  return index < 0 ? index + extent : index;
+}
+
+// Unset unless the object is a valid slice of such integers.
+std::optional<detail::Range> range_of(PyObject* object, std::int64_t extent) {
+  if (!PySlice_Check(object)) return {};
+  const auto& given = *reinterpret_cast<PySliceObject*>(object);
+  Slice slice;
+  const bool plain = (given.start == Py_None || read_integer(given.start, slice.start.emplace())) &&
+                     (given.stop == Py_None || read_integer(given.stop, slice.stop.emplace())) &&
+                     (given.step == Py_None || read_integer(given.step, slice.step));
+  if (!plain || slice.step == 0) return {};
+  return detail::resolve(slice, extent);
+}
+
+// The view for the commonest keys: integers, slices and None that leave an axis. For any other key
+// it is an empty handle, and `Key` finds the result or the error.
+Array plain_view(const Array& x, Items items) {
+  if (x.rank() == 0) return {};
+  Shape shape;
+  Shape strides;
+  std::int64_t offset = x.offset();
+  int axis = 0;
+  for (PyObject* const item : items) {
+    if (item == Py_None) {
+      shape.push_back(1);
+      strides.push_back(0);
+      continue;
+    }
+    if (axis == x.rank()) return {};
+    const std::int64_t extent = x.shape()[axis];
+    const std::int64_t stride = x.strides()[axis++];
+    if (const std::optional<detail::Range> range = range_of(item, extent)) {
+      offset += range->start * stride;
+      shape.push_back(range->length);
+      strides.push_back(range->step * stride);
+    } else if (const std::int64_t position = position_of(item, extent); position >= 0) {
+      offset += position * stride;
+    } else {
+      return {};
+    }
+  }
+  shape.append(detail::Extents(x.shape()).subspan(axis));
+  strides.append(detail::Extents(x.strides()).subspan(axis));
+  if (shape.empty() || shape.size() > max_rank) return {};
+  return detail::ArrayMaker::view(x, std::move(shape), std::move(strides), offset);
+}
+
 // Where in its buffer the element lies that a key of plain integers names, in bytes. Negative for
 // any other key, and for one that is out of range.
 std::int64_t place_of(const Array& x, Items items) noexcept {
   if (std::ssize(items) != x.rank() || items.empty()) return -1;
   std::int64_t offset = x.offset();
   for (std::size_t axis = 0; axis < items.size(); ++axis) {
-    PyObject* const item = items[axis];
-    std::int64_t index = -1;
-    if (PyLong_CheckExact(item)) {
-      int overflow = 0;
-      index = PyLong_AsLongLongAndOverflow(item, &overflow);
-      if (overflow != 0) return -1;
-    } else if (Py_TYPE(item) == descr_of(DType::int64)->typeobj) {
-      PyArray_ScalarAsCtype(item, &index);
-    } else {
-      return -1;
-    }
-    if (index < 0) index += x.shape()[axis];
-    if (index < 0 || index >= x.shape()[axis]) return -1;
+    const std::int64_t index = position_of(items[axis], x.shape()[axis]);
+    if (index < 0) return -1;
     offset += index * x.strides()[axis];
   }
   return offset * item_size(x.dtype());
@@ -187,17 +241,37 @@ Array values_for(const Array& x, nb::handle value) {
 
 bool is_scalar(nb::handle value) { return is_number(value) || dtype_of_scalar(value); }
 
+Scalar number_for(const Array& x, nb::handle value) {
+  return x.dtype() == DType::bfloat16 ? Scalar(NumberLike{{value}})
+                                      : scalar_of(packed(value, x.dtype()), x.dtype());
+}
+
+// Returns whether it has done the assignment, for a value that needs no conversion by NumPy's
+// rules.
+bool assigned_to_view(const Array& view, nb::handle value) {
+  if (!view.valid() || view.read_only()) return false;
+  const Array* const source = array_in(value);
+  if (source == nullptr) {
+    if (!is_scalar(value)) return false;
+    assign(view, number_for(view, value));
+    return true;
+  }
+  if (source->dtype() != view.dtype()) return false;
+  // Python ends `x[key] += y` by assigning the view to itself.
+  if (!detail::are_same_elements(*source, view)) assign(view, *source);
+  return true;
+}
+
 // Returns whether it has done the assignment, rather than leave it to NumPy.
 bool assigned(const Array& x, Items items, nb::handle value) {
+  if (assigned_to_view(plain_view(x, items), value)) return true;
   const Array* const source = array_in(value);
   if (source == nullptr && !is_plain_operand(value)) return false;
   if (is_lazy_number(x))
     fail<TypeError>("assign", "a number cannot be written; copy it with asarray");
   const Key key(x, items);
   if (is_scalar(value)) {
-    const Scalar number = x.dtype() == DType::bfloat16
-                              ? Scalar(NumberLike{{value}})
-                              : scalar_of(packed(value, x.dtype()), x.dtype());
+    const Scalar number = number_for(x, value);
     if (const Array* const mask = key.mask_of(x.shape())) {
       where(*mask, number, x, x);  // It need not wait for the mask.
     } else {
@@ -215,6 +289,18 @@ bool assigned(const Array& x, Items items, nb::handle value) {
   }
   detail::assign_checked(x, key.indices(), values_for(x, value));
   return true;
+}
+
+// The value as an element, if it is a number that needs no wait. A lazy one must have that dtype.
+std::optional<Element> element_at_hand(nb::handle value, DType dtype) {
+  const Array* const source = array_in(value);
+  if (source == nullptr)
+    return is_scalar(value) ? std::optional(packed(value, dtype)) : std::nullopt;
+  if (source->rank() != 0 || source->dtype() != dtype || !source->device().is_cpu()) return {};
+  Element element;
+  if (!exchange_if_ready<Mode::read>(*source, source->offset() * item_size(dtype), element))
+    return {};
+  return element;
 }
 
 // A loop of assignments that starts behind pending work would queue each element for good, since
@@ -235,10 +321,7 @@ PyObject* get_items(PyObject* self, PyObject* key) {
       if (Element element; exchange_if_ready<Mode::read>(x, place, element))
         return numpy_scalar(element, x.dtype());
     }
-    if (PyLong_CheckExact(key) && x.rank() > 1) {  // As `m[i][j]` has it.
-      const std::array index = {integer_from(key, PyExc_IndexError)};
-      return wrap(detail::view_at(x, index, "index"));
-    }
+    if (Array view = plain_view(x, items); view.valid()) return wrap(std::move(view));
     const auto final = [&] { return !numpy_can_view(x); };
     if (nb::object result = unless_refused([&] { return indexed(x, items); }, final)) return result;
     return call_numpy(nb::str("numpy.ndarray.__getitem__"), {std::array{self, key}.data(), 2}, {},
@@ -251,10 +334,10 @@ int put_items(PyObject* self, PyObject* key, PyObject* value) {
     const Array& x = self_array(self);
     if (value == nullptr) fail<ValueError>("del", "an array's elements cannot be deleted");
     const Items items = parts_of_key(key);
-    const bool direct = numpy_can_view(x) && !x.read_only() && is_scalar(value);
+    const bool direct = numpy_can_view(x) && !x.read_only();
     if (const std::int64_t place = direct ? place_of(x, items) : -1; place >= 0) {
-      Element element = packed(value, x.dtype());
-      if (exchange_if_ready<Mode::write>(x, place, element)) return 0;
+      std::optional<Element> element = element_at_hand(value, x.dtype());
+      if (element && exchange_if_ready<Mode::write>(x, place, *element)) return 0;
       let_queue_drain(x);
     }
     const auto attempt = [&] { return assigned(x, items, value) ? nb::none() : nb::object(); };

@@ -100,9 +100,6 @@ struct Range {
 /// Throws `ValueError` for a step of 0.
 [[nodiscard]] Range resolve(const Slice& slice, std::int64_t extent);
 
-/// `index` with integers alone, at most one for each axis.
-[[nodiscard]] Array view_at(const Array& array, Extents indices, const char* caller);
-
 /// The bytes of its elements, packed.
 [[nodiscard]] inline std::size_t byte_size(const Array& array) {
   return static_cast<std::size_t>(array.size() * item_size(array.dtype()));
@@ -118,6 +115,13 @@ struct Range {
 [[nodiscard]] bool may_repeat(const Shape& shape, const Shape& strides);
 
 [[nodiscard]] Array with_read_only(const Array& array, bool read_only);
+
+/// Whether two arrays have the same bytes at every index.
+[[nodiscard]] inline bool are_same_elements(const Array& a, const Array& b) noexcept {
+  return a.buffer() == b.buffer() && a.offset() == b.offset() &&
+         item_size(a.dtype()) == item_size(b.dtype()) && a.shape() == b.shape() &&
+         a.strides() == b.strides();
+}
 
 /// Whether two arrays may have a byte in common, also through separate imports.
 [[nodiscard]] bool may_overlap(const Array& a, const Array& b);

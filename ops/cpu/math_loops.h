@@ -1,0 +1,12 @@
+#pragma once
+
+#include "plait/ops/detail/walk.h"
+#include "plait/ops/elementwise.h"
+
+namespace plait::detail {
+
+/// An `elementwise_loop` on Highway's vector functions, or null if this processor has none for that
+/// operator and dtype.
+[[nodiscard]] Loop math_loop(Elementwise id, DType dtype);
+
+}  // namespace plait::detail

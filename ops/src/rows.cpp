@@ -1,0 +1,140 @@
+#include "src/rows.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "cpu/map_kernel.h"
+#include "plait/engine/detail/caller.h"
+#include "plait/ops/detail/launch.h"
+#include "plait/ops/detail/layout.h"
+#include "portable/indexed_axis.h"
+
+namespace plait::detail {
+namespace {
+
+// Calls `read` on this thread, once the array's pending writers have ended.
+void read_now(const Array& array, const char* caller, FunctionRef<void(const std::byte*)> read) {
+  constexpr std::size_t brief = 4096;  // The bytes that are worth reading under the engine's lock.
+  const auto use = [&] { read(first_element(array)); };
+  const bool in_memory = memory_of(array.buffer()).address() != nullptr;
+  if (in_memory && byte_size(array) <= brief && use_if_ready(array, Mode::read, use)) return;
+  const ReadingTurn turn(array, caller);
+  use();
+}
+
+bool marks_rows(const Array& x, const Array& mask) {
+  return x.device().is_cpu() && x.contiguous() && x.size() != 0 && mask.dtype() == DType::bool_ &&
+         mask.rank() != 0 && mask.rank() <= x.rank() &&
+         std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin());
+}
+
+// `leading`, and then the shape of `x` without that many axes.
+Shape with_rows_of(const Array& x, int axes, Shape leading) {
+  leading.append(Extents(x.shape()).subspan(axes));
+  return leading;
+}
+
+std::int64_t row_bytes(const Array& x, const Array& mask) {
+  return x.size() / mask.size() * item_size(x.dtype());
+}
+
+// By sign bits, which the baseline can vectorise as it cannot comparisons.
+bool has_all(const IndexedAxis& axis, std::span<const std::int64_t> indices) {
+  const auto length = static_cast<std::uint64_t>(axis.length);
+  std::uint64_t signs = 0;
+  for (const std::uint64_t index : indices) signs |= (index + length) | (length - 1 - index);
+  return signs >> 63 == 0;
+}
+
+// `fixed` is the rows' size, or 0 for any.
+template <std::int64_t fixed>
+void gather_rows(std::byte* result, const std::byte* x, std::span<const std::int64_t> indices,
+                 const IndexedAxis axis, std::int64_t bytes) {
+  const auto size = static_cast<std::size_t>(fixed == 0 ? bytes : fixed);
+  for (const std::int64_t index : indices) {  // Foreign code may have changed it since the call.
+    std::memcpy(result, x + axis.checked_offset_of(index), size);
+    result += size;
+  }
+}
+
+}  // namespace
+
+MaskBits bits_of(const Array& mask, const char* caller) {
+  if (!mask.device().is_cpu() || !mask.contiguous()) {
+    const std::vector flags = mask.to_vector<std::uint8_t>();
+    return {reinterpret_cast<const std::byte*>(flags.data()), mask.size()};
+  }
+  MaskBits bits;
+  read_now(mask, caller, [&](const std::byte* flags) { bits = {flags, mask.size()}; });
+  return bits;
+}
+
+std::optional<Array> read_marked(const Array& x, const Array& mask, const char* caller) {
+  if (!marks_rows(x, mask)) return {};
+  MaskBits bits = bits_of(mask, caller);
+  Array result = ArrayMaker::fresh(with_rows_of(x, mask.rank(), {bits.count()}), x.dtype(),
+                                   engine_of(x, caller), caller);
+  launch(caller, {output(result), input(x)},
+         [bits = std::move(bits), bytes = row_bytes(x, mask)](Context& context,
+                                                              std::byte* const* data) {
+           bits.copy(context, MaskBits::Direction::to_packed, data[0], data[1], bytes);
+         },
+         {.cost = 0.25});
+  return result;
+}
+
+bool write_marked(const Array& x, const Array& mask, const Array& source, const char* caller) {
+  if (!marks_rows(x, mask) || source.rank() != x.rank() - mask.rank() + 1 || !source.contiguous() ||
+      source.dtype() != x.dtype() || may_overlap(source, x)) {
+    return false;
+  }
+  MaskBits bits = bits_of(mask, caller);
+  if (source.shape() != with_rows_of(x, mask.rank(), {bits.count()})) return false;
+  launch(caller, {updated(x), input(source)},
+         [bits = std::move(bits), bytes = row_bytes(x, mask)](Context& context,
+                                                              std::byte* const* data) {
+           bits.copy(context, MaskBits::Direction::to_spread, data[1], data[0], bytes);
+         },
+         {.cost = 0.25});
+  return true;
+}
+
+std::optional<Array> read_listed(const Array& x, const Array& indices, const char* caller) {
+  if (!x.device().is_cpu() || !indices.device().is_cpu() || indices.dtype() != DType::int64 ||
+      !indices.contiguous() || x.rank() == 0 || x.size() == 0 ||
+      (x.rank() > 1 && !x.contiguous())) {
+    return {};
+  }
+  const std::int64_t size = item_size(x.dtype());
+  const IndexedAxis axis = {caller, 0, x.shape()[0], x.strides()[0] * size};
+  const auto listed = [count = static_cast<std::size_t>(indices.size())](const std::byte* first) {
+    return std::span(reinterpret_cast<const std::int64_t*>(first), count);
+  };
+  std::int64_t stray = 0;
+  read_now(indices, caller, [&](const std::byte* first) {
+    const std::span all = listed(first);
+    if (has_all(axis, all)) return;
+    const auto found = std::ranges::find_if_not(all, [=](std::int64_t i) { return axis.has(i); });
+    if (found != all.end()) stray = *found;
+  });
+  (void)axis.checked_offset_of(stray);
+
+  Array result = ArrayMaker::fresh(with_rows_of(x, 1, indices.shape()), x.dtype(),
+                                   engine_of(x, caller), caller);
+  const std::int64_t bytes = x.rank() == 1 ? size : axis.step;
+  const auto kernel = [=](Context& context, std::byte* const* data) {
+    const auto loop = bytes == 8 ? gather_rows<8> : bytes == 4 ? gather_rows<4> : gather_rows<0>;
+    const std::span all = listed(data[2]);
+    const auto piece = [&](std::int64_t begin, std::int64_t end) {
+      loop(data[0] + begin * bytes, data[1], all.subspan(begin, end - begin), axis, bytes);
+    };
+    share_out(context, std::ssize(all), 0.5 + static_cast<double>(bytes) / 32, piece);
+  };
+  launch(caller, {output(result), input(x), input(indices)}, kernel, {.cost = 1});
+  return result;
+}
+
+}  // namespace plait::detail
