@@ -122,6 +122,31 @@ TEST_F(CudaSharing, MemoryIsNotReusedUnderAConsumerThatComputesOnAStreamItNeverN
   }
 }
 
+TEST_F(CudaSharing, ExportedMemoryIsFreedOnlyAfterWorkOnAStreamThatWasNeverNamed) {
+  trim_memory();
+  auto* exported = to_dlpack(ints(1));
+  write_late(address(exported->dl_tensor.data), 5, stream);
+  exported->deleter(exported);
+  engine.wait_all();
+  EXPECT_GT(memory_stats().cached_bytes, 0);
+  after_the_hold([] { trim_memory(); });
+  EXPECT_EQ(memory_stats().cached_bytes, 0);
+}
+
+TEST_F(CudaSharing, ExportedMemoryIsKeptIfTheDeviceCannotBeWaitedFor) {
+  PLAIT_NEEDS_STAND_IN();
+  trim_memory();
+  const std::size_t before = PLAIT_DRIVER(stand_in_allocated)(0);
+  auto* exported = to_dlpack(ints(1));
+  exported->deleter(exported);
+  engine.wait_all();
+  PLAIT_DRIVER(stand_in_fail)("cuCtxSynchronize", 0, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  trim_memory();
+  EXPECT_GT(PLAIT_DRIVER(stand_in_allocated)(0), before);
+  trim_memory();
+  EXPECT_EQ(PLAIT_DRIVER(stand_in_allocated)(0), before);
+}
+
 TEST_F(CudaSharing, ExportedMemoryDoesNotPileUp) {
   PLAIT_NEEDS_STAND_IN();
   const auto after = [&](int exports) {

@@ -53,6 +53,14 @@ TEST(CudaDriver, OneThatCannotLoadTheKernelsNamesTheRemedy) {
                                            HasSubstr("update the NVIDIA driver"))));
 }
 
+TEST(CudaDriver, EveryKernelIsLoadedBeforeTheFirstBodyRuns) {
+  PLAIT_NEEDS_STAND_IN();
+  const auto lookups = [] { return PLAIT_DRIVER(stand_in_calls)("cuModuleGetFunction"); };
+  const std::uint64_t at_first = default_engine().submit({.device = gpu}, lookups).get();
+  EXPECT_THAT(values(max(maximum(ints(1) * 3, 2), 0)), ElementsAre(3));
+  EXPECT_EQ(lookups(), at_first);
+}
+
 using CudaDevices = OnDevice;
 
 TEST_F(CudaDevices, OneThatIsNotThereIsRefusedAtTheCall) {

@@ -102,7 +102,7 @@ inline std::future<void> push_set(const Array& x, unsigned value, Lane lane = La
 
 class OnDevice : public ::testing::Test {
  protected:
-  // A real driver may wait for the whole device while it loads a kernel, and so for a `Hold`.
+  // A real driver may wait for the whole device while it loads the kernels, and so for a `Hold`.
   void SetUp() override { ASSERT_THAT(values(ints(1) + 1), Each(2)); }
 
   Engine& engine = default_engine();

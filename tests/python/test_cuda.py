@@ -1,7 +1,10 @@
 """Arrays and bodies on a CUDA device, under whichever driver is found."""
 
+import contextlib
 import ctypes
 import pickle
+import sys
+import types
 
 import foreign
 import mx_scripts
@@ -108,6 +111,32 @@ def test_the_dlpack_protocol_passes_the_stream():
     del y
     plait.wait_all()
     assert producer.deleted == 1
+
+
+def test_a_tensor_that_is_not_on_pytorchs_current_device_is_imported(monkeypatch):
+    x = plait.arange(3, dtype=plait.int32, device="cuda")
+    current = ["cuda:1"]
+
+    @contextlib.contextmanager
+    def device(name):
+        current.append(name)
+        yield
+        current.pop()
+
+    class Tensor:
+        device = "cuda:0"
+
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, **options):
+            if current[-1] != self.device:
+                raise BufferError("Can't export tensors on a different CUDA device index.")
+            return x.__dlpack__(**options)
+
+    torch = types.SimpleNamespace(Tensor=Tensor, cuda=types.SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert (plait.from_dlpack(Tensor()).tolist(), current) == ([0, 1, 2], ["cuda:1"])
 
 
 def test_mxnets_matching_loop_runs_on_a_gpu():

@@ -118,19 +118,25 @@ nb::object host_capsule_from(nb::handle method, nb::handle version, std::optiona
   return {};
 }
 
+nb::object export_method_of(nb::handle source, std::int64_t device_type) {
+  nb::object method = source.attr("__dlpack__");
+  if (device_type != kDLCUDA) return method;
+  return call(nb::module_::import_("plait._adapters").attr("on_own_device"), source, method);
+}
+
 // A producer may refuse any keyword, so it is asked only for what Plait cannot do itself.
 nb::object capsule_from(nb::handle source, void* stream, const Request& request) {
   if (const Array* const own = array_in(source)) {  // Unlike others, we heed a copy's flag.
     const auto copy = request.copy == false ? request.copy : std::nullopt;
     return capsule_of(to_dlpack(*own, {.copy = copy, .stream = stream}));
   }
-  const nb::object method = source.attr("__dlpack__");
   refuse_hidden_meaning(source);
   std::int64_t device_type = kDLCPU;
   if (nb::hasattr(source, "__dlpack_device__")) {
     const nb::object given = call(source.attr("__dlpack_device__"))[0];
     nb::try_cast(given, device_type);
   }
+  const nb::object method = export_method_of(source, device_type);
   const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
   if (request.device && request.device->is_cpu() && !can_use(device_type)) {
     if (nb::object capsule = host_capsule_from(method, version, request.copy)) return capsule;

@@ -46,21 +46,35 @@ Shelves& all() {
   return *instance;
 }
 
+// Another library may still have work on these blocks, on any stream. `cuMemFree` only *may* wait
+// for that, so this waits itself. If the wait fails, the blocks go back on the shelf.
+void await_consumers(Device device, DeviceBlocks& exported) noexcept {
+  bool idle = false;
+  cuda::clean_up(device, [&] {
+    cuda::driver().synchronize_context();
+    idle = true;
+  });
+  while (!idle && !exported.empty()) give(device, false, exported.extract(exported.begin()), true);
+}
+
 // Frees the largest first, so that few calls make much room.
 void shrink(Device device, bool pinned, std::size_t target) noexcept {
+  DeviceBlocks exported;
   DeviceBlocks dropped;
   {
     const std::lock_guard lock(all().mutex);
     Shelf& shelf = all().of(device, pinned);
     if (shelf.bytes > target || shelf.exported.size() >= most_exported)
-      dropped.swap(shelf.exported);
-    for (const auto& entry : dropped) shelf.bytes -= entry.first;
+      exported.swap(shelf.exported);
+    for (const auto& entry : exported) shelf.bytes -= entry.first;
     while (shelf.bytes > target) {
       const auto largest = std::prev(shelf.blocks.end());
       shelf.bytes -= largest->first;
       dropped.insert(shelf.blocks.extract(largest));
     }
   }
+  if (!exported.empty()) await_consumers(device, exported);
+  dropped.merge(exported);
   for (auto& entry : dropped) {
     cuda::clean_up(
         device, [&] { (pinned ? cuda::driver().free_pinned : cuda::driver().free)(entry.second); });

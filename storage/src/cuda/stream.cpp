@@ -1,5 +1,6 @@
 // CUDA's streams and events, as the engine wants them.
 
+#include <atomic>
 #include <memory>
 
 #include "plait/storage/cuda.h"
@@ -8,6 +9,8 @@
 namespace plait::detail {
 namespace cuda {
 namespace {
+
+constinit std::atomic<void (*)(Device) noexcept> preparation = nullptr;
 
 class DriverStream final : public Stream {
  public:
@@ -37,10 +40,13 @@ class DriverStream final : public Stream {
 };
 
 std::unique_ptr<Stream> open_stream(Device device) {
+  if (const auto prepare = preparation.load()) with_context(device, [&] { prepare(device); });
   return std::make_unique<DriverStream>(device);
 }
 
 }  // namespace
+
+void set_device_preparation(void (*prepare)(Device) noexcept) noexcept { preparation = prepare; }
 
 // A thread that waits for it sleeps; by default the driver would spin.
 Marker::Marker(Device device) : device_(device) {

@@ -4,6 +4,7 @@ import importlib
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -62,3 +63,16 @@ def install() -> None:
         sys.meta_path.insert(0, _Watcher())
     for name in _ADAPTERS.keys() & sys.modules.keys():
         _adapt(name)
+
+
+def on_own_device(source: Any, export: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch exports a CUDA tensor only while its device is the current one."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
+        return export
+
+    def switched(**options: Any) -> Any:
+        with torch.cuda.device(source.device):
+            return export(**options)
+
+    return switched

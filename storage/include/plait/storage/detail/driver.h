@@ -89,6 +89,10 @@ void with_context(Device device, FunctionRef<void()> work);
 /// The same for a destructor. A failure means that the device is lost, and what it held with it.
 void clean_up(Device device, FunctionRef<void()> work) noexcept;
 
+/// Has `prepare` called, with the device's context current, before any stream of Plait's opens
+/// there.
+void set_device_preparation(void (*prepare)(Device) noexcept) noexcept;
+
 /// A stream that waits for no other, for copies whose source is ready. Any thread may use it.
 [[nodiscard]] Handle reading_stream(Device device);
 
