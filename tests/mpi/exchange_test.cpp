@@ -1,4 +1,7 @@
+#include <dlpack/dlpack.h>
+
 #include <array>
+#include <chrono>
 #include <cmath>
 #include <complex>
 #include <latch>
@@ -6,6 +9,7 @@
 #include <numeric>
 #include <optional>
 #include <random>
+#include <span>
 
 #include "mpi/ranks.h"
 
@@ -236,9 +240,34 @@ TEST_F(Exchange, LargeCollectivesOfTwoCommunicatorsMayComeInOppositeOrders) {
   }
 }
 
-TEST_F(Exchange, CallsOnSharedArraysDoNotWait) {
-  const Array x = range(4);
+TEST_P(Lengths, CallsOnSharedMemoryEndBeforeItsOwnerTouchesIt) {
+  const std::int64_t length = GetParam();
+  const Array x = blank({length});
   DLManagedTensorVersioned* const exported = to_dlpack(x);
+  const std::span theirs(static_cast<std::int64_t*>(exported->dl_tensor.data), length);
+  const Array received = blank({length});
+  for (int round = 1; round <= 10; ++round) {
+    std::ranges::fill(theirs, round);
+    const std::array results = {comm.allreduce(x), sum(comm.allgather(x), 0)};
+    comm.send(x, next);
+    comm.broadcast(rank == 0 ? x : received, 0);
+    std::ranges::fill(theirs, -1);
+    EXPECT_EQ(ints(received), Ints(length, rank == 0 ? round - 1 : round));
+    comm.receive(received, previous);
+    EXPECT_EQ(ints(received), Ints(length, round));
+    for (const Array& result : results) EXPECT_EQ(ints(result), Ints(length, round * size));
+
+    comm.allreduce(received, x);
+    EXPECT_EQ(theirs.back(), round * size);
+    comm.broadcast(rank == 0 ? received : x, 0);
+    EXPECT_EQ(theirs.back(), rank == 0 ? round * size : round);
+  }
+  exported->deleter(exported);
+}
+
+TEST_F(Exchange, CallsOnMemoryThatIsSharedAsDeferredDoNotWait) {
+  const Array x = range(4);
+  DLManagedTensorVersioned* const exported = to_dlpack(x, {.sharing = Sharing::deferred});
   const Array evens = slice(x, {.step = 2});
   Gate gate(engine, {writes(x)});
   comm.allreduce(evens, evens);
@@ -247,6 +276,33 @@ TEST_F(Exchange, CallsOnSharedArraysDoNotWait) {
   comm.broadcast(evens, 0);
   gate.open();
   EXPECT_THAT(ints(from_dlpack(exported)), ElementsAre(0, 0, 2 * size, 2 * size));
+}
+
+TEST_F(Exchange, ASumHasTheSameBitsWhateverTheLoadAndWhereverItsInputLies) {
+  Engine single({.threads = 1, .schedule = Schedule::parallel});
+  const Array x = sin(arange(20'000, DType::float32, single) * (rank + 1));
+  const std::vector<float> first = comm.allreduce(x).to_vector<float>();
+  for (int round = 0; round < 4; ++round) {
+    const Array out = copy(x);
+    single.wait_all();
+    std::latch ended(1);
+    if (round % 2 == 0) single.push({}, [&] { ended.wait(); });
+    comm.allreduce(round % size == rank ? out : x, out);  // In place on one rank alone.
+    EXPECT_TRUE(single.wait_for(out, std::chrono::minutes(1)));
+    ended.count_down();
+    single.wait_all();
+    EXPECT_EQ(out.to_vector<float>(), first);
+  }
+}
+
+TEST_F(Exchange, AnExplanationNamesTheCallItsRankAndItsPeer) {
+  const Array x = number(0);
+  engine.wait_all();
+  comm.receive(x, previous);
+  EXPECT_THAT(engine.explain(x), HasSubstr("receive on rank " + std::to_string(rank) +
+                                           " from rank " + std::to_string(previous)));
+  MPI_Barrier(world());
+  comm.send(number(1), next);
 }
 
 TEST_F(Exchange, ArraysAndTheCommunicatorMayBeDroppedWhileCallsArePending) {

@@ -1,3 +1,5 @@
+#include <dlpack/dlpack.h>
+
 #include <atomic>
 #include <functional>
 #include <optional>
@@ -18,12 +20,6 @@ bool spoiled(Sabotage function) {
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
-                  MPI_Comm comm) {
-  if (spoiled(Sabotage::allreduce)) return MPI_ERR_COUNT;
-  return PMPI_Allreduce(in, out, count, type, op, comm);
-}
-
 int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
                    MPI_Comm comm, MPI_Request* request) {
   if (spoiled(Sabotage::allreduce)) return MPI_ERR_COUNT;
@@ -160,6 +156,31 @@ TEST_F(Failure, ASendAndAReceiveThatDifferBothFail) {
   if (rank == 1) comm.receive(range(2), 0);
   if (rank > 1) return;
   EXPECT_THAT(unreported(), HasSubstr("rank 0 has send of 3 int64, but rank 1 has receive of 2"));
+}
+
+TEST_F(Failure, ArraysOfOneSizeAndTwoShapesDoNotMatch) {
+  const Array x = blank(rank == last ? Shape{3, 2} : Shape{2, 3});
+  const auto names_both = AllOf(HasSubstr("in shape (2, 3)"), HasSubstr("in shape (3, 2)"));
+  EXPECT_THAT(failure_of(comm.allreduce(x)), names_both);
+  EXPECT_THAT(failure_of(comm.allgather(x)), names_both);
+  if (rank == 0) comm.send(x, last);
+  if (rank == last) comm.receive(x, 0);
+  if (rank == 0 || rank == last) {
+    EXPECT_THAT(unreported(), names_both);
+  }
+  const Array column = blank({2, 1});
+  comm.send(range(2), next);
+  comm.receive(column, previous);
+  EXPECT_THAT(ints(column), ElementsAre(0, 1));
+}
+
+TEST_F(Failure, AReceiveIntoSharedMemoryThrowsAndFailsItsSend) {
+  const Array x = number(0);
+  DLManagedTensorVersioned* const exported = to_dlpack(x);
+  comm.send(number(1), next);
+  EXPECT_THAT(thrown_by([&] { comm.receive(x, previous); }), HasSubstr("deferred"));
+  EXPECT_THAT(unreported(), HasSubstr("another library shares"));
+  exported->deleter(exported);
 }
 
 TEST_F(Failure, BadArgumentsThrowAtTheCall) {

@@ -90,9 +90,34 @@ def failures_reach_every_rank():
     assert int(comm.allreduce(1)) == size
 
 
+def any_communicator_serves():
+    world = MPI.COMM_WORLD
+    for host in (world.Dup(), world.Split(rank % 2, rank), world.Create_cart([size])):
+        assert int(Communicator(host).allreduce(1)) == host.size
+        host.Free()
+
+
+def shared_memory_stays_coherent():
+    theirs = np.ones(1000)
+    x = plait.from_dlpack(theirs)
+    total = comm.allreduce(x)
+    theirs[:] = -1
+    comm.allreduce(total, out=x)
+    assert theirs[-1] == size * size
+    comm.send(x, (rank + 1) % size)
+    with pytest.raises(plait.Error, match="deferred"):
+        comm.receive(x, (rank - 1) % size)
+    with pytest.raises(plait.Error, match="another library shares"):
+        plait.wait_all()
+
+
+any_communicator_serves()
+shared_memory_stays_coherent()
 each_call_moves_its_elements()
 training_gives_the_weights_of_one_process()
 failures_reach_every_rank()
 last = plait.ones(1000)
 plait.push(lambda: None, writes=[last])
 last_sums += [comm.allreduce(last) for _ in range(50)]
+if MPI.get_vendor()[0] == "MPICH":  # Under Open MPI, it is left to the exit.
+    MPI.Finalize()

@@ -1,6 +1,8 @@
 #include "call.h"
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <optional>
 #include <ostream>
 
@@ -24,12 +26,32 @@ const char* name_of(Verb verb) noexcept {
   return names[static_cast<std::size_t>(verb)];
 }
 
-bool Signature::matches(const Signature& other) const noexcept {
-  const auto as_sent = [](Signature signature) {
-    if (signature.verb == Verb::receive) signature.verb = Verb::send;
-    return signature;
+Title::Title(std::string_view what, int rank, Series series) noexcept {
+  const auto add = [this](std::string_view words, int number) {
+    char* const next = std::ranges::copy(words, text_.data() + size_).out;
+    size_ = std::to_chars(next, text_.data() + text_.size(), number).ptr - text_.data();
   };
-  return as_sent(*this) == as_sent(other);
+  size_ = what.copy(text_.data(), longest_verb);
+  add(" on rank ", rank);
+  if (series.kind == Series::sends) add(" to rank ", series.peer);
+  if (series.kind == Series::receives) add(" from rank ", series.peer);
+}
+
+void Signature::describe(const Array& x) noexcept {
+  dtype = x.dtype();
+  count = x.size();
+  axes = static_cast<std::uint8_t>(x.rank());
+  std::copy_n(x.shape().begin(), std::min<std::size_t>(axes, leading.size()), leading.begin());
+  for (const std::int64_t length : x.shape()) {
+    // A row may be received as a column: its elements keep their order.
+    if (length != 1 || verb > Verb::receive) hash = mixed(hash, length + 1);
+  }
+}
+
+bool Signature::matches(const Signature& other) const noexcept {
+  return std::max(verb, Verb::receive) == std::max(other.verb, Verb::receive) &&
+         dtype == other.dtype && reduction == other.reduction && root == other.root &&
+         count == other.count && hash == other.hash;
 }
 
 std::ostream& operator<<(std::ostream& stream, const Signature& signature) {
@@ -39,7 +61,13 @@ std::ostream& operator<<(std::ostream& stream, const Signature& signature) {
   if (signature.verb == Verb::allreduce) {
     stream << " (" << reductions.at(static_cast<std::size_t>(signature.reduction)) << ')';
   }
-  return stream << " of " << signature.count << ' ' << signature.dtype;
+  stream << " of " << signature.count << ' ' << signature.dtype;
+  if (signature.axes == 1) return stream;
+  stream << " in shape (";
+  for (std::size_t axis = 0; axis < std::min<std::size_t>(signature.axes, signature.leading.size());
+       ++axis)
+    stream << (axis == 0 ? "" : ", ") << signature.leading.at(axis);
+  return stream << (signature.axes > signature.leading.size() ? ", ...)" : ")");
 }
 
 std::string blame(int rank, const std::exception_ptr& cause) {

@@ -9,6 +9,7 @@
 #include <exception>
 #include <iosfwd>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "plait/mpi.h"
@@ -21,21 +22,30 @@ enum class Verb : std::uint8_t { send, receive, broadcast, allreduce, allgather 
 
 [[nodiscard]] const char* name_of(Verb verb) noexcept;
 
+/// Adds `word` to a running hash.
+[[nodiscard]] constexpr std::uint64_t mixed(std::uint64_t hash, std::uint64_t word) noexcept {
+  const std::uint64_t product = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return product ^ (product >> 29U);
+}
+
 /// What the calls of one exchange must agree on.
 struct Signature {
   Verb verb = Verb::send;
   DType dtype = DType::bool_;
   Reduction reduction = Reduction::sum;
+  std::uint8_t axes = 0;
   int root = 0;
-  std::int64_t count = 0;  ///< Of one rank's elements.
+  std::int64_t count = 0;                    ///< Of one rank's elements.
+  std::uint64_t hash = 0;                    ///< Of the shape.
+  std::array<std::int64_t, 3> leading = {};  ///< The first lengths, for messages.
 
+  void describe(const Array& x) noexcept;
   [[nodiscard]] std::int64_t bytes() const { return count * item_size(dtype); }
   /// Whether they are the same, but that a send goes with a receive.
   [[nodiscard]] bool matches(const Signature& other) const noexcept;
-  bool operator==(const Signature&) const = default;
 };
 
-/// Prints as `allreduce (sum) of 4 float32`.
+/// Prints as `allreduce (sum) of 6 float32 in shape (2, 3)`.
 std::ostream& operator<<(std::ostream& stream, const Signature& signature);
 
 /// Calls that are numbered together: the collectives, or the sends to or receives from one rank.
@@ -46,6 +56,18 @@ struct Series {
   int peer = 0;
 
   std::strong_ordering operator<=>(const Series&) const = default;
+};
+
+/// The name of a call's operation, such as `receive on rank 0 from rank 1`. It allocates nothing.
+class Title {
+ public:
+  Title(std::string_view what, int rank, Series series) noexcept;
+  [[nodiscard]] std::string_view view() const noexcept { return {text_.data(), size_}; }
+
+ private:
+  static constexpr std::size_t longest_verb = 16;
+  std::array<char, 64> text_ = {};
+  std::size_t size_ = 0;
 };
 
 /// Names an exchange, as one rank sees it.
@@ -63,9 +85,9 @@ inline constexpr std::int64_t largest_small = 2048;
 struct Call {
   Key key;
   Signature signature;
-  /// The packed elements. Collectives work on them in place.
+  /// The packed elements, which are read, written or both.
   std::byte* data = nullptr;
-  /// An allreduce's packed input, if that is not in `data` already.
+  /// An allreduce's packed input. Unless the exchange is small, it lies apart from `data`.
   const std::byte* source = nullptr;
   /// Those of `data` and `source`. MPI cannot be made to let go of them, so after an error they
   /// outlast `done`.
@@ -89,9 +111,8 @@ struct Notice {
   struct Header {
     Purpose purpose = ready;
     bool failed = false;
-    bool blocking = false;  ///< All these ranks can give a thread to MPI's blocking collective.
-    int rank = 0;           ///< The sender.
-    Key key = {};           ///< As the addressee sees it.
+    int rank = 0;  ///< The sender.
+    Key key = {};  ///< As the addressee sees it.
     Signature signature = {};
     std::size_t size = 0;  ///< Of the load.
   };

@@ -12,20 +12,23 @@
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/detail/walk.h"
+#include "plait/storage/detail/memory.h"
 
 namespace plait::detail::mpi {
 namespace {
 
 constexpr std::int64_t largest_inline_copy = 32 << 10;
 
-/// One call on its way to the engine. Operators would wait if foreign code shared an array, so this
-/// pushes its own copies too.
+/// Whether foreign code shares the memory of `array`, and could conflict with such an access.
+bool shared(const Array& array, Mode mode) { return memory_of(array.buffer()).conflicts(mode); }
+
+/// One call on its way to the engine.
 class Draft {
  public:
   /// Has `write` push the call. If that throws, the other ranks are told why.
   static void make(Channel& channel, Verb verb, Series series, std::source_location site,
                    FunctionRef<void(Draft&)> write) {
-    Draft draft(Ticket(channel, verb, series), site);
+    Draft draft(Ticket(channel, verb, series), channel.rank(), site);
     try {
       write(draft);
     } catch (...) {
@@ -39,8 +42,7 @@ class Draft {
   /// Takes `x` as this rank's share of the elements.
   void describe(const Array& x) {
     admit(x);
-    signature().dtype = x.dtype();
-    signature().count = x.size();
+    signature().describe(x);
   }
 
   /// `out` if it is given and can hold the result, and otherwise a new array.
@@ -57,38 +59,89 @@ class Draft {
     return *out;
   }
 
-  /// An exchange that only reads `x`.
-  void push_reader(const Array& x) {
-    // A receive into the same buffer, as in a halo exchange, must not wait for a send to be taken.
-    const bool sends = signature().verb == Verb::send;
-    if (x.contiguous() && !sends) return push_exchange({reads(x)}, x, {}, 0);
-    const Array copy = fresh(x.shape());
-    push_copy(copy, x);
-    push_exchange({reads(copy)}, copy, {}, 0);
+  /// It sends a copy, so that a receive into the same buffer, as in a halo exchange, does not wait
+  /// for the send to be taken.
+  void push_send(const Array& x) {
+    if (shared(x, Mode::read)) require_wait(*engine_, {reads(x)}, name_);
+    const Array copy = copy_of(x);
+    push_exchange({reads(copy)}, copy);
+    if (shared(x, Mode::read)) engine_->acquire({reads(copy)}, site_).release();
   }
 
-  /// An exchange that only overwrites `out`.
-  void push_writer(const Array& out) {
+  /// To wait here could deadlock, since the matching send may come after the peer's own receive.
+  void push_receive(const Array& out) {
     require_writable(out, name_);
-    const Array packed = out.contiguous() ? out : fresh(out.shape());
-    push_exchange({overwrites(packed)}, packed, {}, 0);
-    if (!out.contiguous()) push_copy(out, packed);
+    if (shared(out, Mode::write)) {
+      fail<Error>(name_, "another library shares the memory of out, and could see it before the ",
+                  "message arrives; share it as deferred and wait for out before you use it, or ",
+                  "receive into another array");
+    }
+    push_writer(out);
   }
 
-  /// An exchange that overwrites `out`, starting from `x` in the given row of it.
-  void push_in_place(const Array& x, const Array& out, int row) {
-    const std::int64_t position = row * x.size();
-    const bool there =
-        x.buffer() == out.buffer() && x.contiguous() && x.offset() == out.offset() + position;
-    const bool direct = out.contiguous() && (there || !may_overlap(x, out));
-    const Array packed = direct ? out : fresh(out.shape());
-    push_exchange({reads(x), overwrites(packed)}, packed, direct && there ? Array() : x, position);
-    if (!direct) push_copy(out, packed);
+  void push_broadcast(const Array& x, bool root) {
+    if (!root) return coherently({}, x, [&] { push_writer(x); });
+    coherently(x, {}, [&] {
+      const Array packed = x.contiguous() ? x : copy_of(x);
+      push_exchange({reads(packed)}, packed);
+    });
+  }
+
+  void push_allreduce(const Array& x, const Array& out) {
+    coherently(x, out, [&] {
+      const Array packed = out.contiguous() ? out : fresh(out.shape());
+      const bool apart = signature().bytes() <= largest_small || !may_overlap(x, packed);
+      const Array source = x.contiguous() && apart ? x : copy_of(x);
+      push_exchange({reads(source), overwrites(packed)}, packed, source);
+      if (!out.contiguous()) push_copy(out, packed);
+    });
+  }
+
+  /// `x` starts in the given row of `out`.
+  void push_allgather(const Array& x, const Array& out, int row) {
+    coherently(x, out, [&] {
+      const std::int64_t position = row * x.size();
+      const bool there =
+          x.buffer() == out.buffer() && x.contiguous() && x.offset() == out.offset() + position;
+      const bool direct = out.contiguous() && (there || !may_overlap(x, out));
+      const Array packed = direct ? out : fresh(out.shape());
+      push_exchange({reads(x), overwrites(packed)}, packed, direct && there ? Array() : x,
+                    position);
+      if (!direct) push_copy(out, packed);
+    });
   }
 
  private:
-  Draft(Ticket ticket, std::source_location site)
-      : ticket_(std::move(ticket)), name_(name_of(signature().verb)), site_(program_site(site)) {}
+  Draft(Ticket ticket, int rank, std::source_location site)
+      : ticket_(std::move(ticket)),
+        name_(name_of(signature().verb)),
+        title_(name_, rank, ticket_.call().key.series),
+        site_(program_site(site)) {}
+
+  /// Has `push` push a collective, and waits for it if foreign code shares its input or its output.
+  /// Either may be empty.
+  void coherently(const Array& x, const Array& out, FunctionRef<void()> push) {
+    const auto must_wait = [&] {
+      return (x.valid() && shared(x, Mode::read)) || (out.valid() && shared(out, Mode::write));
+    };
+    const Array& last = out.valid() ? out : x;
+    if (must_wait()) require_wait(*engine_, {reads(last), reads(x.valid() ? x : out)}, name_);
+    push();
+    if (must_wait()) engine_->wait(last);  // Another thread may have exported one meanwhile.
+  }
+
+  void push_writer(const Array& out) {
+    require_writable(out, name_);
+    const Array packed = out.contiguous() ? out : fresh(out.shape());
+    push_exchange({overwrites(packed)}, packed);
+    if (!out.contiguous()) push_copy(out, packed);
+  }
+
+  [[nodiscard]] Array copy_of(const Array& x) {
+    Array copy = fresh(x.shape());
+    push_copy(copy, x);
+    return copy;
+  }
 
   [[nodiscard]] DType dtype() noexcept { return signature().dtype; }
   [[nodiscard]] Array fresh(const Shape& shape) {
@@ -110,7 +163,7 @@ class Draft {
     const bool brief =
         !copied.valid() || copied.size() * item_size(copied.dtype()) <= largest_inline_copy;
     const PushOptions options = {
-        .name = name_, .lane = brief ? Lane::compute : Lane::copy, .always = always};
+        .name = title_.view(), .lane = brief ? Lane::compute : Lane::copy, .always = always};
     if (brief) {
       with_body<async>(std::forward<F>(body), [&](Body erased) {
         push_inline(*engine_, accesses, erased, options, site_);
@@ -131,11 +184,11 @@ class Draft {
     push<false>({overwrites(to), reads(from)}, body, from, false);
   }
 
-  /// Copies `share`, if there is one, to `position` in `packed`, and hands that to MPI. It runs
-  /// even if an input has failed, so that the other ranks hear of it.
-  void push_exchange(AccessList accesses, const Array& packed, const Array& share,
-                     std::int64_t position) {
-    const bool lent = share.valid() && share.contiguous() && signature().verb == Verb::allreduce;
+  /// Hands `packed` to MPI. `share` is an allreduce's input, or else is first copied to `position`.
+  /// It runs even if an input has failed, so that the other ranks hear of it.
+  void push_exchange(AccessList accesses, const Array& packed, const Array& share = {},
+                     std::int64_t position = 0) {
+    const bool lent = signature().verb == Verb::allreduce;
     ticket_.call().engine = engine_;
     auto body = [ticket = std::move(ticket_), packed, share, position, lent](
                     Context& context, Completion done) mutable {
@@ -160,6 +213,7 @@ class Draft {
 
   Ticket ticket_;
   const char* name_;
+  Title title_;
   std::source_location site_;
   Engine* engine_ = nullptr;
 };
@@ -184,7 +238,7 @@ Array push_allreduce(Channel& channel, const Array& x, const Array* out, Reducti
     }
     draft.signature().reduction = reduction;
     result = draft.result(out, x.shape());
-    draft.push_in_place(x, result, 0);
+    draft.push_allreduce(x, result);
   });
   return result;
 }
@@ -197,7 +251,7 @@ Array push_allgather(Channel& channel, const Array& x, const Array* out,
     Shape shape = {channel.size()};
     shape.append(x.shape());
     result = draft.result(out, shape);
-    draft.push_in_place(x, result, channel.rank());
+    draft.push_allgather(x, result, channel.rank());
   });
   return result;
 }
@@ -223,7 +277,7 @@ void Communicator::send(const Array& x, int to, std::source_location site) const
   detail::mpi::require_rank(*channel_, to, Verb::send);
   Draft::make(*channel_, Verb::send, {Series::sends, to}, site, [&](Draft& draft) {
     draft.describe(x);
-    draft.push_reader(x);
+    draft.push_send(x);
   });
 }
 
@@ -231,7 +285,7 @@ void Communicator::receive(const Array& out, int from, std::source_location site
   detail::mpi::require_rank(*channel_, from, Verb::receive);
   Draft::make(*channel_, Verb::receive, {Series::receives, from}, site, [&](Draft& draft) {
     draft.describe(out);
-    draft.push_writer(out);
+    draft.push_receive(out);
   });
 }
 
@@ -240,8 +294,7 @@ void Communicator::broadcast(const Array& x, int root, std::source_location site
     detail::mpi::require_rank(*channel_, root, Verb::broadcast);
     draft.describe(x);
     draft.signature().root = root;
-    if (root == rank()) return draft.push_reader(x);
-    draft.push_writer(x);
+    draft.push_broadcast(x, root == rank());
   });
 }
 

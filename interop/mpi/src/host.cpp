@@ -41,13 +41,12 @@ plait::mpi::Communicator::Communicator(MpiComm host) : Communicator(detail::mpi:
 
 template plait::mpi::Communicator::Communicator(MPI_Comm);
 
-#ifdef MPICH
 // MPICH turns its locks off before it tells anyone that it is ending, and a thread that is inside
-// it just then leaves one locked. So this comes first, by MPI's profiling interface. It is weak,
+// it just then leaves one locked. So this comes first, by MPI's profiling interface. It does so
+// with every library, since under the standard ABI no macro says which will be loaded. It is weak,
 // and calls the next in line, so that a profiler can do the same.
 [[gnu::weak]] int MPI_Finalize() {
   plait::detail::mpi::finish();
   void* const next = dlsym(RTLD_NEXT, "MPI_Finalize");
   return next == nullptr ? PMPI_Finalize() : reinterpret_cast<int (*)()>(next)();
 }
-#endif

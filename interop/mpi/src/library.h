@@ -25,9 +25,6 @@ using CopyFunction = int(Handle comm, int key, void* state, void* value, void* c
 using DeleteFunction = int(Handle comm, int key, void* value, void* state);
 
 #define PLAIT_MPI_FUNCTIONS(X)                                                 \
-  X(Allgather, const void*, int, Handle, void*, int, Handle, Handle)           \
-  X(Allreduce, const void*, void*, int, Handle, Handle, Handle)                \
-  X(Bcast, void*, int, Handle, int, Handle)                                    \
   X(Cancel, Handle*)                                                           \
   X(Comm_create_keyval, CopyFunction*, DeleteFunction*, int*, void*)           \
   X(Comm_dup, Handle, Handle*)                                                 \

@@ -25,10 +25,6 @@ void Mailbox::flush() {
   std::erase_if(sending_, [this](int rank) { return advance(rank, peers_[rank]); });
 }
 
-void Mailbox::flush_all(int rank) {
-  while (!peers_[rank].outbox.empty()) flush();
-}
-
 void Mailbox::flush_for_good() noexcept {
   for (auto& [rank, peer] : peers_) {
     try {

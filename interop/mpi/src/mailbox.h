@@ -25,8 +25,6 @@ class Mailbox {
   void tell(int rank, Notice::Header header, const std::string& load);
   /// Sends what MPI will take without waiting.
   void flush();
-  /// Hands MPI all that is queued for `rank`, which must be listening.
-  void flush_all(int rank);
   /// Hands MPI all that it will take, and never asks after it. The mailbox must then stay for good.
   void flush_for_good() noexcept;
   /// Whether `flush` has anything left to do.

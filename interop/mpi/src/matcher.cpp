@@ -38,7 +38,6 @@ void merge(Notice& report, Notice& other) {
   if (other.header.failed) return report.fail(std::move(other.load));
   if (std::string why = mismatch(report.header, other.header); !why.empty())
     return report.fail(std::move(why));
-  report.header.blocking = report.header.blocking && other.header.blocking;
 
   const Signature& signature = report.header.signature;
   if (other.load.empty()) return;
@@ -108,7 +107,7 @@ void Matcher::begin(Call call) noexcept {
     const auto meeting = meetings_.try_emplace(call.key).first;
     meeting->second.call = std::move(call);
     ++waiting_;
-    Notice report = report_on(meeting->second);
+    Notice report = report_on(*meeting->second.call);
     gather(meeting, 0, report);
   });
 }
@@ -159,19 +158,14 @@ std::int64_t Matcher::total_bytes(const Signature& signature) const {
   return signature.bytes() * (signature.verb == Verb::allgather ? size() : 1);
 }
 
-Notice Matcher::report_on(Meeting& meeting) {
-  const Call& call = *meeting.call;
+Notice Matcher::report_on(const Call& call) const {
   const Signature& signature = call.signature;
   Notice report = {{.rank = rank(), .key = call.key, .signature = signature}};
   if (call.failure) {
     report.fail(blame(rank(), call.failure));
-  } else if (const std::int64_t total = total_bytes(signature); total > largest_small) {
-    // Libraries tune their blocking collectives most, but a thread spins in there.
-    meeting.may_block = report.header.blocking = call.key.series.kind == Series::collectives &&
-                                                 (blocker == nullptr || blocker == this) &&
-                                                 !is_saturated(*call.engine);
-    if (meeting.may_block && offers_to_block_++ == 0) blocker = this;
-  } else if (total != 0 && (signature.verb >= Verb::allreduce || only_gives(signature, rank()))) {
+  } else if (const std::int64_t total = total_bytes(signature);
+             total != 0 && total <= largest_small &&
+             (signature.verb >= Verb::allreduce || only_gives(signature, rank()))) {
     const std::int64_t start = signature.verb == Verb::allgather ? rank() * signature.bytes() : 0;
     report.load.resize(total);
     std::memcpy(&report.load[start], call.source != nullptr ? call.source : call.data + start,
@@ -226,15 +220,9 @@ void Matcher::decide(Meetings::iterator meeting, const Notice& verdict) {
   if (verdict.header.failed) return refuse(adjourn(meeting), verdict.load);
 
   Call& call = *meeting->second.call;
-  if (verdict.header.blocking) {
-    for (int child = 0; child < near.children; ++child)
-      mailbox_.flush_all(near.first_child + child);
-    transfers_.run(call);
-  } else if (total_bytes(call.signature) > largest_small) {
-    return transfers_.add(adjourn(meeting));
-  } else if (!verdict.load.empty() && !only_gives(call.signature, rank())) {
+  if (total_bytes(call.signature) > largest_small) return transfers_.add(adjourn(meeting));
+  if (!verdict.load.empty() && !only_gives(call.signature, rank()))
     std::memcpy(call.data, verdict.load.data(), verdict.load.size());
-  }
   call.buffers = {};  // So that they are free when a wait returns.
   adjourn(meeting).done();
 }
@@ -251,7 +239,6 @@ void Matcher::end_series(Series series, End end) {
 
 Call Matcher::adjourn(Meetings::iterator meeting) noexcept {
   --waiting_;
-  if (meeting->second.may_block && --offers_to_block_ == 0) blocker = nullptr;
   return std::move(*meetings_.extract(meeting).mapped().call);
 }
 
@@ -276,7 +263,6 @@ void Matcher::break_down(const std::exception_ptr& cause) noexcept {
   for (auto& [key, meeting] : std::exchange(meetings_, {})) {
     if (meeting.call) meeting.call->done.fail(cause);
   }
-  if (blocker == this) blocker = nullptr;
 }
 
 }  // namespace plait::detail::mpi

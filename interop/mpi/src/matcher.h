@@ -64,7 +64,6 @@ class Matcher {
     /// This rank's, and its children's. They are combined in this order, so that sums repeat.
     std::array<Notice, 3> reports;
     int count = 0;
-    bool may_block = false;
   };
   using Meetings = std::map<Key, Meeting>;
 
@@ -83,7 +82,7 @@ class Matcher {
 
   [[nodiscard]] Family family(Series series) const noexcept;
   [[nodiscard]] std::int64_t total_bytes(const Signature& signature) const;
-  [[nodiscard]] Notice report_on(Meeting& meeting);
+  [[nodiscard]] Notice report_on(const Call& call) const;
   void tell(int rank, const Notice& notice);
   void hear(Notice& notice);
   void gather(Meetings::iterator meeting, int place, Notice& report);
@@ -93,11 +92,6 @@ class Matcher {
 
   void guarded(FunctionRef<void()> action) noexcept;
   void break_down(const std::exception_ptr& cause) noexcept;
-
-  /// The matcher that has offered to block. While a thread is in a blocking collective nothing else
-  /// is polled, so ranks that entered two of them in opposite orders would never come out.
-  static inline constinit const Matcher* blocker = nullptr;
-  std::size_t offers_to_block_ = 0;
 
   Handle comm_;
   int rank_;

@@ -40,21 +40,15 @@ struct Piece {
   std::byte* start;
   int bytes;
   Handle comm;
-  Request* request;  ///< Null if the call is to block.
+  Request& request;
 
-  void either(const auto& blocking, const auto& nonblocking, auto... arguments) const {
-    request == nullptr ? blocking(arguments..., comm)
-                       : request->start(nonblocking, arguments..., comm);
-  }
-
+  /// Never in place: MPI would need all ranks to be so, and may then add in another order.
   void allreduce() const {
     const DType dtype = call.signature.dtype;
     const auto size = static_cast<unsigned>(item_size(dtype));
-    const void* from =
-        call.source != nullptr ? call.source + (start - call.data) : library.IN_PLACE;
     const auto reduce = [&](Handle type, Handle op) {
-      either(library.Allreduce, library.Iallreduce, from, start, static_cast<int>(bytes / size),
-             type, op);
+      request.start(library.Iallreduce, call.source + (start - call.data), start,
+                    static_cast<int>(bytes / size), type, op, comm);
     };
     if (call.signature.reduction == Reduction::sum) {  // The sums that networks are tuned for.
       if (dtype == DType::float32) return reduce(library.FLOAT, library.SUM);
@@ -73,20 +67,19 @@ struct Piece {
     Owned row(library.Type_free, library.Type_create_resized, piece.handle, 0,
               call.signature.bytes());
     library.Type_commit(&row.handle);
-    either(library.Allgather, library.Iallgather, library.IN_PLACE, 0, library.BYTE, start, 1,
-           row.handle);
+    request.start(library.Iallgather, library.IN_PLACE, 0, library.BYTE, start, 1, row.handle,
+                  comm);
   }
 
   void move() const {
     const int peer = call.key.series.peer;
     switch (call.signature.verb) {
       case Verb::send:  // A synchronous one cannot run ahead of the receiver's window.
-        return request->start(library.Issend, start, bytes, library.BYTE, peer, elements_tag, comm);
+        return request.start(library.Issend, start, bytes, library.BYTE, peer, elements_tag, comm);
       case Verb::receive:
-        return request->start(library.Irecv, start, bytes, library.BYTE, peer, elements_tag, comm);
+        return request.start(library.Irecv, start, bytes, library.BYTE, peer, elements_tag, comm);
       case Verb::broadcast:
-        return either(library.Bcast, library.Ibcast, start, bytes, library.BYTE,
-                      call.signature.root);
+        return request.start(library.Ibcast, start, bytes, library.BYTE, call.signature.root, comm);
       case Verb::allreduce:
         return allreduce();
       case Verb::allgather:
@@ -95,22 +88,15 @@ struct Piece {
   }
 };
 
-/// It blocks unless there are `requests` to add to.
-void move_pieces(const Call& call, Handle comm, std::vector<Request>* requests) {
+void start_pieces(const Call& call, Handle comm, std::vector<Request>& requests) {
   const std::int64_t bytes = call.signature.bytes();
   for (std::int64_t done = 0; done < bytes; done += piece_bytes) {
-    Piece{call, call.data + done, static_cast<int>(std::min(piece_bytes, bytes - done)), comm,
-          requests == nullptr ? nullptr : &requests->emplace_back()}
-        .move();
+    const auto size = static_cast<int>(std::min(piece_bytes, bytes - done));
+    Piece{call, call.data + done, size, comm, requests.emplace_back()}.move();
   }
 }
 
 }  // namespace
-
-void Transfers::run(const Call& call) {
-  while (queues_.contains(call.key.series)) test();
-  move_pieces(call, comm_, nullptr);
-}
 
 void Transfers::add(Call call) {
   std::deque<Transfer>& transfers = queues_[call.key.series].transfers;
@@ -130,7 +116,7 @@ bool Transfers::test() {
 bool Transfers::advance(Queue& queue) const {
   auto& [transfers, started] = queue;
   for (; started < std::min(window, transfers.size()); ++started)
-    move_pieces(transfers[started].call, comm_, &transfers[started].pieces);
+    start_pieces(transfers[started].call, comm_, transfers[started].pieces);
   if (started == 0 || !std::ranges::all_of(transfers.front().pieces, &Request::test)) return false;
   Completion done = std::move(transfers.front().call.done);
   transfers.pop_front();  // So that its buffers are free when a wait returns.

@@ -18,8 +18,6 @@ class Transfers {
  public:
   explicit Transfers(Handle comm) noexcept : comm_(comm) {}
 
-  /// Runs a collective to its end, after those before it. The caller fires its completion.
-  void run(const Call& call);
   /// Queues a call, for `test` to start and complete.
   void add(Call call);
 

@@ -1,6 +1,7 @@
 """Arrays across MPI ranks. It needs mpi4py 4 or later, and uses the MPI library of that."""
 
 import atexit
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -18,7 +19,8 @@ _REDUCTIONS = ("sum", "prod", "min", "max")
 
 
 def _word(value: Any) -> int:
-    return int(getattr(value, "handle", value))
+    """MPICH's handles and some constants are negative, and mpi4py gives either sign."""
+    return int(getattr(value, "handle", value)) % (2 * sys.maxsize + 2)
 
 
 if not hasattr(MPI.COMM_NULL, "handle"):
@@ -31,6 +33,20 @@ def _finish() -> None:
     """mpi4py ends MPI when the interpreter has gone, too late for calls that await bodies."""
     if not hasattr(sys, "last_value"):  # After an exception, mpi4py may be about to abort.
         _engine._finish(_core._finish_mpi)
+
+
+def _finalize_last(finalize: Callable[[], None]) -> Callable[[], None]:
+    """MPICH turns its locks off as soon as MPI_Finalize starts, so Plait's calls must end first."""
+
+    @functools.wraps(finalize)
+    def finish_and_finalize() -> None:
+        _core._finish_mpi()
+        finalize()
+
+    return finish_and_finalize
+
+
+MPI.Finalize = _finalize_last(MPI.Finalize)
 
 
 def _target(name: str, x: object) -> Array:

@@ -18,7 +18,7 @@ namespace {
 
 template <class T>
 T mpi_constant(const nb::callable& value_of, const char* name) {
-  const auto value = nb::cast<std::intptr_t>(value_of(name));
+  const auto value = nb::cast<std::uintptr_t>(value_of(name));
   if constexpr (std::is_pointer_v<T>) {
     return std::bit_cast<T>(value);
   } else {
@@ -68,9 +68,8 @@ void bind_mpi(nb::module_& module) {
   module.def("_finish_mpi", [] { detail::mpi::finish(); });
   nb::class_<Communicator>(module, "_Communicator")
       .def("__init__",
-           [](Communicator* self, std::intptr_t handle) {
-             new (self)
-                 Communicator(detail::mpi::HostComm{static_cast<detail::mpi::Handle>(handle)});
+           [](Communicator* self, detail::mpi::Handle handle) {
+             new (self) Communicator(detail::mpi::HostComm{handle});
            })
       .def_prop_ro("rank", [](const Communicator& self) { return self.rank(); })
       .def_prop_ro("size", [](const Communicator& self) { return self.size(); })

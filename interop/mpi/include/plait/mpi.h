@@ -24,11 +24,12 @@ struct AllreduceOptions {
 
 /// A shared handle to a group of ranks. Any thread may use it, operations too.
 ///
-/// Each call pushes to its arrays' engine and returns, even if foreign code shares their memory.
-/// A rank's nth collective matches every other's nth, and its nth send to a rank matches that one's
+/// Each call pushes to its arrays' engine and returns. If foreign code shares an array coherently,
+/// a collective also waits for itself and a send for its copy, and a receive throws `Error`. A
+/// rank's nth collective matches every other's nth, and its nth send to a rank matches that one's
 /// nth receive from it, in whatever order they become ready. Elements travel in row-major order.
 ///
-/// Matching calls all fail, naming the rank, if they differ in kind, dtype, size, root or
+/// Matching calls all fail, naming the rank, if they differ in kind, dtype, shape, root or
 /// reduction, if an input has failed, or if one of them threw: a call that throws still counts.
 /// After an error of MPI's own, all pending and later operations of the communicator fail.
 ///
