@@ -21,14 +21,32 @@ Job* Dispatcher::link(Job& job) noexcept {
   return awaited;
 }
 
-void Dispatcher::describe(const Job& job, Footprint& footprint) const noexcept {
+namespace {
+
+/// The uses that decide where a job runs.
+std::span<const Use> first_uses(const Job& job) noexcept {
   const Operation& op = operation_of(job);
-  if (op.has(Operation::driven)) return;  // A sequence of kernels may be gaining variables.
-  footprint.count = std::min<std::size_t>(op.uses.size(), footprint.first.size());
-  for (std::size_t i = 0; i != footprint.count; ++i) {
-    const Use use = op.uses.begin()[i];
-    footprint.first[i] = {&use.var(), use.mode() != Mode::read};
+  if (op.has(Operation::driven)) return {};  // A sequence of kernels may be gaining variables.
+  return {op.uses.begin(), std::min<std::size_t>(op.uses.size(), 8)};
+}
+
+}  // namespace
+
+// A program that keeps to its homes only reads them.
+void Dispatcher::set_home(const Job& job, std::uint32_t home) const noexcept {
+  for (const Use use : first_uses(job)) {
+    if (use.mode() != Mode::read && use.var().home.load(std::memory_order_relaxed) != home)
+      use.var().home.store(home, std::memory_order_relaxed);
   }
+}
+
+bool Dispatcher::is_foreign(const Job& job, std::uint32_t home) const noexcept {
+  int balance = 0;
+  for (const Use use : first_uses(job)) {
+    const std::uint32_t other = use.var().home.load(std::memory_order_relaxed);
+    if (other != 0) balance += other == home ? 1 : -1;
+  }
+  return balance < 0;
 }
 
 PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {

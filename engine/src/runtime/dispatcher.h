@@ -82,7 +82,8 @@ class Dispatcher final : public Runner {
   Job* link(Job& job) noexcept override;
   JobList run(Job& job, RunContext& context) noexcept override;
   void prefetch(const Job& job) const noexcept override { operation_of(job).prefetch(); }
-  void describe(const Job& job, Footprint& footprint) const noexcept override;
+  void set_home(const Job& job, std::uint32_t home) const noexcept override;
+  bool is_foreign(const Job& job, std::uint32_t home) const noexcept override;
   void with_pusher(FunctionRef<void()> work) noexcept override {
     const ScopedGilRelease gil;
     work();

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "sched/grain.h"
-#include "sched/homes.h"
 #include "sched/priority_queue.h"
 #include "sched/region.h"
 #include "sched/ring.h"
@@ -187,7 +186,6 @@ class CpuDevice {
   EventCount has_work_;  ///< Idle plain threads sleep here.
 
   GrainTable grains_;
-  HomeTable homes_;
   PriorityQueue urgent_;
   Atomic<bool> urgent_has_ticket_ = false;
   alignas(cache_padding) Atomic<int> submitting_ = 0;

@@ -3,7 +3,6 @@
 // An executor decides which thread runs which job, and when. What a job does, and what it waits
 // for, are known only to its runner.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -27,18 +26,6 @@ struct RunContext {
   std::optional<Clock::duration> body_time = {};  ///< Set by the runner, if `timed`.
 };
 
-/// The first few variables that a job uses.
-struct Footprint {
-  struct Use {
-    const void* variable;
-    bool written;
-  };
-  [[nodiscard]] std::span<const Use> uses() const noexcept { return {first.data(), count}; }
-
-  std::array<Use, 8> first;
-  std::size_t count = 0;
-};
-
 class Runner {
  public:
   /// Returns null if `job` is ready. Otherwise the runner keeps it until it is, and returns one
@@ -48,8 +35,13 @@ class Runner {
   virtual JobList run(Job& job, RunContext& context) noexcept = 0;
   /// It may be asked to run `job` soon, or that may be gone.
   virtual void prefetch(const Job& /*job*/) const noexcept {}
-  /// For a job that is ready. It may leave `footprint` empty.
-  virtual void describe(const Job& /*job*/, Footprint& /*footprint*/) const noexcept {}
+  /// Makes `home`, which is not 0, that of the variables that a ready job writes. A variable's
+  /// *home* is the thread that probably has its data in cache.
+  virtual void set_home(const Job& /*job*/, std::uint32_t /*home*/) const noexcept {}
+  /// Whether more of a ready job's variables have other homes than this one.
+  [[nodiscard]] virtual bool is_foreign(const Job& /*job*/, std::uint32_t /*home*/) const noexcept {
+    return false;
+  }
 
   /// Calls `work`, in which a thread that has only pushed waits for its turn and runs jobs.
   virtual void with_pusher(FunctionRef<void()> work) noexcept { work(); }

@@ -95,7 +95,7 @@ Job* Worker::run(Job& job) noexcept {
   batched_class_.reset();
   const Grain grain = device_.grains_.of(body_class);
   context_.timed = increase(slot_.until_timed, -1) < 0 || grain == Grain::large;
-  if (grain < Grain::small) device_.homes_.note_run(footprint_of(job), context_.slot);
+  if (grain < Grain::small) device_.shared_.runner.set_home(job, home());
 
   const JobList ready = device_.shared_.runner.run(job, context_);
   region_.join_children();
@@ -159,16 +159,10 @@ Job* Worker::choose_successor(JobList ready) noexcept {
   return next;
 }
 
-Footprint Worker::footprint_of(const Job& job) const noexcept {
-  Footprint footprint;
-  device_.shared_.runner.describe(job, footprint);
-  return footprint;
-}
-
 bool Worker::is_foreign(const Job& job) const noexcept {
   return predicate_ == nullptr && job.ordinary() &&
          device_.grains_.of(job.body_class) < Grain::small &&
-         device_.homes_.is_foreign(footprint_of(job), context_.slot) &&
+         device_.shared_.runner.is_foreign(job, home()) &&
          device_.slots_.back().unstarted.load(relaxed) <= 2 * device_.concurrency_.threads;
 }
 

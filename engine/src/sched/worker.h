@@ -47,7 +47,9 @@ class Worker {
   [[nodiscard]] Job* find_job() noexcept;
   [[nodiscard]] Job* find_job_as_caller() noexcept;
   [[nodiscard]] Job* take_urgent(Top least) noexcept;
-  [[nodiscard]] Footprint footprint_of(const Job& job) const noexcept;
+  [[nodiscard]] std::uint32_t home() const noexcept {
+    return (context_.slot * Device::max_cpus) + device_.cpu_ + 1;
+  }
   [[nodiscard]] bool is_foreign(const Job& job) const noexcept;
   void hand_back(JobList ready) noexcept;
   [[nodiscard]] bool wants(const Job& job) const noexcept;
