@@ -75,8 +75,8 @@ FAULTS = [
         "a stale ticket runs its job",
         "release",
         "engine/src/sched/worker.cpp",
-        "if (!job->claim(seq)) {",
-        "if (!job->claim(seq) && job->seq != seq) {",
+        "if (!job->claim(seq)) return nullptr;",
+        "if (!job->claim(seq) && job->seq != seq) return nullptr;",
     ),
     # Sleeping and waking.
     Fault(

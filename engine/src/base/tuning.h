@@ -48,7 +48,7 @@ inline constexpr int votes = 3;
 inline constexpr unsigned long_chain = 64;
 /// A thread that follows such a chain runs this many jobs for each older one that it lets in.
 inline constexpr int fairness_count = 32;
-/// So few jobs in the ring are not worth leaving to one drainer, nor a look at what others do.
+/// So few jobs in the ring are not worth leaving to one drainer.
 inline constexpr std::size_t short_batch = 16;
 /// A thread keeps this many children as tasks, so that a thief need not wait for its next one.
 inline constexpr int spare_children = 3;

@@ -74,13 +74,7 @@ bool Worker::await_backlog() noexcept {
 
 /// Returns null if the ring is empty, or this thread is of no use there.
 Job* Worker::take_from_ring() noexcept {
-  std::uint64_t run_before = 0;
   for (std::size_t looks = 1; predicate_ == nullptr || looks != tuning::most_expedited; ++looks) {
-    // These jobs wait for what another drainer is running, which would have found them ready.
-    if (looks % tuning::short_batch == 0 && device_.drainers_.load() > 1) [[unlikely]] {
-      const std::uint64_t earlier = std::exchange(run_before, device_.drained());
-      if (looks != tuning::short_batch && earlier != run_before) break;
-    }
     auto entry = device_.take_unlinked(false);
     if (entry.job == nullptr) {
       if (predicate_ == nullptr) gather();

@@ -278,12 +278,6 @@ int CpuDevice::running() const noexcept {
   return static_cast<int>(std::ranges::count_if(slots_, in_ticket));
 }
 
-int CpuDevice::demand() const noexcept {
-  const auto tickets = static_cast<int>(std::min<std::uint64_t>(outstanding(), INT_MAX));
-  const int without_job = stale_.load(std::memory_order_relaxed) + (watched_.load() ? 1 : 0);
-  return std::min(tickets - without_job, concurrency_.threads);
-}
-
 void CpuDevice::add_stats(EngineStats& stats) const noexcept {
   for (const Slot& slot : slots_) {
     stats.run += slot.run.load(std::memory_order_relaxed);

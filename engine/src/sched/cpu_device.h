@@ -73,13 +73,6 @@ class CpuDevice {
   /// Links the ring's jobs up to `job`, if that may be among them.
   void unbatch(const Job& job, JobList& ready) noexcept;
 
-  /// As `Job::claim`, for all but the job's ticket, which is then stale.
-  [[nodiscard]] bool claim_early(Job& job, std::uint64_t seq) noexcept {
-    PLAIT_ASSERT(job.claimable);
-    if (job.unclaimed.load(std::memory_order_relaxed) != seq || !job.claim(seq)) return false;
-    stale_.fetch_add(1, std::memory_order_relaxed);
-    return true;
-  }
   /// Takes ready jobs from any thread.
   void submit(JobList ready) noexcept;
 
@@ -93,8 +86,6 @@ class CpuDevice {
   [[nodiscard]] bool has_queued() const noexcept;
   /// Tickets that have not ended, and a caller. It is never too low.
   [[nodiscard]] std::uint64_t outstanding() const noexcept;
-  /// Roughly how many threads have a job, or could have one.
-  [[nodiscard]] int demand() const noexcept;
   /// Roughly how many threads are running jobs.
   [[nodiscard]] int running() const noexcept;
   void add_stats(EngineStats& stats) const noexcept;
@@ -189,7 +180,6 @@ class CpuDevice {
   PriorityQueue urgent_;
   Atomic<bool> urgent_has_ticket_ = false;
   alignas(cache_padding) Atomic<int> submitting_ = 0;
-  std::atomic<int> stale_ = 0;  ///< Tickets that will find their job claimed.
 
   alignas(cache_padding) unsigned short_run_ = 0;  ///< Under the producers' lock.
   Atomic<bool> watched_ = false;

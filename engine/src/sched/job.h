@@ -32,7 +32,8 @@ struct Job {
   /// Of all the threads that try for the ready job `number`, one gets it, with all that its
   /// predecessors did. The record may hold another job by now.
   [[nodiscard]] bool claim(std::uint64_t number) noexcept {
-    return unclaimed.compare_exchange_strong(number, 0, std::memory_order_acquire,
+    return unclaimed.load(std::memory_order_relaxed) == number &&
+           unclaimed.compare_exchange_strong(number, 0, std::memory_order_acquire,
                                              std::memory_order_relaxed);
   }
 

@@ -48,7 +48,7 @@ void ParallelExecutor::for_each_device(const auto& visit) const {
   job.chain_length.store(static_cast<std::uint8_t>(std::min(length, tuning::long_chain)), relaxed);
   if (length != tuning::long_chain || head == nullptr) return;
   const std::uint64_t seq = head->unclaimed.load(relaxed);
-  if (seq != 0 && device(head->cpu).claim_early(*head, seq)) {
+  if (seq != 0 && head->claim(seq)) {
     head->inherited.store(std::max(head->inherited.load(relaxed), 0), relaxed);
     unflushed.push_back(*head);
   }
@@ -64,7 +64,7 @@ void ParallelExecutor::submit(JobList ready) noexcept {
 }
 
 void ParallelExecutor::expedite(Job& job) noexcept {
-  if (device(job.cpu).claim_early(job, job.seq)) return unflushed.push_back(job);
+  if (job.claim(job.seq)) return unflushed.push_back(job);
   device(job.cpu).unbatch(job, unflushed);
 }
 
@@ -78,18 +78,14 @@ void ParallelExecutor::help(WaitPredicate& predicate) noexcept {
     const Clock::time_point now = Clock::now();
     if (!idle_since) idle_since = now;
     const Clock::duration idle = now - *idle_since;
-    // Its spinning may be keeping a thread that has a job from its core.
-    if (idle >= tuning::spin_time || (idle >= tuning::gather_time && crowded())) return;
+    // If every core has a job, its spinning keeps one of those threads waiting.
+    if (idle >= tuning::spin_time ||
+        (idle >= tuning::gather_time && running() >= shared_.settings.cores))
+      return;
     // Each look takes cache lines from the threads that it waits for.
     spin_until(now +
                std::clamp<Clock::duration>(idle / 2, tuning::small_body, tuning::gather_time / 2));
   }
-}
-
-bool ParallelExecutor::crowded() const noexcept {
-  int demand = 0;
-  for_each_device([&](const CpuDevice& each) { demand += each.demand(); });
-  return demand >= shared_.settings.cores;
 }
 
 bool ParallelExecutor::help_once(WaitPredicate& predicate) noexcept {

@@ -42,7 +42,6 @@ class ParallelExecutor final : public Executor {
   void for_each_device(const auto& visit) const;
   void link(Job& job) noexcept;
   [[nodiscard]] int running() const noexcept;
-  [[nodiscard]] bool crowded() const noexcept;
   [[nodiscard]] bool help_once(WaitPredicate& predicate) noexcept;
 
   /// What this thread has made ready under the producers' lock. oneTBB's wake-ups are system calls,

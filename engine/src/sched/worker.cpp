@@ -22,10 +22,7 @@ Job* Worker::redeem(Job* job, std::uint64_t seq) noexcept {
     device_.advertise_urgent();
     return first;
   }
-  if (!job->claim(seq)) {
-    device_.stale_.fetch_sub(1, relaxed);
-    return nullptr;
-  }
+  if (!job->claim(seq)) return nullptr;
 
   const bool owes_a_turn = slot_.since_ticket.load(relaxed) >= tuning::fairness_count;
   if (Job* const urgent = take_urgent(owes_a_turn ? Top::positive : Top::zero)) {
@@ -195,7 +192,7 @@ Job* Worker::find_job() noexcept {
     while (!candidates_.empty()) {
       const auto [job, seq, cpu] = candidates_.front();
       candidates_ = candidates_.subspan(1);
-      if (cpu == device_.cpu_ && device_.claim_early(*job, seq)) return job;
+      if (cpu == device_.cpu_ && job->claim(seq)) return job;
     }
   }
   if (!may_drain(device_, *predicate_)) return nullptr;
