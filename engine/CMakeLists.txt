@@ -13,10 +13,10 @@ set(sources
   trace/recorder trace/trace_file trace/writers
   runtime/backpressure runtime/closure_limit runtime/coroutines runtime/dispatcher runtime/fork
   runtime/kernels runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
-  runtime/routes runtime/scope runtime/streams runtime/wait
+  runtime/main_thread runtime/routes runtime/scope runtime/scoped runtime/streams runtime/wait
   process/background process/process
   api/caller api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition
-  api/polling api/task_group api/trace api/values)
+  api/polling api/scope api/task_group api/trace api/values)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})
 target_include_directories(plait_engine PRIVATE src)

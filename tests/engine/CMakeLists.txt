@@ -6,6 +6,8 @@ plait_add_tests(engine_tests
 plait_add_tests(value_tests
   SOURCES coroutine_test.cpp task_group_test.cpp value_test.cpp wait_graph_test.cpp
   LIBRARIES plait::engine)
+plait_add_tests(embedding_tests
+  SOURCES main_thread_test.cpp range_test.cpp scope_test.cpp LIBRARIES plait::engine)
 set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread,address)
 
 # A shared library does not export the engine's parts.
@@ -75,8 +77,24 @@ function(add_misuse_test name number message)
                    -I ${PROJECT_SOURCE_DIR}/engine/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse.cpp)
   set_tests_properties(Misuse.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endfunction()
-add_misuse_test(ABodyCannotModifyWhatItReads 1 "error[^\n]*const T& if it is only read")
-add_misuse_test(NorACopyOfWhatItWrites 7 "error[^\n]*would modify only a copy")
+# A wrong call of `submit` says where and why, and nothing more.
+function(add_submit_test name number where why)
+  add_misuse_test(${name} ${number} "${where}.*error[^\n]*${why}")
+  string(REPEAT "[^\n]*\n" 20 too_long)
+  set_tests_properties(Misuse.${name} PROPERTIES
+                       FAIL_REGULAR_EXPRESSION "error:.*error:.*error:;^${too_long}")
+endfunction()
+add_submit_test(ABodyCannotModifyWhatItReads 1 "argument 2 is wrong" "const T& if it is only read")
+add_submit_test(NorACopyOfWhatItWrites 7 "argument 3 is wrong" "would modify only a copy")
+add_submit_test(AnArgumentNeedsAnAccess 10 "argument 2 is wrong" "has no access")
+add_submit_test(AValueNeedsAnArgument 11 "argument 1 is wrong" "is missing")
+add_submit_test(AnArgumentHasItsValuesType 12 "argument 1 is wrong" "its Value's type")
+add_submit_test(ARangeIsNoVector 13 "argument 1 is wrong" "is a range of Values")
+add_submit_test(AValueIsNoAccess 14 "item 2 after the body is wrong" "wrap that item")
+add_submit_test(OptionsInBracesComeFirst 15 "" "the options come first")
+add_submit_test(SoDoNamedOptions 16 "" "the options come first")
+add_submit_test(AccessesFollowTheBody 17 "" "the accesses follow the body")
+add_submit_test(AGenericBodyGetsTheRule 18 "" "an argument for each Value")
 add_misuse_test(OnlyPlusMayOmitTheIdentity 2 "error[^\n]*only std::plus may omit")
 add_misuse_test(GetCannotCopyEverything 3 "error[^\n]*use take")
 add_misuse_test(PushRefusesAForeignCoroutine 4 "error[^\n]*another library's coroutine")

@@ -5,6 +5,8 @@
 #include <coroutine>
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 struct Lazy {
   struct promise_type {
@@ -18,7 +20,7 @@ struct Lazy {
 
 void misuse(plait::Engine& engine, const plait::Value<int>& n) {
 #if CASE == 1
-  engine.submit([](int& x) { ++x; }, plait::reads(n));
+  engine.submit([](int&, int& x) { ++x; }, plait::writes(n), plait::reads(n));
 #elif CASE == 2
   engine.submit([](int&) {}, plait::reduces(n, std::multiplies{}));
 #elif CASE == 3
@@ -37,6 +39,24 @@ void misuse(plait::Engine& engine, const plait::Value<int>& n) {
   engine.push({}, [](plait::Context& context) {
     plait::TaskGroup(context).run([]() -> Lazy { co_return; });
   });
+#elif CASE == 10
+  const int sum = engine.submit([](int x, int y) { return x + y; }, plait::reads(n)).get();
+#elif CASE == 11
+  const plait::Value<int> one = engine.submit([] { return 1; }, plait::reads(n));
+#elif CASE == 12
+  plait::Scope(engine).submit([](const std::string&) {}, plait::reads(n));
+#elif CASE == 13
+  engine.submit([](const std::vector<int>&) {}, plait::reads(std::vector{n, n}));
+#elif CASE == 14
+  engine.submit([](int, int) {}, plait::reads(n), n);
+#elif CASE == 15
+  engine.submit([](int) {}, plait::reads(n), {.name = "late"});
+#elif CASE == 16
+  engine.submit([](int) {}, plait::reads(n), plait::PushOptions{});
+#elif CASE == 17
+  engine.submit({plait::reads(n)}, [](int) {});
+#elif CASE == 18
+  engine.submit([](auto&, auto&, auto&) {}, plait::reads(n));
 #else
   engine.submit([](const int&) {}, plait::reads(n));
 #endif

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <concepts>
+#include <cstddef>
 #include <memory>
 #include <source_location>
 #include <string>
@@ -16,8 +17,10 @@
 #include "plait/engine/graph.h"
 #include "plait/engine/lease.h"
 #include "plait/engine/options.h"
+#include "plait/engine/pusher.h"
+#include "plait/engine/ranges.h"
+#include "plait/engine/scope.h"
 #include "plait/engine/stats.h"
-#include "plait/engine/submission.h"
 #include "plait/engine/task.h"
 #include "plait/engine/task_group.h"
 #include "plait/engine/trace.h"
@@ -28,11 +31,10 @@ namespace plait {
 
 /// Runs operations in parallel, with the result of running them one by one in push order.
 ///
-/// Any thread may call any member, operations too. A compute body may run on any thread that
-/// pushes or waits, so it must not wait for such a thread or take a lock that it holds.
-class Engine {
-  using Site = std::source_location;
-
+/// Its base has `push`, `push_async` and `submit`. Any thread may call any member, operations too.
+/// A compute body may run on any thread that pushes or waits, so it must not wait for such a thread
+/// or take a lock that it holds.
+class Engine : public detail::Pusher {
  public:
   Engine() : Engine(EngineOptions{}) {}
   /// Throws `Error` for a bad option or environment variable.
@@ -67,53 +69,6 @@ class Engine {
     Value<T> made = detail::make_empty_value<T>(*this, name);
     detail::Values::cell(made)->data.emplace(std::move(initial));
     return made;
-  }
-
-  /// Appends an operation whose body is `body()` or `body(Context&)`, and may return a `Task`. If
-  /// it throws (`Error` for an empty or foreign variable or a bad option, or `std::bad_alloc`),
-  /// nothing was pushed.
-  template <detail::SyncBody F>
-  void push(AccessList accesses, F&& body, const PushOptions& options = {},
-            Site site = Site::current()) {
-    if constexpr (detail::ReturnsTask<F>) {
-      detail::push_task(*this, accesses, std::forward<F>(body), options, site);
-    } else {
-      append<false>(accesses, std::forward<F>(body), options, site);
-    }
-  }
-
-  /// As `push`, for `body(Completion)` or `body(Context&, Completion)`. The operation ends once the
-  /// body has returned and the completion has fired or been dropped.
-  template <detail::AsyncBody F>
-  void push_async(AccessList accesses, F&& body, const PushOptions& options = {},
-                  Site site = Site::current()) {
-    static_assert(!detail::ReturnsTask<F, Completion>,
-                  "plait: a body that returns a Task needs no Completion; use push or submit");
-    append<true>(accesses, std::forward<F>(body), options, site);
-  }
-
-  /// `submit(options, body, accesses...)` is `push` with data. The options may be left out, and an
-  /// access may be a span of them. The body gets an optional `Context&`, and then an argument for
-  /// each access of a `Value`. What it returns, or its `Task` does, becomes the result.
-  ///
-  /// The default arguments only learn the caller's line, which takes at most five accesses.
-  template <class F, class A = Site, class B = Site, class C = Site, class D = Site, class E = Site,
-            class G = Site, class... More>
-  auto submit(const PushOptions& options, F&& body, A&& a = Site::current(),
-              B&& b = Site::current(), C&& c = Site::current(), D&& d = Site::current(),
-              E&& e = Site::current(), G&& g = Site::current(), More&&... more) {
-    return detail::submit(*this, options, std::forward<F>(body), std::forward<A>(a),
-                          std::forward<B>(b), std::forward<C>(c), std::forward<D>(d),
-                          std::forward<E>(e), std::forward<G>(g), std::forward<More>(more)...);
-  }
-  template <detail::NotOptions F, class A = Site, class B = Site, class C = Site, class D = Site,
-            class E = Site, class G = Site, class... More>
-  auto submit(F&& body, A&& a = Site::current(), B&& b = Site::current(), C&& c = Site::current(),
-              D&& d = Site::current(), E&& e = Site::current(), G&& g = Site::current(),
-              More&&... more) {
-    return detail::submit(*this, {}, std::forward<F>(body), std::forward<A>(a), std::forward<B>(b),
-                          std::forward<C>(c), std::forward<D>(d), std::forward<E>(e),
-                          std::forward<G>(g), std::forward<More>(more)...);
   }
 
   /// Waits until every earlier operation that names `var` has ended and its closure is destroyed.
@@ -155,6 +110,11 @@ class Engine {
     heal(access_of(view, Mode::overwrite), site);
   }
 
+  /// Runs the operations of `Lane::main_thread` that are ready, and those that become so meanwhile
+  /// and were pushed before this call. Returns how many. Throws `Error` on another thread, or in a
+  /// body.
+  std::size_t run_main_thread();
+
   /// Says what `var` is waiting for, down to the running body, open completion or lease.
   [[nodiscard]] std::string explain(const Var& var) const;
 
@@ -175,23 +135,15 @@ class Engine {
 
  private:
   friend struct detail::Internals;
-  Engine(std::nullptr_t, detail::Runtime* runtime) noexcept : runtime_(runtime) {}
+  Engine(std::nullptr_t, detail::Runtime* runtime) noexcept { runtime_ = runtime; }
 
   Var make_var(std::string_view name, std::unique_ptr<detail::Resource> resource);
-  template <bool async, class F>
-  void append(AccessList accesses, F&& body, const PushOptions& options, Site site) {
-    detail::with_body<async>(std::forward<F>(body), [&](detail::Body erased) {
-      append_erased(accesses, erased, options, site);
-    });
-  }
-  void append_erased(AccessList accesses, detail::Body body, const PushOptions& options, Site site);
   void wait_turn(const Access& access);
   void heal(const Access& access, Site site);
   bool wait_seconds(const Access& access, double seconds);
   bool wait_all_seconds(double seconds);
 
   std::shared_ptr<detail::Runtime> owned_;  // Null in the view that `detail::engine_of` returns.
-  detail::Runtime* runtime_;
 };
 
 /// The process's shared engine, made on first use. It ends at exit.

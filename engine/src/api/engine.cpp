@@ -42,8 +42,8 @@ constinit std::atomic<Engine*> shared_engine = nullptr;
 
 }  // namespace
 
-Engine::Engine(const EngineOptions& options)
-    : owned_(detail::make_runtime(options)), runtime_(owned_.get()) {
+Engine::Engine(const EngineOptions& options) : owned_(detail::make_runtime(options)) {
+  runtime_ = owned_.get();
   runtime_->references().adopt(owned_);
 }
 
@@ -79,11 +79,6 @@ Var Engine::make_var(std::string_view name, std::unique_ptr<detail::Resource> re
   return Internals::adopt(var.release());
 }
 
-void Engine::append_erased(AccessList accesses, detail::Body body, const PushOptions& options,
-                           std::source_location site) {
-  runtime_->push({accesses, body, options, site});
-}
-
 void Engine::wait_turn(const Access& access) { wait_on(*runtime_, access, "wait", std::nullopt); }
 
 bool Engine::wait_seconds(const Access& access, double seconds) {
@@ -102,6 +97,18 @@ Lease Engine::acquire(AccessList accesses, std::source_location site) {
 
 void Engine::heal(const Access& access, std::source_location site) {
   runtime_->clear_failures({access}, site);
+}
+
+std::size_t Engine::run_main_thread() {
+  detail::MainThread& lane = runtime_->dispatcher().main_thread();
+  if (!detail::ExecutionScope::may_wait())
+    throw Error("run_main_thread: cannot run inside a body or a callback; wake an event loop");
+  if (!lane.is_here()) {
+    throw Error(
+        "run_main_thread: this is not the thread that made the engine or, for the default engine, "
+        "the process's main thread");
+  }
+  return lane.serve();
 }
 
 std::string Engine::explain(const Var& var) const {
@@ -140,6 +147,7 @@ int Engine::workers() const noexcept { return runtime_->workers(); }
 bool detail::start_default_engine(const EngineOptions& options) {
   if (shared_engine.load() != nullptr) return false;
   auto made = std::make_unique<Engine>(options);
+  Internals::runtime(*made).dispatcher().main_thread().give_to_process();
   Engine* none = nullptr;
   return shared_engine.compare_exchange_strong(none, made.get()) && made.release() != nullptr;
 }

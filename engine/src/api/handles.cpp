@@ -39,6 +39,13 @@ Completion detail::completion_of(Context& context) noexcept {
                                       Internals::operation(context));
 }
 
+std::span<const Access> detail::flatten(std::initializer_list<AccessGroup> groups,
+                                        std::vector<Access>& storage) {
+  for (const auto& [accesses] : groups)
+    storage.insert(storage.end(), accesses.begin(), accesses.end());
+  return storage;
+}
+
 Var::Var(const Var& other) noexcept : state_(other.state_) {
   if (state_ != nullptr) state_->handles.fetch_add(1, std::memory_order_relaxed);
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "runtime/scoped.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -41,13 +42,13 @@ Relay make_relay(Coroutine* coroutine) {
 
 }  // namespace
 
-Var make_named_var(Engine& engine, std::string_view name, std::unique_ptr<Resource> resource) {
-  return Internals::make_var(engine, name, std::move(resource));
+Var make_named_var(Pusher& pusher, std::string_view name, std::unique_ptr<Resource> resource) {
+  return Internals::make_var(Internals::runtime(pusher).view(), name, std::move(resource));
 }
 
-void push_closure(Engine& engine, AccessList accesses, Body body, Calls calls,
+void push_closure(Pusher& pusher, AccessList accesses, Body body, Calls calls,
                   const PushOptions& options, std::source_location site) {
-  Runtime& runtime = Internals::runtime(engine);
+  Runtime& runtime = Internals::runtime(pusher);
   Request request{accesses, body, options, site};
   if (calls == Calls::body_then_combine) {
     request.driver = &runtime.reductions();
@@ -58,6 +59,8 @@ void push_closure(Engine& engine, AccessList accesses, Body body, Calls calls,
   }
   if (request.driver != nullptr && !options.device.is_cpu())
     throw Error("push: a body that reduces or returns a Task needs a CPU device");
+  request.scope = Internals::scope(pusher);
+  if (request.scope != nullptr) return push_in_scope(runtime, request);
   runtime.push(request);
 }
 

@@ -11,7 +11,8 @@ namespace plait::detail {
 
 /// The private parts of the public types.
 struct Internals {
-  static Runtime& runtime(const Engine& engine) noexcept { return *engine.runtime_; }
+  static Runtime& runtime(const Pusher& pusher) noexcept { return *pusher.runtime_; }
+  static ScopeState* scope(const Pusher& pusher) noexcept { return pusher.scope_; }
   static Engine view(Runtime* runtime) noexcept { return {nullptr, runtime}; }
 
   static Variable* variable(const Var& var) noexcept { return var.state_; }

@@ -30,7 +30,7 @@ inline constexpr auto poll_time = 20ms;
 inline constexpr auto shuffle_delay = 50ms;
 /// A lane's idle thread ends after this, and an idle engine frees what a burst has left.
 inline constexpr auto idle_time = 500ms;
-/// How long backpressure and `fork` wait for work that may be waiting for them.
+/// How long backpressure, `fork` and a failed scope wait for work that may be waiting for them.
 inline constexpr auto patience = 1s;
 
 /// Pending operations that a pusher may always have. Their records fit in the second cache.

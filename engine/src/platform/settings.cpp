@@ -86,7 +86,8 @@ Settings::Settings(const EngineOptions& options)
       max_pending(options.max_pending == 0 ? 65'536 : options.max_pending),
       seed(options.seed),
       pusher_helps(options.pusher_helps),
-      trace_file(environment("PLAIT_TRACE")) {
+      trace_file(environment("PLAIT_TRACE")),
+      on_main_thread_ready(options.on_main_thread_ready) {
   (void)std::fegetenv(&float_modes);
   cores = std::min(cores, cpu_quota("").value_or(cores));
   threads = thread_count(options.threads, cores);

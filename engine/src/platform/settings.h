@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct Settings {
   std::vector<cpu_set_t> bindings;  ///< By device. An empty set means any core.
   std::optional<std::chrono::nanoseconds> watchdog;
   std::filesystem::path trace_file;
+  std::function<void()> on_main_thread_ready;
 };
 
 }  // namespace plait::detail

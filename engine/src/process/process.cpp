@@ -23,6 +23,8 @@ struct Process {
   std::vector<Runtime*> runtimes PLAIT_GUARDED_BY(mutex);
   std::vector<std::mutex*> locked_across_fork PLAIT_GUARDED_BY(mutex);
 
+  pthread_key_t thread_end{};  ///< Set on threads that may be an engine's main thread.
+
   Mutex fork_mutex;
   std::vector<std::shared_ptr<Runtime>> forking PLAIT_GUARDED_BY(fork_mutex);
 };
@@ -98,6 +100,16 @@ void forget_runtime(Runtime& runtime) noexcept {
 constexpr Host this_process = {[]() noexcept { return !forked_child.load(); }, guard_exit,
                                stop_if_exiting, forget_runtime};
 
+/// Unlike a thread-local's destructor, it is not called by `exit`, whose thread still runs bodies.
+void close_main_lanes(void* /*unused*/) noexcept {
+  for (const std::shared_ptr<Runtime>& runtime : all_runtimes()) {
+    MainThread& lane = runtime->dispatcher().main_thread();
+    if (lane.is_here()) lane.close();
+  }
+}
+
+void watch_for_thread_end() noexcept { pthread_setspecific(process().thread_end, &process()); }
+
 void before_fork() noexcept PLAIT_UNCHECKED {
   begin_fork();
   Process& all = process();
@@ -113,6 +125,7 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
     if (in_compute_body() && (on_arena_thread || ThreadPool::is_member()))
       set_signal_mask(SignalMask::none);
     forked_child = true;
+    watch_for_thread_end();
     forget_background();
     ExecutionScope::reset_after_fork();
   }
@@ -127,7 +140,8 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
 /// Made before the program's own statics, and so destroyed after them, but before oneTBB's.
 struct Hooks {
   Hooks() noexcept {
-    (void)process();
+    pthread_key_create(&process().thread_end, close_main_lanes);
+    watch_for_thread_end();
     guard_exit(false);
     pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
   }
@@ -162,6 +176,7 @@ std::shared_ptr<Runtime> make_runtime(const EngineOptions& options) {
       (void)Arena::limit();
     }
   }
+  watch_for_thread_end();
   auto runtime = std::make_shared<Runtime>(options, this_process);
   const Guard guard(all.mutex);
   all.runtimes.push_back(runtime.get());

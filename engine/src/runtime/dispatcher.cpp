@@ -100,7 +100,9 @@ FailurePtr Dispatcher::find_reason_to_skip(const Operation& op) noexcept {
   if (failures_.any() && (!op.has(Operation::always) || abandoning)) {
     if (const FailurePtr input = FailureLog::of_inputs(op)) return failures_.pass_on(op, input);
   }
-  if (stop_token_of(op).stop_requested()) return failures_.add(op, failures_.cancelled);
+  if (is_stopped(op)) return failures_.add(op, failures_.cancelled);
+  if (op.lane == Lane::main_thread && main_thread().closed())
+    return failures_.add(op, make_error(MainThread::why_closed));
   if (abandoning && (op.kind != OpKind::internal || !op.uses.empty())) {
     return failures_.add(op, make_error(why_abandoned));
   }
@@ -114,6 +116,11 @@ void Dispatcher::call_body(Operation& op) {
 
 /// For a body on another lane, or that the executor wants timed.
 [[gnu::noinline]] void Dispatcher::call_with_care(Operation& op, RunContext& context) {
+  if (op.lane == Lane::main_thread) {
+    // For a body that is called again, as a coroutine's is.
+    if (!main_thread().is_here()) throw Error(MainThread::why_closed);
+    return call_body(op);
+  }
   if (op.lane != Lane::compute) {
     // The engine's threads block signals, but a process that the body starts must not inherit that.
     const ScopedSignalMask mask(op.signals);
@@ -146,7 +153,10 @@ JobList Dispatcher::complete(Operation& op, FailurePtr failure,
   destroy_attachments(op);
   trace_end(op, failure != nullptr);
   if (failure || failures_.any()) [[unlikely]]
-    failures_.propagate(op, std::exchange(failure, nullptr), ran);
+    failures_.propagate(op, failure, ran);
+  if (op.has(Operation::stoppable)) [[unlikely]]
+    leave_scope(op, failure, failures_);
+  failure = nullptr;
   return release_successors(op, context);
 }
 
@@ -192,11 +202,10 @@ JobList Dispatcher::distribute(JobList ready, const RunContext& context) const n
   return own;
 }
 
-void Dispatcher::await(Handle target, Clock::duration at_most) noexcept {
+bool Dispatcher::await(Handle target, Clock::duration at_most) noexcept {
   EventCount& end = parking_spot(target.seq);
   const EventCount::Key key = end.prepare_wait();
-  if (retry_threads(false)) at_most = std::min<Clock::duration>(at_most, tuning::poll_time);
-  if (target.op->status.watch(target.seq)) end.wait(key, at_most);
+  return target.op->status.watch(target.seq) && sleep(end, key, at_most);
 }
 
 bool Dispatcher::await_progress(std::uint64_t count, Clock::duration at_most,
@@ -206,9 +215,13 @@ bool Dispatcher::await_progress(std::uint64_t count, Clock::duration at_most,
   const std::uint64_t share = std::max<std::uint64_t>(count / tracker_.stripes(), 1);
   progress_mask_.fetch_and(std::bit_floor(share) - 1);
   if (!still_needed()) return false;
-  if (retry_threads(false)) at_most = std::min<Clock::duration>(at_most, tuning::poll_time);
-  progress_.wait(key, at_most);
+  sleep(progress_, key, at_most);
   return true;
+}
+
+bool Dispatcher::sleep(EventCount& event, EventCount::Key key, Clock::duration at_most) noexcept {
+  if (retry_threads(false)) at_most = std::min<Clock::duration>(at_most, tuning::poll_time);
+  return main_thread().serve_or_sleep(event, key, at_most);
 }
 
 }  // namespace plait::detail

@@ -11,6 +11,7 @@
 #include "platform/settings.h"
 #include "runtime/gil.h"
 #include "runtime/host.h"
+#include "runtime/main_thread.h"
 #include "runtime/stage.h"
 #include "sched/queue_executor.h"
 
@@ -40,7 +41,7 @@ class Dispatcher final : public Runner {
   /// A route is the index of an executor. The lanes' come first, and the inline one. Then each
   /// stream has one that launches its operations and one that finishes them, since a driver call
   /// may block.
-  static constexpr unsigned inline_route = 3, launch_routes = 4,
+  static constexpr unsigned inline_route = 4, launch_routes = 5,
                             finish_routes = launch_routes + max_streams,
                             routes = finish_routes + max_streams;
 
@@ -72,6 +73,9 @@ class Dispatcher final : public Runner {
   /// The copy or the blocking lane.
   [[nodiscard]] QueueExecutor& lane(Lane which) const noexcept {
     return static_cast<QueueExecutor&>(executor(static_cast<unsigned>(which)));
+  }
+  [[nodiscard]] MainThread& main_thread() const noexcept {
+    return static_cast<MainThread&>(executor(static_cast<unsigned>(Lane::main_thread)));
   }
   void for_each_executor(FunctionRef<void(Executor&)> visit) const;
   /// Whether any executor is.
@@ -124,8 +128,11 @@ class Dispatcher final : public Runner {
   /// earlier than before. The compute executor must be flushed.
   bool expedite(const OrderLock& lock, Operation& op, int priority) noexcept PLAIT_ORDERED;
 
-  /// Sleeps until `target` has ended, or for `at_most`, or less.
-  void await(Handle target, Clock::duration at_most) noexcept;
+  /// As `EventCount::wait`, for all who wait for operations. The main thread runs its lane's work
+  /// instead, and returns whether it has.
+  bool sleep(EventCount& event, EventCount::Key key, Clock::duration at_most) noexcept;
+  /// Sleeps so until `target` has ended, or for `at_most`, or less.
+  bool await(Handle target, Clock::duration at_most) noexcept;
   /// Likewise until at most `count` more operations have ended, if `still_needed()`, which it
   /// returns. If `count` is 1, it also wakes when an operation comes to wait for something else.
   bool await_progress(std::uint64_t count, Clock::duration at_most,

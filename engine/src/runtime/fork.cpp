@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/tuning.h"
+#include "deps/scope_state.h"
 #include "runtime/runtime.h"
 #include "runtime/scope.h"
 
@@ -89,6 +90,7 @@ void Runtime::restart_in_child(OrderLock& lock, std::vector<FailurePtr>& displac
     const FailurePtr& failure = displaced.emplace_back(failures_.add(op, cause));
     if (op.kind == OpKind::internal || op.kind == OpKind::lease) failure->reported_at = 1;
     failures_.propagate(op, failure, has_started(op));
+    leave_scope(op, failure, failures_);
     op.notes = 0;
     (void)op.take_kept();
     std::construct_at(&op.thrown);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/tuning.h"
+#include "deps/scope_state.h"
 #include "runtime/runtime.h"
 #include "runtime/wait.h"
 
@@ -90,6 +91,8 @@ void Runtime::drain(FunctionRef<bool(const Operation&)> wanted,
 }
 
 void Runtime::drain_earlier() noexcept {
+  // The main thread may be waiting for this one to end.
+  if (!dispatcher_.main_thread().may_serve()) dispatcher_.main_thread().close();
   drain([limit = tracker_.next_seq()](const Operation& op) { return op.origin < limit; });
 }
 
@@ -118,7 +121,9 @@ bool Runtime::abandon_open_operations() noexcept {
                              : make_error(op.has(Operation::suspends)
                                               ? "the engine ended while it was suspended"
                                               : "the engine ended before its completion fired");
-      failures_.propagate(op, failures_.add(op, cause));
+      const FailurePtr failure = failures_.add(op, cause);
+      failures_.propagate(op, failure);
+      leave_scope(op, failure, failures_);
     }
     (void)dispatcher_.release_successors(op, Dispatcher::outside(), true);
     if (op.phase.exchange(Phase::abandoned) == Phase::fired) clear_away(*this, op);

@@ -18,8 +18,8 @@ namespace {
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(std::string_view caller,
                                                    const PushOptions& options) {
   throw Error(std::string(caller) +
-              (options.lane > Lane::blocking
-                   ? ": the lane must be compute, copy or blocking"
+              (options.lane > Lane::main_thread
+                   ? ": the lane must be compute, copy, blocking or main_thread"
                    : ": there is no device " + name_of_device(options.device) +
                          "; the indices run from 0 to 63"));
 }
@@ -117,7 +117,7 @@ void Runtime::claim(const Request& request, std::string_view caller) const {
   if (!options.device.is_cpu()) [[unlikely]]
     return Streams::check(options, request.body.type->async, caller);
   const int device = options.device.index();
-  if (device < 0 || device >= Device::max_cpus || options.lane > Lane::blocking)
+  if (device < 0 || device >= Device::max_cpus || options.lane > Lane::main_thread)
     refuse(caller, options);
 }
 

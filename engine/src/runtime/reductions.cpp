@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "deps/compiled_graph.h"
 #include "trace/recorder.h"
 
 namespace plait::detail {
@@ -31,7 +32,7 @@ bool Reductions::must_skip(const Operation& op) const noexcept {
   const auto failed = [](Use use) {
     return !use.has(late) && use.mode() != Mode::overwrite && use.var().failure != nullptr;
   };
-  return op.stop.stop_requested() || dispatcher_.abandoning() ||
+  return is_stopped(op) || dispatcher_.abandoning() ||
          (failures_.any() && !op.has(Operation::always) && std::ranges::any_of(op.uses, failed));
 }
 

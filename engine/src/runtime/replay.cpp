@@ -77,6 +77,7 @@ JobList Replay::drive(Operation& run, RunContext& context) noexcept {
     if (!queued) lock.yield();
     lock.unlock();
     if (flush) compute.flush(false);
+    dispatcher.main_thread().flush(false);  // It may call the program, so not under the lock.
   }
   return {};
 }
@@ -101,7 +102,7 @@ bool Replay::feed(const OrderLock& lock, Operation& run) noexcept {
     if (!dispatcher.append(lock, *node)) continue;
     if (&executor == &dispatcher.compute()) {
       flush = true;
-    } else {
+    } else if (node->lane != Lane::main_thread) {
       executor.flush(false);
     }
   }

@@ -37,6 +37,8 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   if (route >= finish_routes) return plain("plait-finish", 1);
   if (route >= launch_routes) return plain("plait-launch", 1);
   if (route == inline_route) return std::make_unique<InlineExecutor>(settings_, *this);
+  if (static_cast<Lane>(route) == Lane::main_thread)
+    return std::make_unique<MainThread>(settings_, tracker_, *this);
   if (static_cast<Lane>(route) == Lane::copy) return plain("plait-copy", 2);
   if (static_cast<Lane>(route) == Lane::blocking)
     return plain("plait-blocking", settings_.blocking_threads);
@@ -57,6 +59,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   const bool on_cpu = op.device < Device::max_cpus;
   op.cpu = on_cpu ? op.device : 0;
   op.route = static_cast<std::uint8_t>(op.lane);
+  if (op.lane == Lane::main_thread) return compute().require_cpu(op.cpu);
   if (on_cpu && op.lane != Lane::compute) op.signals = signal_mask();
   if (!on_cpu) {
     op.route = static_cast<std::uint8_t>(launch_routes + stream_of(op));

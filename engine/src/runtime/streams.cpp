@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/tuning.h"
+#include "deps/compiled_graph.h"
 #include "runtime/scope.h"
 #include "trace/recorder.h"
 
@@ -122,9 +123,8 @@ JobList Streams::drive(Operation& op, RunContext& context) noexcept {
 
 /// Whether `op` must see how its predecessors end. A failure that it sees now may yet be healed.
 bool Streams::must_not_be_ahead(const Operation& op) noexcept {
-  return settings_.schedule == Schedule::serial || op.has(Operation::always) ||
-         op.stop.stop_requested() || stage_.load() >= Stage::abandoning ||
-         std::ranges::any_of(op.uses, [&](Use use) {
+  return settings_.schedule == Schedule::serial || op.has(Operation::always) || is_stopped(op) ||
+         stage_.load() >= Stage::abandoning || std::ranges::any_of(op.uses, [&](Use use) {
            return use.mode() != Mode::overwrite && failures_.of(use.var()) != nullptr;
          });
 }

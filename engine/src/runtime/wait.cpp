@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <new>
 #include <sstream>
 #include <string>
@@ -45,8 +46,9 @@ Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_
       deadline_(deadline) {
   if (!ExecutionScope::may_wait()) {
     throw Error(std::string(caller) +
-                ": cannot wait inside a compute or copy body, or a destructor or callback that the "
-                "engine runs; name the variable in the access list, or push to the blocking lane");
+                ": cannot wait inside a compute, copy or main-thread body, or a destructor or "
+                "callback that the engine runs; name the variable in the access list, or push to "
+                "the blocking lane");
   }
   if (const auto& watchdog = runtime.settings().watchdog) report_at_ = Clock::now() + *watchdog;
 }
@@ -58,7 +60,7 @@ Wait::~Wait() {
   runtime_.waits().remove(lock, waiter_, gave_up);
 }
 
-void Wait::begin(OrderLock& lock, AccessList accesses) {
+void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Handle)>* count) {
   DependencyTracker& tracker = runtime_.tracker();
   const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
   const auto find_targets = [&]() PLAIT_UNCHECKED {
@@ -73,6 +75,7 @@ void Wait::begin(OrderLock& lock, AccessList accesses) {
         tracker.find_awaited(lock, turn, waiter_.targets);
       }
     }
+    if (count != nullptr) std::erase_if(waiter_.targets, std::not_fn(*count));
     left_ = waiter_.targets.size();
   };
   find_targets();
@@ -99,6 +102,7 @@ void Wait::list(const OrderLock& lock) {
 }
 
 bool Wait::done() noexcept {
+  if (scope_ != nullptr) return !scope_->full();
   // The newest mostly ends last, so this sleeps about once.
   for (; left_ != 0; --left_) {
     const Handle target = waiter_.targets[left_ - 1];
@@ -108,6 +112,7 @@ bool Wait::done() noexcept {
 }
 
 bool Wait::finish(const FunctionRef<bool()>* give_up) {
+  runtime_.dispatcher().main_thread().serve();
   if (expired_) {
     const ScopedGilRelease gil;  // A loop of polls must let the work have the interpreter's lock.
     return false;
@@ -120,6 +125,7 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   DependencyTracker& tracker = runtime.tracker();
   Wait wait(runtime, "wait_all", deadline);
   wait.barrier_ = tracker.next_seq();
+  runtime.dispatcher().main_thread().serve();
   if (tracker.pending() == 0) return true;
   wait.list(OrderLock(tracker.lock()));
   // Looking through all the records costs more than waiting a moment for the last few to end.
@@ -139,8 +145,21 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   return true;
 }
 
+void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check) {
+  Wait wait(runtime, "push");
+  wait.scope_ = &scope;
+  wait.list(OrderLock(runtime.tracker().lock()));
+  const auto checked = [&] {
+    if (wait.waiter_.indexed) check();
+    return false;
+  };
+  const FunctionRef<bool()> give_up = checked;
+  checked();
+  wait.finish(&give_up);
+}
+
 void Wait::help() noexcept {
-  gil_.emplace();
+  if (!gil_) gil_.emplace();
   // The watchdog must be able to speak while a body is stuck.
   if (!deadline_ && !ExecutionScope::active() && !report_at_ &&
       (!gil_->interpreted() || awaits_kernel_)) {
@@ -158,7 +177,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   if (only_.job != nullptr) return {&only_, 1};
   if (std::exchange(prepared_, true)) return needed_;
   OrderLock lock(runtime_.tracker().lock());
-  if (barrier_ != 0) {
+  if (!selective()) {
     runtime_.tracker().for_each_recent(lock, [&](Operation& op) {
       if (wants(op)) needed_.push_back({&op, op.seq, op.cpu});
     });
@@ -185,6 +204,7 @@ bool Wait::wants(const Job& job) noexcept {
   const Operation& op = operation_of(job);
   if (helps_until_ && !Kernels::is_brief(op)) return false;
   if (barrier_ != 0) return op.origin < barrier_;
+  if (scope_ != nullptr) return op.has_use([&](Use use) { return &use.var() == &scope_->var(); });
   const std::uint64_t seq = op.kind == OpKind::node ? op.graph->run_seq() : op.seq;
   return seq == waiter_.targets.back().seq ||
          std::ranges::binary_search(needed_, seq, {}, &Candidate::seq);
@@ -195,6 +215,7 @@ bool Wait::poll() const noexcept { return !deadline_ && !report_at_ && poll_libr
 
 bool Wait::reached(bool idle) noexcept {
   if (idle) poll();
+  if (runtime_.dispatcher().main_thread().has_work_here()) return true;
   if (helps_until_ && Clock::now() >= *helps_until_) return true;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
@@ -202,7 +223,7 @@ bool Wait::reached(bool idle) noexcept {
 /// Moves what it needs ahead of other work, unless that is most of the work anyway.
 void Wait::expedite() noexcept try {
   const std::size_t most = std::min(tuning::most_expedited, runtime_.tracker().pending() / 2);
-  if (barrier_ != 0 || left_ > most) return;
+  if (!selective() || left_ > most) return;
   OrderLock lock(runtime_.tracker().lock());
   const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
   if (nodes.size() > most) return;
@@ -229,6 +250,13 @@ void Wait::require_thread() {
   }
 }
 
+/// Returns as `Dispatcher::sleep` does.
+bool Wait::sleep_once(Clock::duration at_most) {
+  if (scope_ == nullptr) return runtime_.dispatcher().await(waiter_.targets[left_ - 1], at_most);
+  const EventCount::Key key = scope_->room().prepare_wait();
+  return scope_->full() && runtime_.dispatcher().sleep(scope_->room(), key, at_most);
+}
+
 bool Wait::sleep(const FunctionRef<bool()>* give_up) {
   if (deadline_ && Clock::now() >= *deadline_) return false;
   if (!gil_) gil_.emplace();
@@ -243,15 +271,23 @@ bool Wait::sleep(const FunctionRef<bool()>* give_up) {
     require_thread();
     if (report_at_ && now >= *report_at_) {
       report_at_ = Clock::time_point::max();
-      report_stall(runtime_, caller_, waiter_.targets, subject_);
+      const std::vector<Handle> members = scope_ ? members_of(runtime_, *scope_) : waiter_.targets;
+      report_stall(runtime_, caller_, members, subject_);
     }
     until = std::min(until, report_at_.value_or(until));
     gil_->poll(now);
     if (gil_->interpreted()) until = std::min(until, now + tuning::poll_time);
-    runtime_.dispatcher().await(waiter_.targets[left_ - 1], until - now);
+    if (sleep_once(until - now) && !done()) help();
     if (give_up != nullptr && !done() && (*give_up)()) return false;
   }
   return true;
+}
+
+std::vector<Handle> members_of(Runtime& runtime, const ScopeState& scope) {
+  std::vector<Handle> members;
+  const OrderLock lock(runtime.tracker().lock());
+  runtime.tracker().find_awaited(lock, Internals::access(scope.var(), Mode::write), members);
+  return members;
 }
 
 Clock::time_point deadline_after(double seconds) noexcept {

@@ -22,18 +22,23 @@ class Wait final : private WaitPredicate {
   Wait& operator=(const Wait&) = delete;
   ~Wait();
 
-  /// Has it wait for the turn of some accesses. Throws `Error` if the wait could never end.
-  void begin(OrderLock& lock, AccessList accesses) PLAIT_ORDERED;
+  /// Has it wait for the turn of some accesses, or for just those of the operations in their way
+  /// that `count`. Throws `Error` if the wait could never end.
+  void begin(OrderLock& lock, AccessList accesses,
+             const FunctionRef<bool(Handle)>* count = nullptr) PLAIT_ORDERED;
   /// Returns false at the deadline, or if it should `give_up`, which it asks after each sleep.
   bool finish(const FunctionRef<bool()>* give_up = nullptr);
 
   /// As `Engine::wait_all`, but for failures. Returns false at the deadline.
   static bool for_all(Runtime& runtime, std::optional<Clock::time_point> deadline);
+  /// Waits until `scope` is under its limit. Before each sleep it calls `check`, which may throw,
+  /// if this thread could be in the way itself.
+  static void for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check);
 
  private:
   std::span<const Candidate> prepare(std::size_t most) noexcept override;
   bool wants(const Job& job) noexcept override;
-  bool selective() const noexcept override { return barrier_ == 0; }
+  bool selective() const noexcept override { return barrier_ == 0 && scope_ == nullptr; }
   bool reached(bool idle) noexcept override;
 
   void list(const OrderLock& lock) PLAIT_ORDERED;
@@ -42,6 +47,7 @@ class Wait final : private WaitPredicate {
   bool poll() const noexcept;  // NOLINT(modernize-use-nodiscard): it is called for its effect.
   void expedite() noexcept;
   void require_thread();
+  bool sleep_once(Clock::duration at_most);
   bool sleep(const FunctionRef<bool()>* give_up = nullptr);
 
   Runtime& runtime_;
@@ -52,9 +58,10 @@ class Wait final : private WaitPredicate {
   std::optional<Clock::time_point> report_at_;  ///< For the watchdog.
   std::optional<ScopedGilRelease> gil_;
   bool listed_ = false;
-  bool expired_ = false;       ///< It was over before it began.
-  std::size_t left_ = 0;       ///< The targets from here on have ended.
-  std::uint64_t barrier_ = 0;  ///< If not 0, it waits for all whose origin is below this.
+  bool expired_ = false;         ///< It was over before it began.
+  std::size_t left_ = 0;         ///< The targets from here on have ended.
+  std::uint64_t barrier_ = 0;    ///< If not 0, it waits for all whose origin is below this.
+  ScopeState* scope_ = nullptr;  ///< If not null, it waits for any one of these to end.
   bool prepared_ = false;
   bool awaits_kernel_ = false;  ///< The latest that this thread pushed is pending, and brief.
   /// Set while an interpreter's thread helps.
@@ -62,6 +69,9 @@ class Wait final : private WaitPredicate {
   std::vector<Candidate> needed_;  ///< The nearest of what the targets depend on, oldest first.
   Candidate only_ = {};            ///< In place of those, if there is just one.
 };
+
+/// Its pending operations.
+[[nodiscard]] std::vector<Handle> members_of(Runtime& runtime, const ScopeState& scope);
 
 /// The end of a timeout.
 [[nodiscard]] Clock::time_point deadline_after(double seconds) noexcept;

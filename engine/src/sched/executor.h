@@ -111,6 +111,8 @@ class Executor {
 
   /// Runs jobs on the calling thread until `predicate` is reached, or it is better off asleep.
   virtual void help(WaitPredicate& /*predicate*/) noexcept {}
+  /// Calls `work`, which runs another executor's job, when the schedule allows one more body.
+  virtual void run_beside(FunctionRef<void()> work) noexcept { work(); }
   /// Whether several threads run this device's jobs.
   [[nodiscard]] virtual bool is_parallel(unsigned /*cpu*/) const noexcept { return false; }
   /// Has one of those threads call `task`, in an `IsolatedRegion`.

@@ -52,6 +52,16 @@ Job* SerialExecutor::take_wanted(WaitPredicate& predicate) noexcept {
   return job;
 }
 
+void SerialExecutor::run_beside(FunctionRef<void()> work) noexcept {
+  if (settings_.schedule == Schedule::parallel || settings_.schedule == Schedule::shuffle)
+    return work();
+  occupy();
+  Executor* const outer = std::exchange(current, this);
+  work();
+  current = outer;
+  vacate();
+}
+
 void SerialExecutor::begin_blocking() noexcept {
   blocked_.fetch_add(1);
   vacate();

@@ -21,6 +21,7 @@ class SerialExecutor final : public QueueExecutor {
   bool append(Job& job) noexcept override;
   void flush(bool may_run) noexcept override;
   void help(WaitPredicate& predicate) noexcept override;
+  void run_beside(FunctionRef<void()> work) noexcept override;
   void stop() noexcept override;
 
  private:

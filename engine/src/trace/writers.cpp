@@ -111,9 +111,10 @@ void write_json(const Timeline& timeline, std::ostream& out) {
     }
   }
   for (const Span* span : tracks | std::views::values) {
-    const char* role = span->lane == Lane::compute ? "worker "
-                       : span->lane == Lane::copy  ? "copy "
-                                                   : "blocking ";
+    const char* role = span->lane == Lane::compute       ? "worker "
+                       : span->lane == Lane::copy        ? "copy "
+                       : span->lane == Lane::main_thread ? "main "
+                                                         : "blocking ";
     event('M', "process_name", *span, timeline.start)
         << R"(,"args":{"name":")" << span->device << "\"}}";
     event('M', "thread_name", *span, timeline.start)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -18,6 +19,9 @@ enum class Lane : std::uint8_t {
   compute,   ///< The workers, and threads that push or wait. It must not block or wait.
   copy,      ///< Two threads of its own, so that transfers do not queue behind compute work.
   blocking,  ///< A plain thread for each running body: the place for sleeps, I/O and waits.
+  /// The thread that made the engine, or for the default engine the process's first, whenever it
+  /// waits, is held back or calls `Engine::run_main_thread`. It must not wait.
+  main_thread,
 };
 
 /// The text of a name. It keeps a temporary string and borrows any other, so that a literal costs
@@ -83,6 +87,9 @@ struct EngineOptions {
   std::vector<Binding> bindings = {};
   /// Bodies that run at once on the blocking lane, not counting those inside a wait.
   int blocking_threads = 256;
+  /// Called, on any thread, when `Lane::main_thread` has come to have work that is ready. It should
+  /// wake an event loop, which then calls `Engine::run_main_thread`. It must not wait.
+  std::function<void()> on_main_thread_ready = {};
 };
 
 }  // namespace plait

@@ -19,14 +19,14 @@
 #include <vector>
 
 #include "plait/engine/body.h"
+#include "plait/engine/ranges.h"
+#include "plait/engine/signature.h"
 #include "plait/engine/task.h"
 #include "plait/engine/value.h"
 
-namespace plait {
-class Engine;
-}  // namespace plait
-
 namespace plait::detail {
+
+class Pusher;
 
 /// How often the engine calls a closure.
 enum class Calls : std::uint8_t {
@@ -35,20 +35,20 @@ enum class Calls : std::uint8_t {
   until_done,         ///< Again whenever its `Coroutine` is woken.
 };
 
-void push_closure(Engine& engine, AccessList accesses, Body body, Calls calls,
+void push_closure(Pusher& pusher, AccessList accesses, Body body, Calls calls,
                   const PushOptions& options, std::source_location site);
 
-[[nodiscard]] Var make_named_var(Engine& engine, std::string_view name,
+[[nodiscard]] Var make_named_var(Pusher& pusher, std::string_view name,
                                  std::unique_ptr<Resource> resource);
 
 template <class T>
-[[nodiscard]] Value<T> make_empty_value(Engine& engine, std::string_view name) {
+[[nodiscard]] Value<T> make_empty_value(Pusher& pusher, std::string_view name) {
   if constexpr (std::is_void_v<T>) {
-    return Values::make<void>(make_named_var(engine, name, nullptr), nullptr);
+    return Values::make<void>(make_named_var(pusher, name, nullptr), nullptr);
   } else {
     auto cell = std::make_unique<Cell<T>>();
     Cell<T>* const kept = cell.get();
-    return Values::make(make_named_var(engine, name, std::move(cell)), kept);
+    return Values::make(make_named_var(pusher, name, std::move(cell)), kept);
   }
 }
 
@@ -56,7 +56,7 @@ template <class T>
 
 template <class T, Mode mode>
 struct Whole {
-  static constexpr bool is_part = false;
+  static constexpr bool is_part = false, is_range = false;
   using Reference = std::conditional_t<mode == Mode::read, const T&, T&>;
 
   [[nodiscard]] Reference get(const Context& context) const {
@@ -75,7 +75,7 @@ struct Whole {
 
 template <class T, class Combine>
 struct Part {
-  static constexpr bool is_part = true;
+  static constexpr bool is_part = true, is_range = false;
   using Reference = T&;
 
   [[nodiscard]] T& get(const Context& /*context*/) noexcept { return part; }
@@ -97,11 +97,29 @@ struct Part {
   T part;
 };
 
+template <class Each>
+struct Many {
+  static constexpr bool is_part = Each::is_part, is_range = true;
+  using Element = std::remove_reference_t<typename Each::Reference>;
+  using Reference = Elements<Element>&;
+
+  [[nodiscard]] Reference get(const Context& context) {
+    pointers.reserve(each.size());
+    for (Each& one : each) pointers.push_back(std::addressof(one.get(context)));
+    elements = Elements<Element>(pointers);
+    return elements;
+  }
+  void merge() {
+    for (Each& one : each) one.merge();
+  }
+
+  std::vector<Each> each = {};
+  std::vector<Element*> pointers = {};
+  Elements<Element> elements = {};  ///< Here, since a `Task` refers to it after the call.
+};
+
 template <class Item>
 std::tuple<> argument_of(const Item& /*item*/) noexcept {
-  static_assert(std::derived_from<Item, Access> || std::same_as<Item, std::source_location> ||
-                    std::convertible_to<const Item&, std::span<const Access>>,
-                "plait: after the body come accesses, such as reads(value), or spans of them");
   return {};
 }
 template <class T, Mode mode>
@@ -112,6 +130,14 @@ template <class T, class Combine>
 auto argument_of(ReducingAccess<T, Combine> access) {
   return std::tuple(
       Part<T, Combine>{access.cell, std::move(access.combine), std::move(access.identity)});
+}
+template <class Typed>
+  requires(!std::same_as<Typed, Access>)
+auto argument_of(const AccessRange<Typed>& range) {
+  Many<std::tuple_element_t<0, decltype(argument_of(std::declval<Typed>()))>> many;
+  many.each.reserve(range.typed.size());
+  for (const Typed& access : range.typed) many.each.push_back(std::get<0>(argument_of(access)));
+  return std::tuple(std::move(many));
 }
 
 /// Brings what a body returns to its result, which may be null.
@@ -171,6 +197,7 @@ struct BodyCall<F, std::tuple<Arguments...>> {
       return std::invocable<F&, Context&, typename Arguments::Reference...>;
     }
   }();
+  static constexpr Diagnosis diagnosis = diagnose_body<F, plain || with_context, Arguments...>();
   static constexpr bool reduces = (Arguments::is_part || ...);
 
   static decltype(auto) call(F& body, Context& context, Arguments&... arguments) {
@@ -187,39 +214,19 @@ struct BodyCall<F, std::tuple<Arguments...>> {
 template <class... Items>
 using ArgumentsOf = decltype(std::tuple_cat(argument_of(std::declval<Items>())...));
 
-template <class F>
-concept NotOptions = !std::same_as<std::remove_cvref_t<F>, PushOptions>;
-
-/// Whether a body takes a copy of something that it is to modify. A generic one cannot be asked.
-template <class... Arguments, class R, class... Parameters>
-constexpr bool copies_an_output(std::tuple<Arguments...>*, std::function<R(Parameters...)>*,
-                                bool with_context) {
-  [[maybe_unused]] constexpr auto copied = []<class Argument>(std::type_identity<Argument>,
-                                                              std::size_t at) {
-    const std::array<bool, sizeof...(Parameters) + 1> same = {
-        (std::same_as<Parameters&, typename Argument::Reference> &&
-         !std::is_reference_v<Parameters>)...};
-    return at < same.size() && same[at];
-  };
-  [[maybe_unused]] std::size_t at = with_context ? 1 : 0;
-  return (copied(std::type_identity<Arguments>(), at++) || ...);
+template <class F, class... Items>
+constexpr Diagnosis diagnose() {
+  constexpr Diagnosis found = diagnose_items<std::decay_t<F>, std::remove_cvref_t<Items>...>();
+  if constexpr (found.mistake != Mistake::none) {
+    return found;
+  } else {
+    return BodyCall<std::decay_t<F>, ArgumentsOf<Items...>>::diagnosis;
+  }
 }
-
-template <class F, class Arguments>
-concept CopiesAnOutput =
-    copies_an_output(static_cast<Arguments*>(nullptr),
-                     static_cast<decltype(std::function(std::declval<F>()))*>(nullptr),
-                     BodyCall<F, Arguments>::with_context);
 
 template <class F, class Arguments>
 struct Closure {
   using Call = BodyCall<F, Arguments>;
-  static_assert(Call::plain || Call::with_context,
-                "plait: a body takes an optional Context&, and then an argument for each Value: "
-                "const T& if it is only read, and T& otherwise");
-  static_assert(
-      !CopiesAnOutput<F, Arguments>,
-      "plait: this body would modify only a copy; take T& for a Value that is not just read");
   using Returned = typename Call::Returned;
   static constexpr Calls calls = is_task<Returned> ? Calls::until_done
                                  : Call::reduces   ? Calls::body_then_combine
@@ -246,24 +253,24 @@ struct Closure {
 };
 
 template <class F, class Arguments>
-void push_closure(Engine& engine, AccessList accesses, Closure<F, Arguments>&& closure,
+void push_closure(Pusher& pusher, AccessList accesses, Closure<F, Arguments>&& closure,
                   const PushOptions& options, std::source_location site) {
   if constexpr (std::is_pointer_v<F>) {
     if (closure.body == nullptr) throw Error("push: the body is a null function pointer");
   }
   with_body<false>(std::move(closure), [&](Body erased) {
-    push_closure(engine, accesses, erased, Closure<F, Arguments>::calls, options, site);
+    push_closure(pusher, accesses, erased, Closure<F, Arguments>::calls, options, site);
   });
 }
 
 /// Pushes a body that returns a `Task`, whose result nobody gets.
 template <class F>
-void push_task(Engine& engine, AccessList accesses, F&& body, const PushOptions& options,
+void push_task(Pusher& pusher, AccessList accesses, F&& body, const PushOptions& options,
                std::source_location site) {
   using Made = Closure<std::decay_t<F>, std::tuple<>>;
   using Returned = typename Made::Returned;
   const Value<typename Outcome<Returned>::Result> nobody;
-  push_closure(engine, accesses, Made{std::forward<F>(body), {}, Outcome<Returned>(nobody)},
+  push_closure(pusher, accesses, Made{std::forward<F>(body), {}, Outcome<Returned>(nobody)},
                options, site);
 }
 
@@ -299,14 +306,14 @@ class Listed {
 };
 
 template <class F, class... Items>
-auto submit(Engine& engine, const PushOptions& options, F&& body, Items&&... items) {
+auto submit(Pusher& pusher, const PushOptions& options, F&& body, Items&&... items) {
   using Made = Closure<std::decay_t<F>, ArgumentsOf<Items...>>;
   using Returned = typename Made::Returned;
   refuse_foreign_coroutine<Returned>();
-  auto result = make_empty_value<typename Outcome<Returned>::Result>(engine, options.name.view());
+  auto result = make_empty_value<typename Outcome<Returned>::Result>(pusher, options.name.view());
   const Listed<std::remove_cvref_t<Items>...> listed(overwrites(result.var()), items...);
   push_closure(
-      engine, listed.accesses(),
+      pusher, listed.accesses(),
       Made{std::forward<F>(body), std::tuple_cat(argument_of(std::forward<Items>(items))...),
            Outcome<Returned>(result)},
       options, listed.site());

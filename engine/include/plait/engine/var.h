@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace plait {
 
@@ -127,12 +128,31 @@ template <std::derived_from<Access> A>
   return access;
 }
 
+namespace detail {
+/// One entry of a braced list that has a range of accesses in it.
+struct AccessGroup {
+  AccessGroup(const Access& one) noexcept : accesses(&one, 1) {}
+  template <std::convertible_to<std::span<const Access>> Range>
+  AccessGroup(const Range& many) : accesses(many) {}
+
+  std::span<const Access> accesses;
+};
+
+[[nodiscard]] std::span<const Access> flatten(std::initializer_list<AccessGroup> groups,
+                                              std::vector<Access>& storage);
+}  // namespace detail
+
 /// The parameter type of access lists: a braced list, or anything that converts to a span.
 class AccessList : public std::span<const Access> {
  public:
   AccessList(std::initializer_list<Access> list) noexcept : span(list.begin(), list.size()) {}
   template <std::convertible_to<std::span<const Access>> Range>
   AccessList(const Range& range) : span(range) {}
+  /// A braced list with ranges in it. As the list does, `storage` lasts until the call has
+  /// returned.
+  template <class Storage = std::vector<Access>>
+  AccessList(std::initializer_list<detail::AccessGroup> groups, Storage&& storage = {})
+      : span(detail::flatten(groups, storage)) {}
 };
 
 }  // namespace plait

@@ -43,6 +43,11 @@ void count_as_skipped(Context& context) noexcept;
 /// these accesses: it is inside a compute body, or its own lease or operation is in the way.
 void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 
+/// Throws the failure of `scope`, if it has one, as a push without `always` does.
+void require_healthy(Scope& scope);
+/// As `Scope::wait`, but it throws no failure.
+void join(Scope& scope);
+
 /// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
 /// waits for that thread, but `wait_all` does not.
 void destroy_in_background(std::unique_ptr<Resource> resource) noexcept;

@@ -1,0 +1,59 @@
+#include "plait/engine/scope.h"
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/text.h"
+#include "plait/engine/detail/extension.h"
+#include "runtime/scope.h"
+#include "runtime/scoped.h"
+
+namespace plait {
+
+using detail::Internals;
+
+Scope::Scope(Engine& engine, const ScopeOptions& options)
+    : exceptions_(std::uncaught_exceptions()) {
+  if (!detail::ExecutionScope::may_wait()) {
+    throw Error(
+        "Scope: its end must wait, which only a body on the blocking lane can; in a compute body, "
+        "use a TaskGroup");
+  }
+  auto state = std::make_unique<detail::ScopeState>(options.limit);
+  runtime_ = &Internals::runtime(engine);
+  scope_ = state.get();
+  var_ = Internals::make_var(engine, "(scope)", std::move(state));
+  scope_->set_var(*Internals::variable(var_));
+}
+
+Scope::~Scope() {
+  if (std::uncaught_exceptions() > exceptions_) cancel();
+  try {
+    join(*runtime_, *scope_, "~Scope");
+  } catch (...) {
+    cancel();
+    detail::warn(detail::message_of(std::current_exception()));
+    join_each(*runtime_, *scope_);
+  }
+  if (scope_->has_thrown)
+    runtime_->failures().report(scope_->failures, runtime_->tracker().next_seq());
+}
+
+void Scope::wait() {
+  join(*runtime_, *scope_, "Scope::wait");
+  report(*runtime_, *scope_);
+}
+
+void Scope::cancel() noexcept { scope_->cancel(); }
+
+void detail::require_healthy(Scope& scope) {
+  require_healthy(Internals::runtime(scope), *Internals::scope(scope));
+}
+
+void detail::join(Scope& scope) {
+  join(Internals::runtime(scope), *Internals::scope(scope), "Scope::wait");
+}
+
+}  // namespace plait

@@ -1,0 +1,119 @@
+#include "runtime/scoped.h"
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <vector>
+
+#include "base/tuning.h"
+#include "runtime/scope.h"
+#include "runtime/wait.h"
+
+namespace plait::detail {
+namespace {
+
+/// Has `wait` wait for the operations of `scope` that `count`.
+void begin(Wait& wait, Runtime& runtime, const ScopeState& scope, FunctionRef<bool(Handle)> count) {
+  OrderLock lock(runtime.tracker().lock());
+  wait.begin(lock, {Internals::access(scope.var(), Mode::write)}, &count);
+}
+
+/// Whether a push must not wait for room: it cannot, or it holds a place itself.
+bool is_exempt(const Runtime& runtime, const ScopeState& scope) noexcept {
+  const Operation* const body = ExecutionScope::operation_in(&runtime);
+  return !ExecutionScope::may_wait() || (body != nullptr && body->scope == &scope);
+}
+
+/// Throws `Error` if all the places are held by operations that wait for this thread's own lease or
+/// operation.
+void require_way_out(Runtime& runtime, const ScopeState& scope) {
+  std::exception_ptr refusal;
+  std::size_t stuck = 0;
+  for (const Handle member : members_of(runtime, scope)) {
+    try {
+      Wait wait(runtime, "push");
+      begin(wait, runtime, scope, [&](Handle other) { return other.seq == member.seq; });
+    } catch (const Error&) {
+      refusal = std::current_exception();
+      ++stuck;
+    }
+  }
+  if (stuck >= scope.limit()) std::rethrow_exception(refusal);
+}
+
+/// An operation that was pushed before the failed one may yet fail too, and which failure a push
+/// throws must not depend on time. But such an operation may also be waiting for this thread, so
+/// this gives up when none has ended for a while.
+void await_earlier(Runtime& runtime, const ScopeState& scope) {
+  const std::uint64_t failed = runtime.failures().first_failed(scope.failures);
+  const auto is_earlier = [&](Handle member) { return member.seq < failed; };
+  for (auto before = PTRDIFF_MAX;;) {
+    const auto left = std::ranges::count_if(members_of(runtime, scope), is_earlier);
+    if (left == 0 || std::exchange(before, left) == left) return;
+    Wait wait(runtime, "push", Clock::now() + tuning::patience);
+    begin(wait, runtime, scope, is_earlier);
+    wait.finish();
+  }
+}
+
+}  // namespace
+
+void require_healthy(Runtime& runtime, ScopeState& scope) {
+  if (!scope.failures.any.load()) return;
+  if (!is_exempt(runtime, scope) && !scope.has_thrown.load()) await_earlier(runtime, scope);
+  report(runtime, scope);
+}
+
+void push_in_scope(Runtime& runtime, Request request) {
+  ScopeState& scope = *request.scope;
+  std::array<Access, 8> few;
+  std::vector<Access> many(request.accesses.size() < few.size() ? 0 : request.accesses.size() + 1);
+  const std::span list = many.empty() ? std::span(few).first(request.accesses.size() + 1) : many;
+  std::ranges::copy(request.accesses, list.begin());
+  list.back() = Internals::access(scope.var(), Mode::read);
+  request.accesses = list;
+
+  for (const bool exempt = is_exempt(runtime, scope);;) {
+    if (!request.options.always) require_healthy(runtime, scope);
+    if (scope.try_enter(exempt)) break;
+    Wait::for_room(runtime, scope, [&] { require_way_out(runtime, scope); });
+  }
+  try {
+    runtime.push(request);
+  } catch (...) {
+    scope.leave();
+    throw;
+  }
+}
+
+void join(Runtime& runtime, const ScopeState& scope, std::string_view caller) {
+  const Access turn = Internals::access(scope.var(), Mode::write);
+  // What a wait covers may push more.
+  for (bool more = true; more;) {
+    more = runtime.tracker().must_wait(OrderLock(runtime.tracker().lock()), turn);
+    wait_until(runtime, turn, caller, std::nullopt);
+  }
+}
+
+void join_each(Runtime& runtime, const ScopeState& scope) noexcept try {
+  for (const Handle member : members_of(runtime, scope)) {
+    try {
+      Wait wait(runtime, "~Scope");
+      begin(wait, runtime, scope, [&](Handle other) { return other.seq == member.seq; });
+      wait.finish();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is behind this thread.
+    }
+  }
+} catch (...) {  // NOLINT(bugprone-empty-catch): the caller has printed why it cannot wait.
+}
+
+void report(Runtime& runtime, ScopeState& scope) {
+  if (!scope.failures.any.load()) return;
+  runtime.host().stop_if_exiting();
+  scope.has_thrown = true;
+  const auto [earliest, others] =
+      runtime.failures().report(scope.failures, runtime.tracker().next_seq());
+  throw earliest->error(others);
+}
+
+}  // namespace plait::detail
