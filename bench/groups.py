@@ -15,6 +15,7 @@ from contenders import (
     TRACED,
     plait_in_python,
 )
+from embedded import EMBEDDING
 from measure import Contender, Probe
 from rows import Group, Mean, Row, against_itself, against_peers, probes
 from scheduling import CASES, LENGTHS, PROGRAMS
@@ -105,6 +106,7 @@ GROUPS = {
     "lengths": LENGTHS,
     "cases": CASES,
     "values": VALUES,
+    "embedding": EMBEDDING,
     "streams": Group(
         tuple(against_peers(s, "ns/op", f"streams/{s}", DYNAMIC_PEERS, 2) for s in STREAMS),
         means=(Mean(4),),

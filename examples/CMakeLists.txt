@@ -16,6 +16,11 @@ target_compile_options(plait_tiles PRIVATE -fopenmp-simd
                        $<$<BOOL:${PLAIT_HAS_MARCH_NATIVE}>:-march=native>)
 
 plait_add_example(cholesky plait::engine plait_tiles)
+plait_add_example(frames plait::engine)
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+  plait_add_example(pack plait::engine ZLIB::ZLIB)
+endif()
 if(TARGET plait::plait)
   plait_add_example(track plait::plait)
 

@@ -1,7 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/cmake/dlpack.cmake)
 
 plait_add_layer(plait
-  src/c/arrays.cpp src/c/by_name.cpp src/c/dlpack.cpp src/c/engine.cpp src/c/status.cpp
+  src/c/arrays.cpp src/c/by_name.cpp src/c/dlpack.cpp src/c/engine.cpp src/c/operations.cpp
+  src/c/status.cpp
   src/dlpack_export.cpp src/dlpack_import.cpp src/share.cpp src/npy.cpp src/npy_header.cpp)
 # It has the C interface, which only grows, so its soname never changes.
 set_target_properties(plait_plait PROPERTIES OUTPUT_NAME plait SOVERSION 0)

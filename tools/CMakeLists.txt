@@ -19,6 +19,7 @@ add_executable(plait-stress
   stress/program.cpp
   stress/scenarios/arrays.cpp
   stress/scenarios/crashes.cpp
+  stress/scenarios/embedding.cpp
   stress/scenarios/failure.cpp
   stress/scenarios/fusion.cpp
   stress/scenarios/host.cpp

@@ -1,4 +1,4 @@
-// Exit and fork, with children, reductions and coroutines pending.
+// Exit and fork, with children, reductions, coroutines, scopes and the main thread's work pending.
 
 #include <plait/engine.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <string>
+#include <thread>
 
 #include "engine/process_cases.h"
 #include "support/gates.h"
@@ -99,11 +100,45 @@ void a_fork_leaves_its_body_unaffected() {
   }
 }
 
+void exit_runs_the_main_threads_work() {
+  static struct Checked {
+    ~Checked() { require(ran == 20); }
+    int ran = 0;
+  } checked;
+  const Var turn = default_engine().var();
+  for (int i = 0; i < 20; ++i) {
+    default_engine().push({writes(turn)}, [] { ++checked.ran; },
+                          {.lane = i % 2 == 0 ? Lane::compute : Lane::main_thread});
+  }
+}
+
+void another_threads_exit_does_not_wait_for_the_main_one() {
+  default_engine().push({}, [] { require(false); }, {.lane = Lane::main_thread});
+  std::jthread([] { std::exit(0); }).join();  // NOLINT(concurrency-mt-unsafe): that is the test.
+}
+
+void a_fork_fails_a_scope_and_keeps_a_main_thread() {
+  Engine engine;
+  const Var held = engine.var();
+  Gate gate(engine, {writes(held)});
+  Scope scope(engine, {.limit = 1});
+  scope.push({reads(held)}, [] {});
+  const pid_t child = fork();
+  gate.open();
+  require(engine.submit({.lane = Lane::main_thread}, gettid).get() == getpid());
+  const std::string thrown = thrown_by<OpError>([&] { scope.push({}, [] {}); });
+  if (child == 0) _exit(thrown.find("forked") == std::string::npos ? 1 : 0);
+  require(thrown == "nothing was thrown" && succeeded(child));
+}
+
 }  // namespace
 
 Cases plait::testing::value_cases() {
   return {{"ExitFinishesCoroutinesAndReductions", exit_finishes_them},
           {"AForkLeavesAReductionOrATaskUnaffected", a_fork_leaves_its_body_unaffected},
+          {"ExitRunsTheMainThreadsWork", exit_runs_the_main_threads_work},
+          {"AnotherThreadsExitFailsIt", another_threads_exit_does_not_wait_for_the_main_one},
+          {"AForkFailsAScopeAndKeepsAMainThread", a_fork_fails_a_scope_and_keeps_a_main_thread},
           {"ExitMayComeFromAChild", a_child_may_exit},
           {"ForkFailsOnlyWhatStaysSuspended", fork_fails_only_the_suspended}};
 }

@@ -5,6 +5,14 @@ plait_add_program_test(Examples.CholeskyRefusesATileThatDoesNotDivideTheOrder
 plait_add_program_test(Examples.CholeskyRefusesASizeThatIsNotANumber
                        COMMAND cholesky 12x STATUS 1 PRINTS "'12x' is not a size")
 
+if(NOT PLAIT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  plait_add_program_test(Examples.FramesGivesThePlainLoopsWorld COMMAND frames PRINTS "worlds are equal")
+endif()
+if(TARGET pack)
+  plait_add_program_test(Examples.PackStopsAtAMissingFile COMMAND pack ${PROJECT_SOURCE_DIR}/engine
+                         PRINTS "files in [0-9]+ bytes.*stopped after.*cannot read no such file")
+  plait_add_program_test(Examples.PackNamesAMissingFolder COMMAND pack absent STATUS 1 PRINTS "absent")
+endif()
 if(TARGET heat)
   plait_add_program_test(Examples.HeatGivesTheSamePlateOnAnyTiles COMMAND heat PRINTS "plates are equal")
 endif()

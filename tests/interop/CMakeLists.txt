@@ -1,4 +1,5 @@
-plait_add_tests(interop_test SOURCES c_api_test.cpp dlpack_test.cpp npy_test.cpp LIBRARIES plait::plait)
+plait_add_tests(interop_test SOURCES c_api_test.cpp c_engine_test.cpp dlpack_test.cpp npy_test.cpp
+                LIBRARIES plait::plait)
 
 add_executable(exit_with_arrays exit_with_arrays.cpp)
 target_link_libraries(exit_with_arrays PRIVATE plait::plait)

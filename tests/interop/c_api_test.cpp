@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <future>
 #include <memory>
@@ -73,7 +74,10 @@ TEST(CApi, DestructorsRunOnceWhetherABodyRunsIsSkippedOrIsRefused) {
   plait_var* var = nullptr;
   int released = 0;
   int destroyed = 0;
-  const plait_engine_options two = {sizeof two, 2, 1};
+  plait_engine_options two = {};
+  two.size = offsetof(plait_engine_options, max_pending);  // As the first header had it.
+  two.threads = 2;
+  two.schedule = -1;
   ASSERT_EQ(plait_engine_create(&two, &engine), PLAIT_OK);
   ASSERT_EQ(plait_var_create(engine, "v", count, &released, &var), PLAIT_OK);
   const plait_access bad = {var, 9};
@@ -81,7 +85,8 @@ TEST(CApi, DestructorsRunOnceWhetherABodyRunsIsSkippedOrIsRefused) {
             "3 mode: 9 is out of range");
 
   const plait_access write = {var, PLAIT_WRITES};
-  const plait_push_options options = {sizeof options, "send", {}, 0, PLAIT_LANE_BLOCKING};
+  const plait_push_options options = {
+      offsetof(plait_push_options, stop), "send", {}, 0, PLAIT_LANE_BLOCKING, nullptr, 0};
   const auto refuse = [](plait_context*, void*) { return plait_set_error(42, "no route"); };
   plait_push(engine, &write, 1, refuse, &destroyed, count, &options);
   plait_push(engine, &write, 1, succeed, &destroyed, count, nullptr);

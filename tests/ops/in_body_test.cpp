@@ -198,12 +198,9 @@ TEST_P(InBody, ScratchAndTemporariesEndWithEachOperator) {
 
 TEST_P(InBody, EachArrayOfALongListIsFound) {
   std::vector<Array> arrays;
-  std::vector<Access> accesses;
   arrays.reserve(100);
-  accesses.reserve(100);
-  for (int i = 0; i < 100; ++i)
-    accesses.push_back(writes(arrays.emplace_back(full({1}, i, DType::int64, engine))));
-  engine.push(accesses, [&] {
+  for (int i = 0; i < 100; ++i) arrays.push_back(full({1}, i, DType::int64, engine));
+  engine.push({writes(arrays)}, [&] {
     for (const Array& x : arrays) assign(x, x * 2);
   });
   for (const Array& x : arrays) assign(x, x + 1);

@@ -26,8 +26,8 @@ function(plait_add_python_test name)
 endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
-foreach(name arrays consumers detection distributed docs engine failures files fusion futures in_body inputs
-             layouts like_numpy loops mx namespace numbers numpy params process programs sharing)
+foreach(name arrays consumers detection distributed docs embedding engine failures files fusion futures
+             in_body inputs layouts like_numpy loops mx namespace numbers numpy params process programs sharing)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)

@@ -90,8 +90,8 @@ FAULTS = [
         "lost wake-up of a waiter",
         "asan",
         "engine/src/runtime/dispatcher.cpp",
-        "end.wait(key, at_most);",
-        "end.wait(std::max(key, end.prepare_wait()), at_most);",
+        "sleep(end, key, at_most);",
+        "sleep(end, std::max(key, end.prepare_wait()), at_most);",
     ),
     Fault(
         "lost wake-up of a lane",

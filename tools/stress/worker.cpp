@@ -40,6 +40,7 @@ constexpr auto table = std::to_array<Scenario>({
     {"lifecycle", play_lifecycle, "engines made and destroyed under load, fork, exit and one CPU"},
     {"host", play_host, "random programs beside a host's own oneTBB loops and limits"},
     {"server", play_server, "16 request threads, with 1% failures and 1% cancellations"},
+    {"embedding", play_embedding, "jobs in scopes, with ranges and the main thread's lane"},
     {"streams", play_streams, "random programs and arrays on the CPU and CUDA devices", true},
     {"dense", play_dense_programs},
     {"lifecycle-exit", play_exit},

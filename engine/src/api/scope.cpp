@@ -29,16 +29,18 @@ Scope::Scope(Engine& engine, const ScopeOptions& options)
 }
 
 Scope::~Scope() {
+  if (!var_) return;
   if (std::uncaught_exceptions() > exceptions_) cancel();
   try {
-    join(*runtime_, *scope_, "~Scope");
+    // One that has nothing pending may end anywhere, as when a closure held it.
+    if (detail::ExecutionScope::may_wait() || is_pending(*runtime_, *scope_))
+      join(*runtime_, *scope_, "~Scope");
   } catch (...) {
     cancel();
     detail::warn(detail::message_of(std::current_exception()));
     join_each(*runtime_, *scope_);
   }
-  if (scope_->has_thrown)
-    runtime_->failures().report(scope_->failures, runtime_->tracker().next_seq());
+  settle(*runtime_, *scope_);
 }
 
 void Scope::wait() {
@@ -54,6 +56,9 @@ void detail::require_healthy(Scope& scope) {
 
 void detail::join(Scope& scope) {
   join(Internals::runtime(scope), *Internals::scope(scope), "Scope::wait");
+  settle(Internals::runtime(scope), *Internals::scope(scope));
 }
+
+void detail::detach(Scope& scope) noexcept { Internals::var(scope) = {}; }
 
 }  // namespace plait

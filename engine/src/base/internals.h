@@ -13,6 +13,7 @@ namespace plait::detail {
 struct Internals {
   static Runtime& runtime(const Pusher& pusher) noexcept { return *pusher.runtime_; }
   static ScopeState* scope(const Pusher& pusher) noexcept { return pusher.scope_; }
+  static Var& var(Scope& scope) noexcept { return scope.var_; }
   static Engine view(Runtime* runtime) noexcept { return {nullptr, runtime}; }
 
   static Variable* variable(const Var& var) noexcept { return var.state_; }

@@ -79,6 +79,8 @@ void push_in_scope(Runtime& runtime, Request request) {
     Wait::for_room(runtime, scope, [&] { require_way_out(runtime, scope); });
   }
   try {
+    // Again, since the operation whose end made room may have failed.
+    if (!request.options.always) require_healthy(runtime, scope);
     runtime.push(request);
   } catch (...) {
     scope.leave();
@@ -86,12 +88,16 @@ void push_in_scope(Runtime& runtime, Request request) {
   }
 }
 
+bool is_pending(Runtime& runtime, const ScopeState& scope) noexcept {
+  const OrderLock lock(runtime.tracker().lock());
+  return runtime.tracker().must_wait(lock, Internals::access(scope.var(), Mode::write));
+}
+
 void join(Runtime& runtime, const ScopeState& scope, std::string_view caller) {
-  const Access turn = Internals::access(scope.var(), Mode::write);
   // What a wait covers may push more.
   for (bool more = true; more;) {
-    more = runtime.tracker().must_wait(OrderLock(runtime.tracker().lock()), turn);
-    wait_until(runtime, turn, caller, std::nullopt);
+    more = is_pending(runtime, scope);
+    wait_until(runtime, Internals::access(scope.var(), Mode::write), caller, std::nullopt);
   }
 }
 
@@ -114,6 +120,11 @@ void report(Runtime& runtime, ScopeState& scope) {
   const auto [earliest, others] =
       runtime.failures().report(scope.failures, runtime.tracker().next_seq());
   throw earliest->error(others);
+}
+
+void settle(Runtime& runtime, const ScopeState& scope) noexcept {
+  if (scope.has_thrown.load())
+    runtime.failures().report(scope.failures, runtime.tracker().next_seq());
 }
 
 }  // namespace plait::detail

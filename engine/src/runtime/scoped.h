@@ -15,6 +15,7 @@ void push_in_scope(Runtime& runtime, Request request);
 /// Throws the failure of `scope`, if it has one yet, as a push does.
 void require_healthy(Runtime& runtime, ScopeState& scope);
 
+[[nodiscard]] bool is_pending(Runtime& runtime, const ScopeState& scope) noexcept;
 /// Waits for its operations, and throws only as `Wait` does.
 void join(Runtime& runtime, const ScopeState& scope, std::string_view caller);
 /// Waits for those that this thread can, once `join` has thrown.
@@ -22,5 +23,7 @@ void join_each(Runtime& runtime, const ScopeState& scope) noexcept;
 
 /// Throws its earliest failure, if it has one. All then count as reported.
 void report(Runtime& runtime, ScopeState& scope);
+/// If it has thrown, the failures that have come since count as reported too.
+void settle(Runtime& runtime, const ScopeState& scope) noexcept;
 
 }  // namespace plait::detail

@@ -17,7 +17,7 @@ extern "C" {
 #endif
 
 /// Rises whenever this header gains something. Nothing is ever changed or removed.
-#define PLAIT_ABI_VERSION 1
+#define PLAIT_ABI_VERSION 2
 
 /// The library's `PLAIT_ABI_VERSION`, which must be at least the caller's.
 int plait_abi_version(void);
@@ -36,7 +36,8 @@ enum {
   PLAIT_TYPE_ERROR = 4,
   PLAIT_MEMORY_ERROR = 5,
   PLAIT_BUFFER_ERROR = 6,  ///< A DLPack tensor cannot be exchanged as asked.
-  PLAIT_TIMEOUT = 7,       ///< Only from `plait_wait_for`; from a body it counts as `PLAIT_ERROR`.
+  PLAIT_TIMEOUT = 7,       ///< Only from a timed wait; from a body it counts as `PLAIT_ERROR`.
+  PLAIT_CANCELLED = 8,     ///< A body returns it to end as cancelled.
   /// Those below are Plait's. Treat one of them that you do not know as `PLAIT_ERROR`.
   PLAIT_FIRST_USER_STATUS = 1000
 };
@@ -52,11 +53,19 @@ typedef struct plait_engine plait_engine;
 typedef struct plait_var plait_var;
 typedef void (*plait_destructor)(void* user);
 
+enum { PLAIT_SCHEDULE_PARALLEL = 1, PLAIT_SCHEDULE_SERIAL = 2, PLAIT_SCHEDULE_SHUFFLE = 3 };
 /// Zero is every field's default, but for the first.
 typedef struct {
   size_t size;             ///< `sizeof(plait_engine_options)`, so that the struct can grow.
   int threads;             ///< 0 means `PLAIT_THREADS`, or else the cores available.
   int pusher_never_helps;  ///< If set, no push runs a body, so a host may push under its own lock.
+  size_t max_pending;
+  int blocking_threads;
+  int schedule;  ///< 0 means the environment's `PLAIT_SCHEDULE`, or else parallel.
+  uint64_t seed;
+  /// Called with `user`, on any thread, when `plait_run_main_thread` has work. It must not wait.
+  void (*on_main_thread_ready)(void* user);
+  void* user;
 } plait_engine_options;
 
 /// `options` may be null.
@@ -83,13 +92,31 @@ int plait_cuda_device_count(void);
 
 // Operations.
 
-enum { PLAIT_READS = 0, PLAIT_WRITES = 1, PLAIT_OVERWRITES = 2, PLAIT_COMMUTES = 3 };
+enum {
+  PLAIT_READS = 0,
+  PLAIT_WRITES = 1,
+  PLAIT_OVERWRITES = 2,
+  PLAIT_COMMUTES = 3,
+  PLAIT_IF_RUN = 1 << 8  ///< Added to a mode, it spares the variable if the body never runs.
+};
 typedef struct {
   const plait_var* var;
   int mode;
 } plait_access;
 
-enum { PLAIT_LANE_COMPUTE = 0, PLAIT_LANE_COPY = 1, PLAIT_LANE_BLOCKING = 2 };
+/// Cancels the operations that were pushed with it and have not started.
+typedef struct plait_stop plait_stop;
+plait_status plait_stop_create(plait_stop** stop);
+void plait_stop_request(plait_stop* stop);
+void plait_stop_release(plait_stop* stop);
+
+enum {
+  PLAIT_LANE_COMPUTE = 0,
+  PLAIT_LANE_COPY = 1,
+  PLAIT_LANE_BLOCKING = 2,
+  /// The thread that made the engine, in its waits and in `plait_run_main_thread`.
+  PLAIT_LANE_MAIN_THREAD = 3
+};
 /// Zero is every field's default, but for the first.
 typedef struct {
   size_t size;  ///< `sizeof(plait_push_options)`, so that the struct can grow.
@@ -97,6 +124,8 @@ typedef struct {
   plait_device device;
   int priority;
   int lane;
+  const plait_stop* stop;
+  int always;  ///< If set, it runs even when an input has failed.
 } plait_push_options;
 
 /// What a body needs to reach its arrays. It ends when the body returns.
@@ -105,6 +134,20 @@ typedef struct plait_completion plait_completion;
 
 /// On a CUDA device, the stream that the body queues its work on. Otherwise null.
 void* plait_context_stream(const plait_context* context);
+/// Whether the operation's stop, or its scope's or its graph's run's, has been requested.
+int plait_context_stop_requested(const plait_context* context);
+/// In a compute body, an index below `plait_engine_workers` that no other running thread has.
+/// Otherwise -1.
+int plait_context_worker(const plait_context* context);
+int plait_engine_workers(plait_engine* engine);
+/// In an `always` operation, the status and message of its earliest failed input. That failure
+/// then counts as reported.
+plait_status plait_context_take_failure(const plait_context* context);
+/// Calls `piece` on ranges that cover 0 to `count`, here and on idle workers. Returns the first
+/// status that is not `PLAIT_OK`, after which no more pieces start.
+plait_status plait_parallel_for(const plait_context* context, int64_t count, int64_t grain,
+                                plait_status (*piece)(int64_t begin, int64_t end, void* user),
+                                void* user);
 
 /// Any status but `PLAIT_OK` fails the operation, with `plait_last_error()` as the message.
 typedef plait_status (*plait_body)(plait_context* context, void* user);
@@ -132,8 +175,59 @@ plait_status plait_wait_for(const plait_var* var, double seconds);
 /// Waits for earlier operations and all that they push, and returns the earliest failure that no
 /// wait has reported.
 plait_status plait_wait_all(plait_engine* engine);
+/// As `plait_wait_all`, or `PLAIT_TIMEOUT`.
+plait_status plait_wait_all_for(plait_engine* engine, double seconds);
 /// Heals `var`, in push order.
 plait_status plait_clear_failure(const plait_var* var);
+/// Runs what is ready on `PLAIT_LANE_MAIN_THREAD`, and gives how many. `count` may be null.
+plait_status plait_run_main_thread(plait_engine* engine, size_t* count);
+
+/// The caller's own turn at some variables. Conflicting later work waits until its release.
+typedef struct plait_lease plait_lease;
+plait_status plait_acquire(plait_engine* engine, const plait_access* accesses, size_t count,
+                           plait_lease** lease);
+void plait_lease_release(plait_lease* lease);
+
+/// Writes what `var` is waiting for, cut to fit `size` bytes with the terminating zero.
+plait_status plait_explain(const plait_var* var, char* text, size_t size);
+plait_status plait_start_trace(plait_engine* engine);
+/// Writes a graph to a .dot file, a summary to a .txt file and Chrome trace JSON to any other.
+plait_status plait_stop_trace(plait_engine* engine, const char* path);
+
+// Scopes: one job's operations. Once one has failed, later pushes return that failure, except those
+// with `always`.
+
+typedef struct plait_scope plait_scope;
+/// A push waits while `limit` of its operations are pending, unless that is 0.
+plait_status plait_scope_create(plait_engine* engine, size_t limit, plait_scope** scope);
+/// Waits for its operations. Null is ignored.
+void plait_scope_destroy(plait_scope* scope);
+plait_status plait_scope_push(plait_scope* scope, const plait_access* accesses, size_t count,
+                              plait_body body, void* user, plait_destructor destroy,
+                              const plait_push_options* options);
+plait_status plait_scope_push_async(plait_scope* scope, const plait_access* accesses, size_t count,
+                                    plait_async_body body, void* user, plait_destructor destroy,
+                                    const plait_push_options* options);
+/// Waits for its operations and those that they push to it, and returns their earliest failure.
+plait_status plait_scope_wait(plait_scope* scope);
+/// Its operations that have not started are cancelled, except those with `always`.
+void plait_scope_cancel(plait_scope* scope);
+
+// Graphs: operations that are recorded once and run many times.
+
+typedef struct plait_graph plait_graph;
+plait_status plait_graph_create(plait_engine* engine, plait_graph** graph);
+void plait_graph_release(plait_graph* graph);
+/// Records an operation, until the first run. `destroy(user)` runs after the graph's release and
+/// its last run, or at once if this call fails.
+plait_status plait_graph_add(plait_graph* graph, const plait_access* accesses, size_t count,
+                             plait_body body, void* user, plait_destructor destroy,
+                             const plait_push_options* options);
+/// Pushes one run. Unless it is null, `result` gets a variable with the run's earliest failure.
+/// `stop` may be null.
+plait_status plait_graph_run(plait_graph* graph, const plait_stop* stop, plait_var** result);
+/// Heals all that it modifies.
+plait_status plait_graph_clear_failure(plait_graph* graph);
 
 // Arrays.
 

@@ -14,6 +14,7 @@ from ._engine import push_async as push_async
 from ._files import *  # noqa: F403
 from ._future import Future as Future
 from ._mirror import ndarray as ndarray
+from ._scope import Scope as Scope
 from ._submit import Executor as Executor
 from ._submit import ready as ready
 from ._submit import submit as submit

@@ -20,7 +20,7 @@ from typing import Any, Literal
 from . import _core
 from ._core import Array, Completion, Context, Rng, Var
 
-Lane = Literal["compute", "copy", "blocking"]
+Lane = Literal["compute", "copy", "blocking", "main_thread"]
 Targets = Iterable[Var | Array | Rng | Future[Any]]
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -37,6 +37,7 @@ def push(
     device: str = "cpu",
     priority: int = 0,
     lane: Lane = "compute",
+    _scope: _core._Scope | None = None,
 ) -> None:
     """Appends an operation whose body is `fn()`, or `fn(context)` if it requires an argument.
 
@@ -46,7 +47,8 @@ def push(
     operations, a higher priority runs first. On a CUDA device, the body queues its work on
     `context.stream`. It sees a copy of the caller's context variables.
     """
-    _push(fn, False, (reads, writes, overwrites, commutes, if_run), name, device, priority, lane)
+    lists = reads, writes, overwrites, commutes, if_run
+    _push(fn, False, lists, name, device, priority, lane, _scope)
 
 
 def push_async(
@@ -60,13 +62,15 @@ def push_async(
     name: str | None = None,
     priority: int = 0,
     lane: Lane = "compute",
+    _scope: _core._Scope | None = None,
 ) -> None:
     """As `push`, for `fn(done)` or `fn(context, done)`.
 
     The operation ends once the body has ended and some thread has called `done()` or
     `done.fail(error)`. Dropping `done` unused fails it, and so does an exception from the body.
     """
-    _push(fn, True, (reads, writes, overwrites, commutes, if_run), name, "cpu", priority, lane)
+    lists = reads, writes, overwrites, commutes, if_run
+    _push(fn, True, lists, name, "cpu", priority, lane, _scope)
 
 
 @contextmanager
@@ -110,6 +114,7 @@ def _push(
     device: str,
     priority: int,
     lane: Lane,
+    scope: _core._Scope | None,
 ) -> None:
     require_plain_function("push", fn)
     extra = _required_arguments(fn) - asynchronous
@@ -118,7 +123,7 @@ def _push(
         raise TypeError(f"push: a body is called as {forms}, but {fn!r} requires more")
     if name is None:
         name = str(getattr(fn, "__name__", type(fn).__name__))
-    _core._push(_Task(fn, extra == 1), asynchronous, lists, name, device, priority, lane)
+    _core._push(_Task(fn, extra == 1), asynchronous, lists, name, device, priority, lane, scope)
 
 
 def require_plain_function(caller: str, fn: object) -> None:

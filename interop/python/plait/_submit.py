@@ -26,7 +26,17 @@ class _Call:
     """The body of a submitted function. The native module calls `skip`, or else the body itself and
     then perhaps `fail`."""
 
-    __slots__ = ("args", "fn", "future", "kwargs", "lenders", "needs", "place", "variables")
+    __slots__ = (
+        "args",
+        "fn",
+        "future",
+        "kwargs",
+        "lenders",
+        "needs",
+        "place",
+        "scope",
+        "variables",
+    )
 
     def __init__(
         self,
@@ -43,6 +53,7 @@ class _Call:
         self.lenders: list[Any] | None = None  # The futures that it reads.
         self.needs: Sequence[AnyFuture] = ()  # Those among its arguments.
         self.place = "", 0
+        self.scope: _core._Scope | None = None  # If that went, its cancellation would skip this.
 
     def __call__(self) -> bool:
         """Returns False if it has been cancelled."""
@@ -128,6 +139,7 @@ def submit(
     name: str | None = None,
     priority: int = 0,
     lane: Lane = "compute",
+    _scope: _core._Scope | None = None,
     **kwargs: Any,
 ) -> Future[T]:
     """As `push`, for `fn(*args, **kwargs)`. Returns the future of its result.
@@ -141,16 +153,17 @@ def submit(
         name = getattr(fn, "__name__", None) or type(fn).__name__
     future: Future[T] = Future(name)
     call = _Call(future, fn, args, kwargs)
+    call.scope = _scope
     inputs = _core._instances_in((args, kwargs) if kwargs else args, _DECLARED)
     if inputs and (needs := [x for x in inputs if isinstance(x, concurrent.futures.Future)]):
         call.needs = needs
-        caller = sys._getframe(1)
+        caller = sys._getframe(1 if _scope is None else 2)
         call.place = caller.f_code.co_filename, caller.f_lineno
         inputs = list(map(_target_for, inputs))
         # The caller may go on to change a list, as in `futures.append(submit(sum, futures))`.
         call.replace_futures(lambda need: need)
     lists = reads, writes, overwrites, commutes, if_run
-    _core._submit(call, future._var, inputs, lists, priority, lane)
+    _core._submit(call, future._var, inputs, lists, priority, lane, _scope)
     return future
 
 
@@ -185,7 +198,7 @@ class Executor(concurrent.futures.Executor):
         future.add_done_callback(self._pending.discard)
         try:
             call = _ContainedCall(future, fn, args, kwargs)
-            _core._submit(call, future._var, [], ((),) * 5, 0, "blocking")
+            _core._submit(call, future._var, [], ((),) * 5, 0, "blocking", None)
         except BaseException:
             future.cancel()
             raise

@@ -119,7 +119,23 @@ Lane lane_named(std::string_view name) {
   if (name == "compute") return Lane::compute;
   if (name == "copy") return Lane::copy;
   if (name == "blocking") return Lane::blocking;
-  fail<ValueError>("push", "the lane is 'compute', 'copy' or 'blocking', not '", name, "'");
+  if (name == "main_thread") return Lane::main_thread;
+  fail<ValueError>("push", "the lane is 'compute', 'copy', 'blocking' or 'main_thread', not '",
+                   name, "'");
+}
+
+// Python's bodies keep what they refer to, and a collection may drop this anywhere. So only a
+// `with` block joins it.
+struct DetachedScope : Scope {
+  explicit DetachedScope(std::size_t limit) : Scope(default_engine(), {.limit = limit}) {}
+  DetachedScope(const DetachedScope&) = delete;
+  DetachedScope& operator=(const DetachedScope&) = delete;
+  ~DetachedScope() { detail::detach(*this); }
+};
+
+detail::Pusher& pusher_for(DetachedScope* scope) {
+  if (scope != nullptr) return *scope;
+  return default_engine();
 }
 
 // Python's `Context`, which may outlive the real one.
@@ -206,7 +222,7 @@ void finish_writer_of(const Var& var, const char* caller) {
 }
 
 void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
-          DeviceLike device, int priority, std::string_view lane) {
+          DeviceLike device, int priority, std::string_view lane, DetachedScope* scope) {
   require_interpreter("push");
   dispose_pending();
   Accesses accesses("push", lists);
@@ -223,12 +239,12 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
                                                              Completion done) mutable {
       run(queued, site, context, std::move(done));
     };
-    default_engine().push_async(accesses.list, std::move(body), options, site);
+    pusher_for(scope).push_async(accesses.list, std::move(body), options, site);
   } else {
     auto body = [queued = QueuedTask(std::move(task)), site](Context& context) mutable {
       run(queued, site, context, {});
     };
-    default_engine().push(accesses.list, std::move(body), options, site);
+    pusher_for(scope).push(accesses.list, std::move(body), options, site);
   }
   accesses.join_borrowers(ended);
   if (finishes) finish_writer_of(ended, "push");
@@ -239,6 +255,7 @@ void run_call(QueuedTask& queued, std::source_location site, Context& context) {
   queued.handover.await();
   const Locked locked;
   const nb::object task = queued.take();
+  if (context.stop_requested()) call(task.attr("future").attr("cancel"));
   if (const std::exception_ptr failure = context.failure()) {
     call(task.attr("skip"), exception_for(failure));
     detail::count_as_skipped(context);
@@ -257,13 +274,14 @@ void run_call(QueuedTask& queued, std::source_location site, Context& context) {
 }
 
 void submit(nb::object task, const Var& result, const nb::list& inputs, const nb::tuple& lists,
-            int priority, std::string_view lane) {
+            int priority, std::string_view lane, DetachedScope* scope) {
   require_interpreter("submit");
   dispose_pending();
   Accesses accesses("submit", lists);
   for (const nb::handle input : inputs) accesses.add(input, Mode::read);
   accesses.lend_to(task);
   accesses.list.push_back(overwrites(result));
+  if (scope != nullptr) detail::require_healthy(*scope);
   await_room();
   const PushOptions options = {
       .name = result.name(), .priority = priority, .lane = lane_named(lane), .always = true};
@@ -271,7 +289,7 @@ void submit(nb::object task, const Var& result, const nb::list& inputs, const nb
   auto body = [queued = QueuedTask(std::move(task)), site](Context& context) mutable {
     run_call(queued, site, context);
   };
-  default_engine().push(accesses.list, std::move(body), options, site);
+  pusher_for(scope).push(accesses.list, std::move(body), options, site);
   accesses.join_borrowers(result);
   if (accesses.must_finish(options)) finish_writer_of(result, "submit");
 }
@@ -290,6 +308,9 @@ void bind_bodies(nb::module_& module) {
             return reinterpret_cast<std::uintptr_t>(self.get().stream());
           },
           "On a CUDA device, the address of the stream that the body queues its work on.")
+      .def_prop_ro(
+          "stop_requested", [](const BodyContext& self) { return self.get().stop_requested(); },
+          "Whether the operation's scope has been cancelled.")
       .def_prop_ro(
           "worker", [](const BodyContext& self) { return self.get().worker(); },
           "In a compute body, a small index that no other running body has.")
@@ -318,12 +339,24 @@ void bind_bodies(nb::module_& module) {
           "error"_a, nb::lock_self(), nb::sig("def fail(self, error: BaseException) -> None"),
           "Reports failure, with the exception for waits to raise.");
 
-  module.def("_submit", submit,
+  nb::class_<DetachedScope>(module, "_Scope")
+      .def(nb::init<std::size_t>())
+      .def("cancel", [](DetachedScope& self) { self.cancel(); })
+      .def("join",
+           [](DetachedScope& self) {
+             detail::join(self);
+             dispose_pending();
+           })
+      .def("wait", [](DetachedScope& self) { self.wait(); });
+
+  module.def("_submit", submit, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(),
              nb::sig("def _submit(task: object, result: Var, inputs: object, lists: object, "
-                     "priority: int, lane: str, /) -> None"));
-  module.def("_push", push,
+                     "priority: int, lane: str, scope: _Scope | None, /) -> None"));
+  module.def("_push", push, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg().none(),
              nb::sig("def _push(task: object, asynchronous: bool, lists: object, name: str, "
-                     "device: str, priority: int, lane: str, /) -> None"));
+                     "device: str, priority: int, lane: str, scope: _Scope | None, /) -> None"));
 }
 
 }  // namespace plait::python

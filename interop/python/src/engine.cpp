@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -33,8 +34,22 @@ Schedule schedule_named(std::string_view name) {
                    "'");
 }
 
+std::function<void()> as_callback(const std::optional<nb::callable>& function) {
+  if (!function) return nullptr;
+  return [shared = share(*function)] {
+    const Locked locked;
+    try {
+      call(nb::handle(shared.get()));
+    } catch (nb::python_error& error) {
+      if (error.matches(PyExc_KeyboardInterrupt)) return repeat_interrupt();
+      error.discard_as_unraisable(shared.get());
+    }
+  };
+}
+
 void configure(std::optional<int> threads, std::optional<std::int64_t> max_pending,
-               int blocking_threads, std::optional<std::string_view> schedule, std::uint64_t seed) {
+               int blocking_threads, std::optional<std::string_view> schedule, std::uint64_t seed,
+               const std::optional<nb::callable>& on_main_thread_ready) {
   const auto count = [](const char* name, auto value) {
     if (value && *value < 1)
       fail<ValueError>("configure", name, " is ", *value, ", but must be at least 1");
@@ -45,7 +60,8 @@ void configure(std::optional<int> threads, std::optional<std::int64_t> max_pendi
       .max_pending = static_cast<std::size_t>(count("max_pending", max_pending)),
       .schedule = schedule ? std::optional(schedule_named(*schedule)) : std::nullopt,
       .seed = seed,
-      .blocking_threads = count("blocking_threads", std::optional(blocking_threads))};
+      .blocking_threads = count("blocking_threads", std::optional(blocking_threads)),
+      .on_main_thread_ready = as_callback(on_main_thread_ready)};
   if (!detail::start_default_engine(options))
     fail<Error>("configure", "the engine has started; call it once, before any array or push");
 }
@@ -115,7 +131,7 @@ void bind_engine(nb::module_& module) {
 
   module.def("configure", configure, nb::kw_only(), "threads"_a = nb::none(),
              "max_pending"_a = nb::none(), "blocking_threads"_a = EngineOptions().blocking_threads,
-             "schedule"_a = nb::none(), "seed"_a = 0,
+             "schedule"_a = nb::none(), "seed"_a = 0, "on_main_thread_ready"_a = nb::none(),
              "Starts the engine with these options. Call it before making any array or pushing.");
   module.def("wait", wait, "x"_a, "timeout"_a = nb::none(),
              "Waits for every earlier operation that names x, and raises its failure if it has "
@@ -124,6 +140,9 @@ void bind_engine(nb::module_& module) {
       "wait_all", wait_all, "timeout"_a = nb::none(),
       "Waits for every earlier operation and all that they push, and raises the earliest "
       "failure that no wait has reported. With a timeout, it returns whether they have ended.");
+  module.def(
+      "run_main_thread", [] { return default_engine().run_main_thread(); },
+      "On the main thread, runs the operations of its lane that are ready. Returns how many.");
   module.def("_threads", [] { return default_engine().threads(); });
   module.def(
       "clear_failure",

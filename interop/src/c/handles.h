@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <ranges>
 #include <span>
+#include <stop_token>
 #include <utility>
 
 #include "plait/c_api.h"
@@ -36,7 +38,55 @@ struct plait_completion {
   plait::Completion completion;
 };
 
+struct plait_stop {
+  std::stop_source source;
+};
+
+struct plait_lease {
+  plait::Lease lease;
+};
+
+struct plait_scope {
+  plait::Scope scope;
+};
+
+struct plait_graph {
+  plait::Graph graph;
+};
+
 namespace plait::detail::c {
+
+// The user's pointer. Unlike a `unique_ptr`, it calls the destructor for null too.
+class UserData {
+ public:
+  UserData(void* user, plait_destructor destroy) noexcept : user_(user), destroy_(destroy) {}
+  UserData(UserData&& other) noexcept
+      : user_(other.user_), destroy_(std::exchange(other.destroy_, nullptr)) {}
+  UserData& operator=(UserData&&) = delete;
+  ~UserData() {
+    if (destroy_ != nullptr) destroy_(user_);
+  }
+
+  [[nodiscard]] void* get() const noexcept { return user_; }
+
+ private:
+  void* user_;
+  plait_destructor destroy_;
+};
+
+// The caller's options, with zeros for what its version of the header lacks. The first version's
+// had `first_size` bytes.
+template <class Options>
+Options whole(const Options* given, std::size_t first_size) {
+  Options options{};
+  if (given == nullptr) return options;
+  if (given->size != sizeof options && given->size != first_size) {
+    fail<ValueError>("options", "size is ", given->size, ", but must be the sizeof the struct, ",
+                     "which in this version of Plait is ", sizeof options);
+  }
+  std::memcpy(&options, given, given->size);
+  return options;
+}
 
 template <class T>
 T& required(T* pointer, const char* name) {
@@ -61,7 +111,8 @@ constexpr bool count_up = std::ranges::equal(std::array{static_cast<int>(enumera
                                              std::views::iota(0, int{sizeof...(enumerators)}));
 static_assert(
     count_up<Mode::read, Mode::write, Mode::overwrite, Mode::commute> &&
-    count_up<Lane::compute, Lane::copy, Lane::blocking> &&
+    count_up<Lane::compute, Lane::copy, Lane::blocking, Lane::main_thread> &&
+    count_up<Schedule::parallel, Schedule::serial, Schedule::shuffle> &&
     count_up<DeviceType::cpu, DeviceType::cuda> && count_up<BoxFormat::corner, BoxFormat::center> &&
     count_up<DType::bool_, DType::int8, DType::int16, DType::int32, DType::int64, DType::uint8,
              DType::uint16, DType::uint32, DType::uint64, DType::float16, DType::bfloat16,

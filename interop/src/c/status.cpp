@@ -21,6 +21,8 @@ plait_status status_of(const std::exception_ptr& thrown) noexcept {
     return cause == PLAIT_TIMEOUT ? PLAIT_ERROR : cause;
   } catch (const Reported& error) {
     return error.status;
+  } catch (const Cancelled&) {
+    return PLAIT_CANCELLED;
   } catch (const IndexError&) {
     return PLAIT_INDEX_ERROR;
   } catch (const ValueError&) {

@@ -16,6 +16,7 @@ void play_failure(const Round& round);
 void play_lifecycle(const Round& round);
 void play_host(const Round& round);
 void play_server(const Round& round);
+void play_embedding(const Round& round);
 void play_streams(const Round& round);
 
 /// As `play_programs`, without the steps that sleep, so that it checks more operations a second.

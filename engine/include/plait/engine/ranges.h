@@ -85,11 +85,11 @@ struct AccessRange {
 
 template <class Range, class MakeAccess>
 [[nodiscard]] auto access_each(Range& handles, const MakeAccess& make_access) {
-  using Handle = decltype(*std::begin(handles));
-  using Each = std::invoke_result_t<const MakeAccess&, Handle>;
+  using Yielded = decltype(*std::begin(handles));
+  using Each = std::invoke_result_t<const MakeAccess&, Yielded>;
   AccessRange<Each> made;
   for (const auto& handle : handles) {
-    if constexpr (!std::is_lvalue_reference_v<Handle>) made.kept.emplace_back(handle);
+    if constexpr (!std::is_lvalue_reference_v<Yielded>) made.kept.emplace_back(handle);
     Each access = make_access(handle);
     made.accesses.push_back(access);
     if constexpr (!std::same_as<Each, Access>) made.typed.push_back(std::move(access));

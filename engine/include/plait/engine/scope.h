@@ -37,6 +37,8 @@ class Scope : public detail::Pusher {
   void cancel() noexcept;
 
  private:
+  friend struct detail::Internals;
+
   Var var_;  // Owns its state, and is read by each of its operations.
   int exceptions_;
 };

@@ -47,6 +47,8 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 void require_healthy(Scope& scope);
 /// As `Scope::wait`, but it throws no failure.
 void join(Scope& scope);
+/// Has the destructor of `scope`, which must come next, neither wait nor cancel.
+void detach(Scope& scope) noexcept;
 
 /// For a destructor that blocks: runs it on a thread of its own, or here if none can start. Exit
 /// waits for that thread, but `wait_all` does not.
