@@ -25,10 +25,13 @@ int main(int argc, char** argv) {
 
   bench::add_pipelines([&engine](const pack::Paths& paths, auto transform, pack::Archive& archive) {
     const plait::Var output = engine.var();
-    plait::Scope scope(engine, {.limit = 3 * bench::files_in_flight});
+    plait::Scope scope(engine, {.limit = 2 * bench::files_in_flight});
     for (const auto& path : paths) {
-      const auto block = scope.submit([&path] { return pack::read(path); });
-      scope.submit(transform, plait::writes(block));
+      const auto block = scope.submit([&path, transform] {
+        pack::Block made = pack::read(path);
+        transform(made);
+        return made;
+      });
       scope.submit([&](const pack::Block& done) { archive.append(done); }, plait::reads(block),
                    plait::writes(output));
     }

@@ -166,6 +166,17 @@ TEST_P(Scopes, AnyOperationsEndMakesRoomAndARefusedPushTakesNone) {
   EXPECT_EQ(ran, 20);
 }
 
+TEST(Scope, APushAtTheLimitRunsNoBodyUnlessPushersHelp) {
+  Engine engine({.schedule = Schedule::parallel, .pusher_helps = false});
+  std::atomic<bool> pushing = true;
+  Scope scope(engine, {.limit = 4});
+  const auto body = [&, pusher = std::this_thread::get_id()] {
+    EXPECT_FALSE(pushing && std::this_thread::get_id() == pusher);
+  };
+  for (int i = 0; i < 2000; ++i) scope.push({}, body);
+  pushing = false;
+}
+
 TEST_P(Scopes, ItsOwnBodiesNeverWaitForRoom) {
   Scope scope(engine, {.limit = 1});
   std::atomic<int> ran = 0;

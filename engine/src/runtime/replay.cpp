@@ -92,7 +92,7 @@ bool Replay::feed(const OrderLock& lock, Operation& run) noexcept {
     node->origin = run.origin;
     if (run.has(Operation::stoppable) && node != nodes.back()) node->traits |= Operation::stoppable;
     node->open(run.seq - nodes.size() + fed_);
-    if (graph_.heads_long_chain(fed_++) && !in_order) node->inherited = 0;
+    if (graph_.is_heaped(fed_++) && !in_order) node->inherited = 0;
   }
   runtime_.recorder().on_graph_run(run, stretch);
 

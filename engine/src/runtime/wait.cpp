@@ -177,7 +177,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   if (only_.job != nullptr) return {&only_, 1};
   if (std::exchange(prepared_, true)) return needed_;
   OrderLock lock(runtime_.tracker().lock());
-  if (!selective()) {
+  if (barrier_ != 0 || scope_ != nullptr) {
     runtime_.tracker().for_each_recent(lock, [&](Operation& op) {
       if (wants(op)) needed_.push_back({&op, op.seq, op.cpu});
     });
@@ -204,7 +204,11 @@ bool Wait::wants(const Job& job) noexcept {
   const Operation& op = operation_of(job);
   if (helps_until_ && !Kernels::is_brief(op)) return false;
   if (barrier_ != 0) return op.origin < barrier_;
-  if (scope_ != nullptr) return op.has_use([&](Use use) { return &use.var() == &scope_->var(); });
+  if (scope_ != nullptr) {
+    // While a pusher ran a long body, the other threads would run dry.
+    return runtime_.settings().pusher_helps && runtime_.dispatcher().compute().is_short(op) &&
+           op.has_use([&](Use use) { return &use.var() == &scope_->var(); });
+  }
   const std::uint64_t seq = op.kind == OpKind::node ? op.graph->run_seq() : op.seq;
   return seq == waiter_.targets.back().seq ||
          std::ranges::binary_search(needed_, seq, {}, &Candidate::seq);
@@ -217,13 +221,15 @@ bool Wait::reached(bool idle) noexcept {
   if (idle) poll();
   if (runtime_.dispatcher().main_thread().has_work_here()) return true;
   if (helps_until_ && Clock::now() >= *helps_until_) return true;
+  // A pusher that has begun to help makes room for several pushes.
+  if (scope_ != nullptr && !idle) return scope_->pending() <= scope_->limit() / 2;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
 
 /// Moves what it needs ahead of other work, unless that is most of the work anyway.
 void Wait::expedite() noexcept try {
   const std::size_t most = std::min(tuning::most_expedited, runtime_.tracker().pending() / 2);
-  if (!selective() || left_ > most) return;
+  if (barrier_ != 0 || scope_ != nullptr || left_ > most) return;
   OrderLock lock(runtime_.tracker().lock());
   const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
   if (nodes.size() > most) return;

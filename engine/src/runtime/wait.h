@@ -38,7 +38,7 @@ class Wait final : private WaitPredicate {
  private:
   std::span<const Candidate> prepare(std::size_t most) noexcept override;
   bool wants(const Job& job) noexcept override;
-  bool selective() const noexcept override { return barrier_ == 0 && scope_ == nullptr; }
+  bool selective() const noexcept override { return barrier_ == 0; }
   bool reached(bool idle) noexcept override;
 
   void list(const OrderLock& lock) PLAIT_ORDERED;

@@ -79,6 +79,9 @@ class CpuDevice {
   /// As `Executor::start`.
   void start(SideTask& task) noexcept;
 
+  [[nodiscard]] bool is_short(const Job& job) const noexcept {
+    return grains_.of(job.body_class) != Grain::large;
+  }
   [[nodiscard]] bool admits_callers() const noexcept { return binding_ == nullptr; }
   [[nodiscard]] const IsolatedRegion::Place& place() const noexcept { return place_; }
 

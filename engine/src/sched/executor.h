@@ -113,6 +113,8 @@ class Executor {
   virtual void help(WaitPredicate& /*predicate*/) noexcept {}
   /// Calls `work`, which runs another executor's job, when the schedule allows one more body.
   virtual void run_beside(FunctionRef<void()> work) noexcept { work(); }
+  /// Whether bodies like this job's have taken less than a sleep and a wake-up do.
+  [[nodiscard]] virtual bool is_short(const Job& /*job*/) const noexcept { return true; }
   /// Whether several threads run this device's jobs.
   [[nodiscard]] virtual bool is_parallel(unsigned /*cpu*/) const noexcept { return false; }
   /// Has one of those threads call `task`, in an `IsolatedRegion`.

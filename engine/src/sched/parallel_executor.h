@@ -26,6 +26,7 @@ class ParallelExecutor final : public Executor {
   bool batching() const noexcept override { return batching_; }
 
   void help(WaitPredicate& predicate) noexcept override;
+  bool is_short(const Job& job) const noexcept override { return device(job.cpu).is_short(job); }
   bool is_parallel(unsigned cpu) const noexcept override { return device(cpu).place().parallel; }
   void start(unsigned cpu, SideTask& task) noexcept override { device(cpu).start(task); }
   void expedite(Job& job) noexcept override;
