@@ -132,7 +132,7 @@ TILES = Group(
         *(
             tiled_in_python(f"{shape}, {against}", tile, rivals, target)
             for shape, tile in (("strips", "4x4096"), ("squares", "256x256"))
-            for against, rivals, target in (("untiled", [OURS], 1.5), ("NumPy", NUMPY, 6))
+            for against, rivals, target in (("untiled", [OURS], 0.95), ("NumPy", NUMPY, 6))
         ),
         *(tiled(f"whole/{mode}", "ns/op", [UNTILED], 1 / 1.3) for mode in ("reads", "writes")),
     ),

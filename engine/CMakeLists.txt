@@ -12,10 +12,10 @@ set(sources
   deps/wait_graph deps/walk
   trace/recorder trace/trace_file trace/writers
   runtime/backpressure runtime/closure_limit runtime/coroutines runtime/dispatcher runtime/fork
-  runtime/kernels runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
+  runtime/deferrals runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
   runtime/main_thread runtime/routes runtime/scope runtime/scoped runtime/streams runtime/wait
   process/background process/process
-  api/caller api/engine api/extension api/graph api/handles api/in_place api/kernels api/partition
+  api/built_in api/caller api/engine api/extension api/graph api/handles api/in_place api/partition
   api/polling api/scope api/task_group api/trace api/values)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})

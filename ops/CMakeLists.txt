@@ -28,12 +28,14 @@ plait_add_layer(ops
   cuda/image.cpp
   cuda/module.cpp
   cuda/operators.cpp
-  fusion/chain.cpp
   fusion/fuse.cpp
-  fusion/pass.cpp
-  fusion/planning.cpp
+  fusion/passes.cpp
+  fusion/plan.cpp
+  fusion/player.cpp
+  fusion/program.cpp
   fusion/step.cpp
-  fusion/tiled.cpp
+  fusion/tape.cpp
+  fusion/wavefront.cpp
   src/array.cpp
   src/box_coding.cpp
   src/creation.cpp

@@ -95,17 +95,19 @@ MapKernel::MapKernel(const Task& task, std::span<const Operand> operands)
   }
 }
 
-void MapKernel::reshape(const Shape& shape, std::span<const Shape* const> strides) {
-  direct_ = true;
-  block_ = INT64_MAX;
+void MapKernel::retarget(const Shape& shape, const Shape& strides) {
+  if (size_ != 1) follow(0, Walk(shape, {Strided(), {shape, strides, 1}}));
+  choose_buffer(0);
+}
+
+std::optional<MapKernel::Call> MapKernel::call() const noexcept {
+  if (block_ != INT64_MAX) return {};
+  Call call{loop_, {}, {}};
   for (std::size_t k = 0; k < count_; ++k) {
-    if (slots_[k].array < 0) continue;
-    Walk walk(shape, {Strided(), {shape, *strides[slots_[k].array], 1}});
-    size_ = walk.size();
-    follow(k, std::move(walk));
-    if (size_ == 1) slots_[k].step = item_size(slots_[k].dtype);
-    choose_buffer(k);
+    call.steps[k] = steps_[k];
+    if (slots_[k].array < 0) call.numbers[k] = &slots_[k].number;
   }
+  return call;
 }
 
 void MapKernel::follow(std::size_t k, Walk walk) {

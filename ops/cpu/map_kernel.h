@@ -47,8 +47,17 @@ class MapKernel {
   [[nodiscard]] bool is_copy() const noexcept {
     return takes_any_steps_ && slots_[1].array >= 0 && slots_[0].dtype == slots_[1].dtype;
   }
-  /// Makes it the kernel for another shape. `strides` are those of the arrays, in bytes.
-  void reshape(const Shape& shape, std::span<const Shape* const> strides);
+  /// Gives its result other strides, in bytes.
+  void retarget(const Shape& shape, const Shape& strides);
+
+  /// How to call the loop on a run of elements that are evenly spaced in every operand.
+  struct Call {
+    Loop loop;
+    std::array<std::int64_t, max_operands> steps;
+    std::array<const Number*, max_operands> numbers;  ///< The arrays take the places of the nulls.
+  };
+  /// Unset if an operand must pass through a buffer.
+  [[nodiscard]] std::optional<Call> call() const noexcept;
 
   /// These two take the operands that are arrays.
   void operator()(Context& context, std::byte* const* data) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// `launch` for the operators on the CPU that can join a chain.
+// `launch` for the operators on the CPU that can share a pass.
 
 #include <cstdint>
 #include <span>

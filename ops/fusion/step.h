@@ -1,11 +1,9 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <variant>
 
 #include "cpu/map_kernel.h"
@@ -15,12 +13,8 @@
 
 namespace plait::detail {
 
-/// The limits of a chain: its steps, and the buffers that they name but did not make.
-inline constexpr std::size_t most_steps = 64, most_inputs = 32;
-/// Some of a chain's buffers, by their numbers.
-using BufferSet = std::bitset<most_steps + most_inputs + Launch::max_operands>;
-
-/// An operator in a chain. It has no handle to its arrays.
+/// An operator that has yet to run. It has no handle to its arrays. Its first operand is its
+/// result.
 struct Step {
   /// An array as the step sees it, broadcast to the step's shape.
   struct View {
@@ -38,40 +32,53 @@ struct Step {
     Place place;
     Shape strides;  ///< In bytes. They are 0 on an axis of length 1.
     std::int64_t item_size;
-    std::size_t buffer;  ///< Its number in the chain.
-    Snapshot snapshot;
+    std::uint32_t buffer;  ///< Its number in the plan.
   };
+  /// A byte range of a buffer.
+  struct Footprint {
+    std::int64_t begin, end;
+  };
+
+  /// `arrays` are the call's operands, and broadcast to `extents`.
+  template <class AnyKernel>
+  Step(const Launch& call, std::span<const Operand> arrays, const Shape& extents, AnyKernel&& work)
+      : kernel(std::forward<AnyKernel>(work)), shape(extents) {
+    describe(call, arrays);
+  }
 
   static void* operator new(std::size_t) { return Recycler<sizeof(Step)>::take(); }
   static void operator delete(void* memory) { Recycler<sizeof(Step)>::give(memory); }
 
   [[nodiscard]] std::span<const View> operands() const noexcept { return {views.data(), count}; }
+  [[nodiscard]] std::span<const View> inputs() const noexcept { return operands().subspan(1); }
   [[nodiscard]] const View& result() const noexcept { return views[0]; }
-  /// Whether the order of the two matters.
-  [[nodiscard]] bool conflicts_with(BufferSet read, BufferSet written) const noexcept {
-    return read[result().buffer] || written[result().buffer] || (reads & written).any();
-  }
+  [[nodiscard]] AccessList access_list() const noexcept { return std::span(accesses).first(count); }
+  /// Whether it can only run as a whole, being neither a map nor a reduction.
+  [[nodiscard]] bool is_opaque() const noexcept { return std::holds_alternative<Kernel>(kernel); }
+  /// What a view touches while the indices on the first `depth` axes are 0.
+  [[nodiscard]] Footprint first_row(const View& view, std::size_t depth) const noexcept;
 
+  /// `data` has the first element of each operand.
+  void run(Context& context, std::byte* const* data) const;
   /// If `next` merely copies its result, which nothing else needs, it writes there itself. Returns
   /// whether it has taken that step's place.
   [[nodiscard]] bool absorb(const Step& next);
-  /// Gives its kernel the shape and strides that it has now.
-  void refit();
-  /// Its name, with that of a step that it has absorbed.
-  [[nodiscard]] std::string title() const;
 
-  const char* name;
-  std::variant<MapKernel, Reducer> kernel;
-  Shape shape;  ///< Of a map's result, or of a reduction's input.
-  std::int64_t size;
-  std::int64_t results;
-  double cost;  ///< As in `LaunchOptions`.
-  bool fresh;   ///< Whether its result is a new, contiguous array.
-  std::size_t count;
+  const char* name = nullptr;
+  const char* absorbed = nullptr;  ///< The name of the step whose place it has taken.
+  std::variant<MapKernel, Reducer, Kernel> kernel;
+  Shape shape;  ///< Of a map's result, or of a reduction's input. An opaque step has none.
+  std::int64_t size = 0;  ///< Of its largest operand.
+  std::int64_t results = 0;
+  double cost = 0;     ///< As in `LaunchOptions`.
+  bool fresh = false;  ///< Whether its result is a new array.
+  bool dead = false;   ///< Whether the program had dropped that when the tape was closed.
+  std::size_t count = 0;
   std::array<View, Launch::max_operands> views = {};
   std::array<Access, Launch::max_operands> accesses = {};
-  BufferSet reads = {};
-  const char* absorbed = nullptr;
+
+ private:
+  void describe(const Launch& call, std::span<const Operand> arrays);
 };
 
 }  // namespace plait::detail

@@ -83,6 +83,9 @@ struct alignas(count < 8 ? 8 : 64) Elements {
   std::byte bytes[count * 8];
 };
 
+[[nodiscard]] constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) {
+  return a / b - (a % b < 0 ? 1 : 0);
+}
 [[nodiscard]] constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
   return a / b + (a % b == 0 ? 0 : 1);
 }

@@ -9,7 +9,6 @@
 #include "cpu/transpose.h"
 #include "cuda/operators.h"
 #include "fusion/fuse.h"
-#include "plait/engine/detail/partition.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
@@ -28,8 +27,7 @@ constexpr double copy_cost = 0.25;
 void launch_cast(const char* name, Loop loop, const Array& target, const Array& source,
                  Target kind) {
   if (!target.device().is_cpu()) return detail::cuda::copy(name, target, source);
-  auto transposer = detail::Transposer::plan(target, source);
-  if (transposer && detail::partition_of(reads(target)) == nullptr) {
+  if (auto transposer = detail::Transposer::plan(target, source)) {
     return detail::launch(name, {detail::output(target), detail::input(source)},
                           std::move(*transposer), {.cost = 2 * copy_cost});
   }

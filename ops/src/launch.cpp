@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "fusion/tape.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/in_place.h"
 #include "plait/ops/detail/layout.h"
@@ -18,6 +19,8 @@ namespace {
 // A kernel this small ends about as soon as another thread could have fetched its data.
 constexpr std::int64_t small_bytes = 128 << 10;
 constexpr std::chrono::microseconds small_work(100);
+// A longer one gains nothing from a tape unless it can fuse, so it starts at once.
+constexpr std::chrono::milliseconds long_work(1);
 
 enum class Switch : std::uint8_t { unread, off, on };
 constinit std::atomic<Switch> fusion = Switch::unread;
@@ -78,13 +81,10 @@ Launch::Launch(const char* name, std::span<const Operand> operands, const Launch
   }
 }
 
-KernelOptions Launch::kernel_options() const noexcept {
-  constexpr double day = 1e14;  // Keeps sums of them in range.
-  const double work = std::min(static_cast<double>(largest_) * options_.cost, day);
+BuiltInOptions Launch::built_in_options() const noexcept {
   // To ask an interpreter for its line takes as long as a small operator does.
-  const bool may_fail = options_.may_fail || options_.site.line() != 0;
-  return {name_, may_fail ? program_site(options_.site) : options_.site,
-          std::chrono::nanoseconds(static_cast<std::int64_t>(work))};
+  return {name_, may_fail() ? program_site(options_.site) : options_.site,
+          duration_of(static_cast<double>(largest_) * options_.cost)};
 }
 
 bool Launch::shared() const noexcept {
@@ -96,7 +96,7 @@ bool Launch::shared() const noexcept {
 }
 
 void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
-                          FunctionRef<void()> queue) const {
+                          FunctionRef<void()> later) const {
   const auto body = [&](Context& context) {
     std::array<std::byte*, max_operands> data = {};
     for (std::size_t i = 0; i < operands_.size(); ++i) data[i] = places_[i].first(context);
@@ -104,20 +104,43 @@ void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
   };
   const bool large = bytes_ > small_bytes;
   InPlace own(engine_, accesses());
-  if (own && is_kernel()) return own.run(body, {name_, options_.site, large});
+  if (own && is_built_in()) return own.run(body, {name_, options_.site, large});
   own.give_up();
   if (own.forbids_push()) refuse(name_, operands_, own.undeclared());
   if (shared_) require_wait(engine_, accesses(), name_);
 
-  const KernelOptions options = kernel_options();
-  const bool small = is_kernel() && options_.may_run_at_once && !large &&
-                     options.work <= small_work && fusion_is_on();
-  if (!small || !run_if_ready(engine_, accesses(), body, options)) queue();
+  const BuiltInOptions options = built_in_options();
+  const bool small = is_built_in() && !large && options.work <= small_work && fusion_is_on();
+  if (!small || !run_if_ready(engine_, accesses(), body, options)) later();
   if (shared()) engine_.wait(*operands_[0].array);
 }
 
-void Launch::push_body(Body body) const {
-  if (is_kernel()) return push_kernel(engine_, accesses(), body, kernel_options());
+void Launch::queue(Kernel kernel) const {
+  auto step = std::make_unique<Step>(*this, operands_, Shape(), std::move(kernel));
+  const Var& result = *operands_[0].array;
+  step->fresh = accesses_[0].mode() == Mode::overwrite && result.version() == 0 &&
+                operands_[0].array->size() * step->result().item_size ==
+                    static_cast<std::int64_t>(places_[0].memory->size()) &&
+                !places_[0].memory->foreign();
+  queue(std::move(step));
+}
+
+void Launch::queue(std::unique_ptr<Step> step) const {
+  const BuiltInOptions options = built_in_options();
+  const auto is_input = [](const Operand& operand) { return operand.mode == Mode::read; };
+  // A failure needs a number of its own, since the earliest is the one that a wait reports.
+  const bool may_wait = is_built_in() && !may_fail() && fusion_is_on() &&
+                        std::ranges::all_of(operands_.subspan(1), is_input) &&
+                        (!step->is_opaque() || options.work <= long_work);
+  if (may_wait && record(engine_, step)) return;
+
+  auto alone = [step = std::move(step)](Context& context) {
+    std::array<std::byte*, max_operands> data = {};
+    for (std::size_t k = 0; k < step->count; ++k) data[k] = step->views[k].place.first(context);
+    step->run(context, data.data());
+  };
+  const Body body{&ErasedBody<decltype(alone), false>::type, &alone};
+  if (is_built_in()) return push_built_in(engine_, accesses(), body, options);
   push_closure(engine_, accesses(), body, Calls::once,
                {.name = name_, .device = options_.device, .lane = options_.lane},
                program_site(options_.site));

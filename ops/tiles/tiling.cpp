@@ -24,8 +24,6 @@ std::pair<std::int64_t, std::int64_t> divide(std::int64_t a, std::int64_t b) {
   return b == 1 ? std::pair<std::int64_t, std::int64_t>(a, 0) : std::pair(a / b, a % b);
 }
 
-std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
-
 /// Writes a region's offset and strides in the digits of the axes, from the highest.
 class Digits {
  public:
@@ -163,31 +161,6 @@ void Tiling::for_each_overlap(const Partition& older, std::size_t part,
   const Box box =
       box_around({offset, {shape.data(), axes.size()}, {strides.data(), axes.size()}, item_size_});
   for_each(box.first, box.last, [&](std::size_t tile, bool /*covered*/) { visit(tile); });
-}
-
-std::vector<Shape> Tiling::cuts(const Region& region) const {
-  std::vector<Shape> cuts(region.shape.size(), Shape{0});
-  std::int64_t offset = region.offset;
-  for (const Axis& axis : axes_) {
-    if (region.item_size != item_size_) break;
-    const std::int64_t start = axis.index_at(offset / axis.stride);
-    offset %= axis.stride;
-    for (std::size_t k = 0; k < cuts.size(); ++k) {
-      const std::int64_t step = region.strides[k] / axis.stride * (axis.flipped ? -1 : 1);
-      if (region.shape[k] == 1 || step == 0 || region.strides[k] % axis.stride != 0) continue;
-      const std::int64_t end = start + step * (region.shape[k] - 1);
-      if (end < 0 || end >= axis.extent) continue;
-      for (std::int64_t i = 0;;) {
-        const std::int64_t within = (start + step * i) % axis.tile;
-        i += ceil_div(step > 0 ? axis.tile - within : within + 1, std::abs(step));
-        if (i >= region.shape[k]) break;
-        cuts[k].push_back(i);
-      }
-      break;
-    }
-  }
-  for (std::size_t k = 0; k < cuts.size(); ++k) cuts[k].push_back(region.shape[k]);
-  return cuts;
 }
 
 }  // namespace plait::detail

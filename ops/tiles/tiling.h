@@ -38,10 +38,6 @@ class Tiling final : public Partition {
   [[nodiscard]] Access access_to(const Region& region, Mode mode, const Var& whole,
                                  bool rounded_out = false) const;
 
-  /// For each axis of the region: 0, the indices at which it enters another tile, and its extent.
-  /// Where that is hard to say, some are left out.
-  [[nodiscard]] std::vector<Shape> cuts(const Region& region) const;
-
   [[nodiscard]] bool same_as(const Partition& other) const noexcept override;
   void for_each(std::size_t first, std::uint64_t extent,
                 FunctionRef<void(std::size_t, bool)> visit) const override;

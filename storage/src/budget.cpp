@@ -12,6 +12,7 @@
 #include "cuda/device_pool.h"
 #include "ledger.h"
 #include "plait/engine/detail/backpressure.h"
+#include "plait/engine/detail/built_in.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/storage/detail/memory.h"
 #include "pool.h"
@@ -39,9 +40,7 @@ struct Counts {
     return excess(allocated.load(relaxed), gone);
   }
   [[nodiscard]] std::size_t in_memory() const { return live() + imported.load(relaxed); }
-  [[nodiscard]] std::size_t charged() const {
-    return in_memory() + excess(reserved.load(relaxed), excused.load(relaxed));
-  }
+  [[nodiscard]] std::size_t charged() const { return in_memory() + reserved.load(relaxed); }
 
   alignas(64) std::atomic<std::size_t> allocated = 0;
   std::atomic<std::size_t> freed_earlier = 0;  // Some past value of `freed`.
@@ -49,7 +48,6 @@ struct Counts {
 
   alignas(64) std::atomic<std::size_t> freed = 0;
   std::atomic<std::size_t> reserved = 0;
-  std::atomic<std::size_t> excused = 0;  // Part of `reserved`.
   std::atomic<std::size_t> imported = 0;
   // The charge that remained when draining last freed no more, or the lowest seen since: an
   // estimate of what the program itself holds.
@@ -142,6 +140,7 @@ void make_room(Engine& engine, std::size_t size) {
       return passes(counts.charged() + size, limit, stretch);
     };
     if (!over(1)) return;
+    close_deferred(engine);  // It may be all that holds some memory.
     hold_back(engine, over, [&] { return passes(counts.in_memory() + size, limit, 1); });
     return;
   }
@@ -162,10 +161,6 @@ void make_room(Engine& engine, std::size_t size) {
   };
   hold_back(engine, [&](double stretch) { return drained_in_vain = over(stretch); }, pressing);
   if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);
-}
-
-void Excused::set(std::size_t size) noexcept {
-  if (size != size_) counts.excused.fetch_add(size - std::exchange(size_, size), relaxed);
 }
 
 void add_live(std::size_t size) noexcept {

@@ -34,11 +34,10 @@ class Memory::Pooled final : public Memory {
  public:
   explicit Pooled(std::size_t size) noexcept : Memory(size) { add_reserved(size); }
   ~Pooled() override {
+    Pooled::set_reserved(false);
     if (std::byte* data = address()) {
       BlockPool::instance().give(data, size_);
       remove_live(size_);
-    } else {
-      Pooled::forgo();
     }
   }
 
@@ -47,18 +46,20 @@ class Memory::Pooled final : public Memory {
     if (zeros == nullptr) return false;
     data_.store(zeros, std::memory_order_relaxed);
     add_live(size_);
-    remove_reserved(size_);
+    set_reserved(false);
     return true;
   }
-  void forgo() noexcept override {
-    if (!std::exchange(forgone_, true)) remove_reserved(size_);
+  void set_reserved(bool reserved) noexcept override {
+    reserved = reserved && address() == nullptr;
+    if (reserved_.exchange(reserved) != reserved)
+      (reserved ? add_reserved : remove_reserved)(size_);
   }
 
   static void* operator new(std::size_t) { return Recycler<sizeof(Pooled)>::take(); }
   static void operator delete(void* memory) { Recycler<sizeof(Pooled)>::give(memory); }
 
  private:
-  bool forgone_ = false;
+  std::atomic<bool> reserved_ = true;
 };
 
 class Memory::Borrowed final : public Memory {
@@ -105,7 +106,7 @@ std::byte* Memory::allocate() {
     return first;
   }
   add_live(size_);
-  remove_reserved(size_);
+  set_reserved(false);
   return fresh;
 }
 

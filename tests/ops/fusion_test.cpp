@@ -5,9 +5,12 @@
 
 #include <cfenv>
 #include <cstdint>
+#include <future>
 #include <string>
 #include <thread>
+#include <vector>
 
+#include "plait/engine/detail/built_in.h"
 #include "plait/ops.h"
 #include "plait/storage.h"
 #include "support/gates.h"
@@ -23,14 +26,15 @@ class Fusion : public ::testing::Test {
  protected:
   static constexpr std::size_t array_bytes = std::size_t{8} * 400 * 500;
 
-  Fusion() { engine.wait_all(); }
+  Fusion() {
+    detail::stop_idle_timer(engine);
+    engine.wait_all();
+  }
 
-  /// The summary of a trace of `work`, which is called while `x` is not ready.
+  /// The summary of a trace of `work`.
   std::string traced(const auto& work) {
-    Gate gate(engine, {writes(x)});
     engine.start_trace();
     work();
-    gate.open();
     engine.wait_all();
     return engine.stop_trace().summary();
   }
@@ -46,7 +50,7 @@ TEST_F(Fusion, AnExpressionIsOnePassAndItsDeadResultsAreNotCharged) {
   const std::size_t reserved = memory_stats().reserved_bytes;
   const std::string summary = traced([&] {
     y = where(x > 1, astype(x * x + 1, DType::float32), -x);
-    EXPECT_EQ(memory_stats().reserved_bytes - reserved, array_bytes);
+    EXPECT_EQ(memory_stats().reserved_bytes - reserved, 0);
   });
   EXPECT_THAT(summary, HasSubstr("multiply+add+astype"));
   EXPECT_THAT(summary, Not(HasSubstr(", where")));
@@ -79,7 +83,7 @@ TEST_F(Fusion, AWriteToAShiftedInputStartsANewPass) {
   });
   EXPECT_THAT(summary, HasSubstr("add, multiply+assign+subtract"));
   EXPECT_THAT(values(slice(row, {1, -1})), Each(7));
-  EXPECT_EQ(static_cast<const Var&>(x).version(), 4);
+  EXPECT_EQ(static_cast<const Var&>(x).version(), 3);
 }
 
 TEST_F(Fusion, AResultThatIsKeptIsStored) {
@@ -89,17 +93,83 @@ TEST_F(Fusion, AResultThatIsKeptIsStored) {
   EXPECT_THAT(values(y), Each(6));
 }
 
-TEST_F(Fusion, ALongLoopKeepsFewResultsCharged) {
-  const std::size_t reserved = memory_stats().reserved_bytes;
-  (void)traced([&] {
-    y = x + 0;
-    for (int i = 0; i < 255; ++i) y = y + 1;
-    EXPECT_EQ(memory_stats().reserved_bytes - reserved, 4 * array_bytes);  // One for each chain.
-  });
-  EXPECT_THAT(values(y), Each(257));
+TEST_F(Fusion, NamedTemporariesOfALongFunctionTakeNoMemory) {
+  const std::size_t live = memory_stats().live_bytes;
+  Gate gate(engine, {writes(x)});
+  {
+    std::vector<Array> named = {x};
+    for (int i = 0; i < 1000; ++i) named.push_back(named.back() + 1);
+    y = named.back();
+  }
+  std::size_t at_the_end = 0;
+  engine.push({reads(y)}, [&] { at_the_end = memory_stats().live_bytes; });
+  EXPECT_EQ(memory_stats().reserved_bytes, array_bytes);
+  gate.open();
+  engine.wait_all();
+  EXPECT_EQ(at_the_end - live, array_bytes);
+  EXPECT_THAT(values(y), Each(1002));
 }
 
-TEST_F(Fusion, AChainEndsOnceOtherWorkUsesItsResults) {
+TEST_F(Fusion, ATapeEndsAtItsLength) {
+  y = x;
+  const std::string summary = traced([&] {
+    for (int i = 0; i < 4097; ++i) y = -y;
+  });
+  EXPECT_THAT(summary, HasSubstr("\"negative\""));
+  EXPECT_THAT(values(y), Each(-2));
+}
+
+TEST_F(Fusion, ATapeKeepsFewDroppedInputsAlive) {
+  constexpr std::int64_t length = 1 << 20;
+  Array total = zeros({length}, DType::float64, engine);
+  const std::vector<double> ones(length, 1);
+  const std::size_t live = memory_stats().live_bytes;
+  std::size_t most = 0;
+  for (int i = 0; i < 60; ++i) {
+    total += array(ones, engine);
+    most = std::max(most, memory_stats().live_bytes - live);
+  }
+  EXPECT_LE(most, 30 * sizeof(double) * length);
+  EXPECT_THAT(values(total), Each(60));
+}
+
+TEST_F(Fusion, ATimeLoopWithBoundariesGivesTheBitsOfItsOperatorsRunSingly) {
+  const auto solve = [&](bool singly) {
+    Array u = Rng(1, engine).uniform({700, 90});
+    const auto part = [&](std::int64_t row, std::int64_t column) {
+      return slice(slice(u, {row, row + 698}), {column, column + 88}, 1);
+    };
+    const auto statement = [&](const Array& target, const Array& value) {
+      assign(target, value);
+      if (singly) engine.wait_all();
+    };
+    for (int i = 0; i < 50; ++i) {
+      statement(part(1, 1), (part(0, 1) + part(2, 1) + part(1, 0) + part(1, 2)) * 0.25);
+      statement(slice(u, {0, 1}, 1), slice(u, {1, 2}, 1));
+      statement(slice(u, {-1}), slice(u, {-2, -1}) * 2);
+      statement(slice(u, {0, 1}), i % 10 == 0 ? slice(u, {-2, -1}) : slice(u, {1, 2}));
+    }
+    return values(u);
+  };
+  EXPECT_EQ(solve(false), solve(true));
+}
+
+TEST_F(Fusion, ThreadsThatOnlyReadAnArrayKeepTheirTapesOpen) {
+  const std::string summary = traced([&] {
+    const Array doubled = x * 2;
+    std::thread([&] { EXPECT_THAT(values(x + 1), Each(3)); }).join();
+    y = -doubled;
+  });
+  EXPECT_THAT(summary, HasSubstr("multiply+negative"));
+}
+
+TEST_F(Fusion, AnOperatorThatCannotFuseDoesNotEndTheTape) {
+  const Array column = ones({500, 1}, DType::float64, engine);
+  EXPECT_THAT(traced([&] { y = -matmul(x + 1, column); }), HasSubstr("add, matmul, negative"));
+  EXPECT_THAT(values(y), Each(-1500));
+}
+
+TEST_F(Fusion, ATapeEndsOnceOtherWorkUsesItsResults) {
   const std::string summary = traced([&] {
     for (int i = 0; i < 2; ++i) {
       const Array result = x + i;
@@ -164,7 +234,14 @@ TEST_F(Fusion, AResultWithoutMemoryFailsAlone) {
   EXPECT_THAT(values(y), Each(5));
 }
 
-TEST_F(Fusion, WorkAdvancesWithNobodyWaiting) {
+TEST(IdleTimer, WorkAdvancesWithNobodyWaitingOrPushing) {
+  Engine engine({.schedule = Schedule::parallel});
+  const Array y = full({400, 500}, 2.0, {}, engine) + 1;
+  while (engine.stats().run == 0) std::this_thread::yield();
+  EXPECT_THAT(y.to_vector<double>(), Each(3));
+}
+
+TEST_F(Fusion, APushStartsTheTapeThatItNeeds) {
   y = x * 2 + 1;
   std::promise<void> ran;
   engine.push({reads(y)}, [&] { ran.set_value(); });

@@ -107,7 +107,10 @@ TEST_F(Tiled, ReadersOfTheWholeAndOfTilesDoNotWaitForEachOther) {
 TEST_F(Tiled, ManyReadersOfTheWholeShareOneJoin) {
   Gate gate(engine, {writes(a)});
   engine.start_trace();
-  a += 1;
+  for (int i = 0; i < 9; ++i) {
+    const Array tile = t(i / 3, i % 3);
+    engine.push({writes(tile)}, [tile] { tile += 1; });
+  }
   for (int i = 0; i < 5; ++i)
     engine.push({reads(a)}, [&] { EXPECT_EQ(sum(a).item<std::int64_t>(), 120); });
   gate.open();
@@ -142,7 +145,7 @@ TEST_F(Tiled, AFailureStaysWithItsTilesUntilTheyAreOverwritten) {
   const Array second = t(0, 1);
   const Array other = t(2, 2);
   spoil(index(a, {0, {2, 6}}));
-  a += 1;
+  other += 1;
   t = {};
   EXPECT_TRUE(failed(a));
   EXPECT_EQ(sum(other).item<std::int64_t>(), 8);
@@ -173,19 +176,24 @@ TEST_F(Tiled, TheWholeHasTheEarliestFailureThatIsLeft) {
   EXPECT_FALSE(failed(a));
 }
 
-TEST_F(Tiled, AChainThatTilesHaveMadeVoidTouchesNothing) {
-  Array x = ones({100'000}, DType::int64, engine);
-  const Array y = zeros_like(x);
-  const Array z = zeros_like(x);
-  const Tiles halves = tiles(z, {50'000});
-  Gate gate(engine, {writes(y)});
-  {
-    const Array unused = copy(y + x);
-    assign(z, y + 1);
+TEST(Tiling, AnOperatorFailsAllThatItWritesWhetherOrNotItFuses) {
+  for (const bool pauses : {false, true}) {
+    Engine engine({.schedule = Schedule::parallel});
+    const Array a = ones({100'000}, DType::int64, engine);
+    const Array b = ones_like(a);
+    const Tiles of_a = tiles(a, {25'000});
+    const Tiles of_b = tiles(b, {25'000});
+    engine.push({writes(of_a(0))}, fails("spoiled"));
+    {
+      const Array doubled = slice(a, {0, 50'000}) * 2;
+      if (pauses) (void)thrown_by([&] { engine.wait(doubled); });
+      assign(slice(b, {0, 50'000}), doubled + 1);
+    }
+    assign(of_b(3), of_a(3) * 3);
+    EXPECT_THAT(thrown_by([&] { engine.wait(of_b(1)); }), HasSubstr("spoiled"));
+    EXPECT_THAT(of_b(2).to_vector<std::int64_t>(), Each(1));
+    EXPECT_THAT(of_b(3).to_vector<std::int64_t>(), Each(3));
   }
-  x = {};
-  gate.open();
-  EXPECT_EQ(sum(z).item<std::int64_t>(), 100'000);
 }
 
 TEST_F(Tiled, FailuresPassToTheTilesOfANewTiling) {
@@ -203,13 +211,18 @@ TEST_F(Tiled, FailuresPassToTheTilesOfANewTiling) {
   EXPECT_TRUE(failed(halves(1)));
 }
 
-TEST_F(Tiled, AnOperatorIsOneOperationATileAndOneWrite) {
+TEST_F(Tiled, AnOperatorIsOneOperationAndOneWrite) {
   Gate gate(engine, {writes(t(0, 0))});
   const std::uint64_t version = static_cast<const Var&>(a).version();
-  a += 2;
+  engine.start_trace();
+  const Array top = slice(a, {0, 8});
+  top += 2;
   EXPECT_EQ(static_cast<const Var&>(a).version(), version + 1);
-  EXPECT_THAT(t(0, 1).to_vector<std::int64_t>(), Each(2));
+  EXPECT_FALSE(ready(t(1, 2)));
+  EXPECT_TRUE(ready(t(2, 0)));
   gate.open();
+  engine.wait_all();
+  EXPECT_THAT(engine.stop_trace().summary(), HasSubstr("1 operation"));
 }
 
 TEST_F(Tiled, AnInputThatOverlapsTheOutputIsReadFirst) {
@@ -221,18 +234,16 @@ TEST_F(Tiled, AnInputThatOverlapsTheOutputIsReadFirst) {
   EXPECT_EQ(index(row, {30'001}).item<std::int64_t>(), 30'000);
 }
 
-TEST_F(Tiled, StepsOfAStencilWaitOnlyForTheTilesNearThem) {
-  Array u = ones({100'000}, DType::int64, engine);
-  Array v = ones_like(u);
-  const Tiles of_u = tiles(u, {10'000});
-  const Tiles of_v = tiles(v, {10'000});
-  Gate gate(engine, {writes(of_u(0))});
-  for (int step = 0; step < 4; ++step) {
-    assign(slice(v, {1, -1}), slice(u, {0, -2}) + slice(u, {2}) * 2);
-    std::swap(u, v);
-  }
-  EXPECT_THAT(of_u(7).to_vector<std::int64_t>(), Each(81));
-  EXPECT_FALSE(ready(of_u(3)));
+TEST_F(Tiled, OperatorsOnOneTapeWaitOnlyForTheirOwnTiles) {
+  const Array u = ones({100'000}, DType::int64, engine);
+  Tiles halves = tiles(u, {50'000});
+  const Array first = halves(0);
+  const Array second = halves(1);
+  Gate gate(engine, {writes(first)});
+  first += 1;
+  const Array doubled = second * 2;
+  halves = {};
+  EXPECT_THAT(doubled.to_vector<std::int64_t>(), Each(2));
   gate.open();
 }
 

@@ -18,13 +18,9 @@ def test_the_switch_turns_fusion_off_and_names_a_bad_value(tmp_path):
     code = f"""
 import plait
 x = plait.ones(100_000)
-held = []
-plait.push_async(lambda context, done: held.append(done), writes=[x])
 with plait.trace({str(tmp_path / "t.txt")!r}):
-    y = x * 2 + 1
-    while not held:
-        plait.wait(x, timeout=0.001)
-    held[0]()
+    for _ in range(100):  # A pause between two operators may part them.
+        plait.wait(x * 2 + 1)
     plait.wait_all()
 print(open({str(tmp_path / "t.txt")!r}).read())
 """

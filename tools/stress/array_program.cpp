@@ -34,7 +34,9 @@ class OperatorProgram {
                                   {9, 2'100 * scale},
                                   {2, 70'000},
                                   {26, 26, 26 * scale},
-                                  {1, 300, 2, 40}});
+                                  {1, 300, 2, 40},
+                                  {330 * scale, 70},
+                                  {130, 5, 40}});
     for (int i = 0; i != array_count; ++i) {
       arrays_.at(i) = new_array();
       retile(i);
@@ -181,7 +183,70 @@ class OperatorProgram {
     }
   }
 
+  /// A view that starts a few elements in on each axis, and ends as near the end.
+  Array shifted(Array x, std::int64_t margin) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const std::int64_t length = x.shape()[axis] - 2 * margin;
+      const std::int64_t start = random_.below(static_cast<int>(2 * margin + 1));
+      if (length > 0) x = slice(x, {start, start + length}, axis);
+    }
+    return x;
+  }
+
+  /// Sets an edge of `x` from a number, from a line near it, or from the opposite edge.
+  void set_boundary(const Array& x) {
+    const int axis = any_axis();
+    const std::int64_t last = x.shape()[axis] - 1;
+    const auto line = [&](std::int64_t i) { return slice(x, {i, i + 1}, axis); };
+    const bool low = random_.one_in(2);
+    const Array edge = line(low ? 0 : last);
+    const Array inner =
+        line(std::max<std::int64_t>(low != random_.one_in(12) ? 1 : last - 1, 0) % (last + 1));
+    if (random_.one_in(4)) return assign(edge, 1);
+    assign(edge, random_.one_in(3) ? inner * 0.5 + edge : inner);
+  }
+
+  /// Steps of a stencil: between two arrays, in place, from a copy, or into new arrays.
+  void time_loop() {
+    Array from = any_array();
+    Array to = any_array();
+    const std::int64_t margin = random_.pick({1, 1, 2});
+    const int style = random_.below(4);
+    for (int i = 2 + random_.below(sanitized ? 4 : 10); i != 0; --i) {
+      const Array old = style == 2 ? copy(from) : from;
+      Array sum = shifted(old, margin) * 0.25;
+      for (int terms = random_.below(4); terms != 0; --terms)
+        sum = sum + shifted(random_.one_in(6) ? any_array() : old, margin) * 0.25;
+      if (random_.one_in(10)) sum = sum - reduced(sum, true) * 1e-9;
+      if (style == 3) to = copy(old);
+      const Array& target = style == 1 || style == 2 ? from : to;
+      assign(shifted(target, margin), sum);
+      sum = {};
+      for (int edges = random_.below(4); edges != 0; --edges) set_boundary(target);
+      if (&target == &to) std::swap(from, to);
+      count_operations(8);
+    }
+    look_at(from);
+  }
+
+  /// More operators than a tape holds, on a part of an array, with results that are kept a while.
+  void long_tape() {
+    Array x = any_array();
+    assign(x, x + 0);  // The small operators then wait for this.
+    x = slice(x, {0, 1});
+    for (int axis = 1; axis < x.rank(); ++axis) x = slice(x, {0, 40}, axis);
+    std::array<Array, 4> kept = {x, x, x, x};
+    for (int i = 0; i != 1500; ++i) {
+      kept.at(random_.below(4)) = maximum(kept.at(random_.below(4)), x) * 0.5;
+      if (!random_.one_in(3)) assign(x, kept.at(random_.below(4)));
+    }
+    count_operations(4000);
+    look_at(kept[0]);
+  }
+
   void act() {
+    if (random_.one_in(12)) return time_loop();
+    if (random_.one_in(400)) return long_tape();
     const int depth = random_.pick({1, 2, 3, 4, 6});
     switch (random_.below(16)) {
       case 0:

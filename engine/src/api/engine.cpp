@@ -118,6 +118,7 @@ std::string Engine::explain(const Var& var) const {
       state.name.empty() ? "the variable " : "variable " + detail::quote(state.name) + ' ';
   {
     OrderLock lock(runtime_->tracker().lock());
+    runtime_->deferrals().close_before(lock, {writes(var)});
     std::vector<detail::Handle> awaited;
     runtime_->tracker().find_awaited(lock, writes(var), awaited);
     text += runtime_->waits().explain(lock, awaited);

@@ -47,9 +47,7 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller) 
 }
 
 void hold_back(Engine& engine, FunctionRef<bool(double)> over, FunctionRef<bool()> pressing) {
-  Runtime& runtime = Internals::runtime(engine);
-  runtime.kernels().hurry(OrderLock(runtime.tracker().lock()));
-  runtime.backpressure().hold_back(over, 1, pressing);
+  Internals::runtime(engine).backpressure().hold_back(over, 1, pressing);
 }
 
 std::source_location program_site(std::source_location native) noexcept {

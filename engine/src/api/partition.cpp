@@ -8,8 +8,6 @@
 
 namespace plait::detail {
 
-bool Partition::held() const noexcept { return parts_->holders != 0; }
-
 Access Partition::access(std::size_t first, std::uint64_t extent, Mode mode) const noexcept {
   return Internals::access(parts_->variables[first], mode, extent);
 }
@@ -22,7 +20,10 @@ const Partition* hold_partition(const Var& var, std::unique_ptr<Partition> parti
 
 void release_partition(const Partition& partition) noexcept {
   Parts& parts = Internals::parts(partition);
-  const OrderLock lock(parts.whole.runtime->tracker().lock());
+  Runtime& runtime = *parts.whole.runtime;
+  OrderLock lock(runtime.tracker().lock());
+  // What was deferred must still be ordered part by part.
+  if (parts.whole.deferred != 0) runtime.deferrals().close_all_or_warn(lock);
   parts.holders.fetch_sub(1);
 }
 
@@ -38,11 +39,6 @@ const Partition* partition_of(const Access& access, const Context* context) noex
       return parts_of(use.var())->partition.get();
   }
   return parts_of(whole)->partition.get();
-}
-
-bool names_parts(const Access& access) noexcept {
-  Variable& var = *Internals::variable(access);
-  return &whole_of(var) != &var;
 }
 
 }  // namespace plait::detail

@@ -14,14 +14,12 @@ using namespace std::chrono_literals;
 /// Under a quarter of this, even handing it to another core costs more than running it.
 inline constexpr auto small_body = 600ns;
 /// Each look at what a pusher is writing takes cache lines from it, so work gathers for this long.
-/// It is also more than an interpreter takes between two operators.
 inline constexpr auto gather_time = 8us;
 /// About the cost of a sleep and a wake-up, and so the longest that a wait spins.
 inline constexpr auto spin_time = 40us;
-/// A sequence of kernels is held back for more steps for at most this long.
-inline constexpr auto longest_hold = 1ms;
 /// A oneTBB task that never ended would starve older work and the host's arenas. Work that has not
-/// moved for a slice, with no body running, is not about to.
+/// moved for a slice, with no body running, is not about to. Nor is deferred work that has not
+/// grown.
 inline constexpr auto time_slice = 4ms;
 /// A thread that sleeps or helps looks this often for what sends no wake-up: an interpreter's
 /// Ctrl-C, and a thread that the system refused before.
@@ -53,8 +51,6 @@ inline constexpr std::size_t short_batch = 16;
 /// A thread keeps this many children as tasks, so that a thief need not wait for its next one.
 inline constexpr int spare_children = 3;
 
-/// A sequence of kernels is held back for its work over this, since a further step may save more.
-inline constexpr int hold_divisor = 4;
 /// The most operations that are moved ahead, or looked through, for one urgent push or one wait.
 inline constexpr std::size_t most_expedited = 256;
 /// A walk offers the order lock to other threads after this many operations.

@@ -65,7 +65,8 @@ bool Awaits::add(Await& await, const Var& var, bool quick) {
   Operation* const task = own ? &Internals::operation(await.task->context()) : nullptr;
 
   OrderLock lock(tracker.lock());
-  // First, since it may let the lock go.
+  runtime_.deferrals().close_before(lock, {reads(var)});
+  // Before the rest, since it may let the lock go.
   if (task != nullptr) runtime_.waits().check_await(lock, *task, state);
   if (runtime_.ended()) {
     lock.unlock();

@@ -26,7 +26,6 @@ namespace {
 /// The uses that decide where a job runs.
 std::span<const Use> first_uses(const Job& job) noexcept {
   const Operation& op = operation_of(job);
-  if (op.has(Operation::driven)) return {};  // A sequence of kernels may be gaining variables.
   return {op.uses.begin(), std::min<std::size_t>(op.uses.size(), 8)};
 }
 
@@ -167,6 +166,11 @@ void destroy_attachments(Operation& op) noexcept {
     return;
   if (op.has(Operation::orphaned)) op.thrown = nullptr;
   op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
+  destroy_kept(op);
+}
+
+void destroy_kept(Operation& op) noexcept {
+  if (op.kept.load(std::memory_order_relaxed) == nullptr) return;
   for (Kept* kept = op.take_kept(); kept != nullptr;) delete std::exchange(kept, kept->next);
 }
 

@@ -177,5 +177,6 @@ void keep_for_good(const void* object);
 
 /// Destroys the closure of `op` and what it kept.
 void destroy_attachments(Operation& op) noexcept;
+void destroy_kept(Operation& op) noexcept;
 
 }  // namespace plait::detail

@@ -35,7 +35,8 @@ void share_failures(const Variable& var, std::vector<FailurePtr>& kept) {
 }  // namespace
 
 void Runtime::hold_pushes(bool hold) noexcept {
-  const OrderLock lock(tracker_.lock());
+  OrderLock lock(tracker_.lock());
+  deferrals_.close_all_or_warn(lock);
   forking_thread_ = hold ? thread_number() : 0;
   released_.notify();
 }
@@ -74,6 +75,7 @@ void Runtime::restart_in_child(OrderLock& lock, std::vector<FailurePtr>& displac
   forked_at_ = tracker_.next_seq();
   dispatcher_.restart(lock);
   streams_.restart();
+  deferrals_.restart(lock);
   backpressure_.restart(lock);
 
   failures_.share_listed(displaced);

@@ -28,9 +28,9 @@ Runtime::Runtime(const EngineOptions& options, const Host& host)
 }
 
 void Runtime::start_trace(const TraceOptions& options) {
-  const OrderLock lock(tracker_.lock());
+  OrderLock lock(tracker_.lock());
+  deferrals_.close_all(lock);
   recorder_.start(Recorder::asked_for, options, tracker_.next_seq());
-  kernels_.close_all(lock);
   tracker_.remember_readers(lock, Recorder::most_predecessors);
 }
 
@@ -93,6 +93,9 @@ void Runtime::drain(FunctionRef<bool(const Operation&)> wanted,
 void Runtime::drain_earlier() noexcept {
   // The main thread may be waiting for this one to end.
   if (!dispatcher_.main_thread().may_serve()) dispatcher_.main_thread().close();
+  OrderLock lock(tracker_.lock());
+  deferrals_.close_all_or_warn(lock);
+  lock.unlock();
   drain([limit = tracker_.next_seq()](const Operation& op) { return op.origin < limit; });
 }
 
@@ -157,6 +160,7 @@ void Runtime::shut_down() noexcept {
   drain_earlier();
   OrderLock lock(tracker_.lock());
   stage_ = Stage::closing;
+  deferrals_.close_all_or_warn(lock);
   const auto any = [](const Operation&) { return true; };
   // What can still be pending afterwards waits for an operation that is calling `exit`.
   for (bool abandoned = true; abandoned || waits_.can_progress(lock, any);) {
@@ -174,6 +178,7 @@ void Runtime::shut_down() noexcept {
   const bool traced = recorder_.running(Recorder::whole_life);
   lock.unlock();
 
+  deferrals_.stop();
   if (stuck) {
     references_.retain();          // For good, since threads are left running.
     dispatcher_.compute().stop();  // The exit will destroy oneTBB's statics.

@@ -54,8 +54,6 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   pass_gate(lock);
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
-  if (request.kernel != nullptr) [[unlikely]]
-    Kernels::prepare(*draft);
   if (type.plain) {
     type.construct(draft->closure.data(), request.body.source);
   } else {
@@ -72,8 +70,8 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   }
   Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
   Recorder::on_commit(op);
-  if (request.kernel != nullptr) [[unlikely]]
-    kernels_.adopt(lock, op, *request.kernel);
+  if (request.built_in != BuiltIn::no) [[unlikely]]
+    deferrals_.note_obstacle(lock, op);
 
   const bool urgent = priority > 0 && request.kind == OpKind::body;
   if (std::size_t budget = tuning::most_expedited; urgent) [[unlikely]]
@@ -147,6 +145,7 @@ void Runtime::describe(const OrderLock& lock, Operation& op, const Request& requ
 
 /// Lists the predecessors of `op`, which must then be committed before the lock is let go.
 void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
+  if (!request.deferred) deferrals_.close_before(lock, request.accesses);
   // Where readers follow commuters or the reverse, one operation stands between the two groups.
   // Each of the later ones would otherwise list all the earlier ones.
   while (!tracker_.list_predecessors(lock, op, request)) {
@@ -187,45 +186,20 @@ void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
 Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
-  if (request.kernel != nullptr) Kernels::prepare(*draft);
   if (request.kind != OpKind::body) draft->holder = thread_number();
   order(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
   Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
   Recorder::on_commit(op);
-  if (request.kernel != nullptr) kernels_.adopt(lock, op, *request.kernel);
+  if (request.built_in != BuiltIn::no) deferrals_.note_obstacle(lock, op);
   return op;
-}
-
-bool Runtime::push_together(std::span<const Request> requests, std::span<const Snapshot> repeated) {
-  for (const Request& request : requests) claim(request, "push");
-  bool flush = false;
-  std::exception_ptr thrown;
-  {
-    OrderLock lock(tracker_.lock());
-    backpressure_.admit(lock, 0);
-    pass_gate(lock);
-    if (std::ranges::any_of(repeated, &Snapshot::outdated)) return false;
-    KernelState* const sequence = repeated.empty() ? nullptr : kernels_.take_over(lock);
-    try {
-      for (const Request& request : requests) {
-        Operation& op = push_own(lock, request);
-        flush = dispatcher_.append(lock, op) || flush;
-      }
-    } catch (const std::bad_alloc&) {
-      thrown = std::current_exception();
-    }
-    if (sequence != nullptr) Kernels::await_discards(lock, *sequence);
-  }
-  if (flush) dispatcher_.compute().flush(!ExecutionScope::active());
-  if (thrown) std::rethrow_exception(thrown);
-  return true;
 }
 
 Parts* Runtime::divide(Variable& var, std::unique_ptr<Partition> partition) {
   claim({Internals::access(var, Mode::write)}, "tiles");
   OrderLock lock(tracker_.lock());
   pass_gate(lock);
+  deferrals_.close_before(lock, {Internals::access(var, Mode::write)});
   Parts* const current = parts_of(var);
   Parts* parts = var.divisions;
   while (parts != nullptr && !parts->partition->same_as(*partition)) parts = parts->next;
@@ -257,7 +231,6 @@ void Runtime::withdraw(Operation& lease) noexcept {
 
 void Runtime::clear_failures(AccessList accesses, std::source_location site) {
   check(accesses, "clear_failure");
-  healings_.fetch_add(1);
   push({accesses,
         no_body(),
         {.name = "clear_failure", .priority = INT_MAX},
@@ -274,8 +247,7 @@ void Runtime::retire(Variable& var) noexcept {
       const auto release = [target = &var] { release_owner(*target); };
       const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
       try {
-        flush = !kernels_.discard(lock, var) &&
-                push_internal(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::internal});
+        flush = push_internal(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::internal});
       } catch (const std::bad_alloc&) {
         var.next = std::exchange(orphans_, &var);
       }

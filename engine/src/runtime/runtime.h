@@ -13,8 +13,8 @@
 #include "deps/wait_graph.h"
 #include "runtime/backpressure.h"
 #include "runtime/coroutines.h"
+#include "runtime/deferrals.h"
 #include "runtime/dispatcher.h"
-#include "runtime/kernels.h"
 #include "runtime/reductions.h"
 #include "runtime/streams.h"
 #include "trace/recorder.h"
@@ -44,7 +44,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] Backpressure& backpressure() noexcept { return backpressure_; }
   [[nodiscard]] Streams& streams() noexcept { return streams_; }
   [[nodiscard]] Reductions& reductions() noexcept { return reductions_; }
-  [[nodiscard]] Kernels& kernels() noexcept { return kernels_; }
+  [[nodiscard]] Deferrals& deferrals() noexcept { return deferrals_; }
   [[nodiscard]] Coroutines& coroutines() noexcept { return coroutines_; }
   [[nodiscard]] Awaits& awaits() noexcept { return awaits_; }
   [[nodiscard]] Recorder& recorder() noexcept { return recorder_; }
@@ -69,22 +69,21 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// Puts an operation that the calling thread sees to in the order, without backpressure. No
   /// executor has it yet. To copy its closure must not throw.
   [[nodiscard]] Operation& push_own(OrderLock& lock, const Request& request) PLAIT_ORDERED;
+  /// Whether the access would have to wait, for an operation or for deferred work.
+  [[nodiscard]] bool must_wait(const OrderLock& lock, const Access& access) noexcept PLAIT_ORDERED {
+    return Deferrals::conflicts(access) != 0 || tracker_.must_wait(lock, access);
+  }
   /// Whether `var` is healthy, and no writer is pending. It can then be read under the lock.
   [[nodiscard]] bool is_readable(const OrderLock& lock, Variable& var) noexcept PLAIT_ORDERED {
-    return !dispatcher_.abandoning() &&
-           !tracker_.must_wait(lock, Internals::access(var, Mode::read)) && !var.failure;
+    return !dispatcher_.abandoning() && !must_wait(lock, Internals::access(var, Mode::read)) &&
+           !var.failure;
   }
-  /// As `push_kernels`.
-  [[nodiscard]] bool push_together(std::span<const Request> requests,
-                                   std::span<const Snapshot> repeated);
   /// As `hold_partition`.
   [[nodiscard]] Parts* divide(Variable& var, std::unique_ptr<Partition> partition);
   /// Turns a lease that has not been granted into an operation that does nothing.
   void withdraw(Operation& lease) noexcept;
   /// Pushes an operation that does nothing, and so heals what it overwrites.
   void clear_failures(AccessList accesses, std::source_location site);
-  /// How often that has been called. It changes variables without raising their versions.
-  [[nodiscard]] std::uint64_t healings() const noexcept { return healings_.load(); }
   /// Call when the last handle has gone.
   void retire(Variable& var) noexcept;
 
@@ -139,7 +138,6 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Atomic<bool> ending_ = false;        ///< A thread is in `end`.
   EventCount released_;                ///< Notified when that, or a `fork`, is over.
   std::uint64_t forked_at_ = 0;        ///< In the child of a `fork`, the first number since.
-  Atomic<std::uint64_t> healings_ = 0;
   std::optional<TraceFile> trace_file_;
 
   DependencyTracker tracker_;
@@ -154,7 +152,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   alignas(cache_padding) Backpressure backpressure_;
   Recorder recorder_;
-  Kernels kernels_{*this};
+  Deferrals deferrals_{*this};
   WaitGraph waits_{tracker_};
   std::uint64_t pushed_when_idle_ PLAIT_GUARDED_BY(order_lock) = 0;  ///< At the last `trim`.
   std::uint64_t forking_thread_ PLAIT_GUARDED_BY(order_lock) = 0;

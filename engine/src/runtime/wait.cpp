@@ -16,6 +16,8 @@
 namespace plait::detail {
 namespace {
 
+bool is_brief(const Operation& op) noexcept { return op.built_in == BuiltIn::brief; }
+
 /// Returns null if the engine has ended.
 Operation* await_lease(Runtime& runtime, AccessList accesses, std::string_view caller,
                        std::source_location site) {
@@ -54,6 +56,7 @@ Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_
 }
 
 Wait::~Wait() {
+  if (own_ != nullptr) (void)runtime_.dispatcher().distribute(JobList(*own_));
   if (!listed_) return;
   const bool gave_up = waiter_.checking || left_ != 0;
   const OrderLock lock(runtime_.tracker().lock());
@@ -62,6 +65,7 @@ Wait::~Wait() {
 
 void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Handle)>* count) {
   DependencyTracker& tracker = runtime_.tracker();
+  runtime_.deferrals().close_before(lock, accesses, place_for_own());
   const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
   const auto find_targets = [&]() PLAIT_UNCHECKED {
     waiter_.targets.clear();
@@ -82,6 +86,8 @@ void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Ha
   if (left_ == 0) return;
   list(lock);
   runtime_.waits().check(lock, waiter_, caller_, find_targets);
+  awaits_brief_ = left_ != 0 && tracker.is_pending(lock, waiter_.targets.back()) &&
+                  is_brief(*waiter_.targets.back().op) && may_run_built_in(runtime_.settings());
   if (left_ != 1) return;
 
   // Mostly it waits for one operation that waits for nothing.
@@ -92,13 +98,29 @@ void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Ha
               std::ranges::none_of(op->predecessors, [limit = seq](const Operation* earlier) {
                 return earlier->status.number() < limit;
               });
-  if (prepared_ && (!awaits_kernel_ || Kernels::is_brief(*op))) only_ = {op, seq, op->cpu};
+  if (prepared_) only_ = {op, seq, op->cpu};
 }
 
 void Wait::list(const OrderLock& lock) {
   listed_ = true;
   runtime_.waits().add(lock, waiter_);
-  awaits_kernel_ = runtime_.kernels().hurry(lock);
+}
+
+Operation** Wait::place_for_own() noexcept {
+  return !deadline_ && !report_at_ && may_run_built_in(runtime_.settings()) ? &own_ : nullptr;
+}
+
+/// A waiter cannot take pieces of a worker's loop, but a worker can take a waiter's. So no worker
+/// is offered what the waiter has closed.
+void Wait::run_own() noexcept {
+  if (own_ == nullptr) return;
+  Operation& op = *std::exchange(own_, nullptr);
+  Executor& compute = runtime_.dispatcher().compute();
+  if (barrier_ == 0 && done()) return compute.submit(JobList(op));
+  gil_.emplace();
+  helps_until_ = Clock::now() + tuning::poll_time;
+  compute.run_or_submit(op, *this);
+  helps_until_.reset();
 }
 
 bool Wait::done() noexcept {
@@ -112,6 +134,7 @@ bool Wait::done() noexcept {
 }
 
 bool Wait::finish(const FunctionRef<bool()>* give_up) {
+  run_own();
   runtime_.dispatcher().main_thread().serve();
   if (expired_) {
     const ScopedGilRelease gil;  // A loop of polls must let the work have the interpreter's lock.
@@ -124,10 +147,15 @@ bool Wait::finish(const FunctionRef<bool()>* give_up) {
 bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) {
   DependencyTracker& tracker = runtime.tracker();
   Wait wait(runtime, "wait_all", deadline);
-  wait.barrier_ = tracker.next_seq();
+  {
+    OrderLock lock(tracker.lock());
+    runtime.deferrals().close_all(lock, wait.place_for_own());
+    wait.barrier_ = tracker.next_seq();
+    if (tracker.pending() == 0) return true;
+    wait.list(lock);
+  }
+  wait.run_own();
   runtime.dispatcher().main_thread().serve();
-  if (tracker.pending() == 0) return true;
-  wait.list(OrderLock(tracker.lock()));
   // Looking through all the records costs more than waiting a moment for the last few to end.
   wait.help();
   for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0;) {
@@ -160,10 +188,10 @@ void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> che
 
 void Wait::help() noexcept {
   if (!gil_) gil_.emplace();
+  if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::poll_time;
   // The watchdog must be able to speak while a body is stuck.
   if (!deadline_ && !ExecutionScope::active() && !report_at_ &&
-      (!gil_->interpreted() || awaits_kernel_)) {
-    if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::poll_time;
+      (!gil_->interpreted() || awaits_brief_)) {
     return runtime_.dispatcher().compute().help(*this);
   }
   if (!gil_->interpreted() || !(runtime_.settings().may_spin() || poll())) return;
@@ -187,7 +215,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   if (helps_until_) {
     std::erase_if(nodes, [&](const WaitGraph::Node& node) PLAIT_UNCHECKED {
       const Operation* const op = runtime_.waits().pending(lock, node);
-      return op == nullptr || !Kernels::is_brief(*op);
+      return op == nullptr || !is_brief(*op);
     });
   }
   lock.unlock();
@@ -202,7 +230,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
 
 bool Wait::wants(const Job& job) noexcept {
   const Operation& op = operation_of(job);
-  if (helps_until_ && !Kernels::is_brief(op)) return false;
+  if (helps_until_ && !is_brief(op)) return false;
   if (barrier_ != 0) return op.origin < barrier_;
   if (scope_ != nullptr) {
     // While a pusher ran a long body, the other threads would run dry.

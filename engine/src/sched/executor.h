@@ -111,6 +111,10 @@ class Executor {
 
   /// Runs jobs on the calling thread until `predicate` is reached, or it is better off asleep.
   virtual void help(WaitPredicate& /*predicate*/) noexcept {}
+  /// As `submit`, but a waiter runs the job itself if it may.
+  virtual void run_or_submit(Job& job, WaitPredicate& /*predicate*/) noexcept {
+    submit(JobList(job));
+  }
   /// Calls `work`, which runs another executor's job, when the schedule allows one more body.
   virtual void run_beside(FunctionRef<void()> work) noexcept { work(); }
   /// Whether bodies like this job's have taken less than a sleep and a wake-up do.

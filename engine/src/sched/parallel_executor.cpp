@@ -68,6 +68,22 @@ void ParallelExecutor::expedite(Job& job) noexcept {
   device(job.cpu).unbatch(job, unflushed);
 }
 
+/// Returns what `work` does, or false if there is another caller.
+bool ParallelExecutor::as_caller(const auto& work) noexcept {
+  EventCount& stopper = parking_spot(&has_caller_);
+  if (has_caller_.load() || has_caller_.exchange(true)) return false;
+  const bool has_run = work();
+  has_caller_.store(false);
+  stopper.notify();
+  return has_run;
+}
+
+void ParallelExecutor::run_or_submit(Job& job, WaitPredicate& predicate) noexcept {
+  CpuDevice& target = device(job.cpu);
+  const auto run = [&] { return Worker::help(target, predicate, {}, &job); };
+  if (!target.admits_callers() || !as_caller(run)) submit(JobList(job));
+}
+
 void ParallelExecutor::help(WaitPredicate& predicate) noexcept {
   for (std::optional<Clock::time_point> idle_since; !predicate.reached(true);) {
     if (help_once(predicate)) {
@@ -93,11 +109,7 @@ bool ParallelExecutor::help_once(WaitPredicate& predicate) noexcept {
   bool has_run = false;
   for_each_device([&](CpuDevice& each) {
     if (has_run || !Worker::sees_work(each, predicate, candidates)) return;
-    EventCount& stopper = parking_spot(&has_caller_);
-    if (has_caller_.load() || has_caller_.exchange(true)) return;
-    has_run = Worker::help(each, predicate, candidates);
-    has_caller_.store(false);
-    stopper.notify();
+    has_run = as_caller([&] { return Worker::help(each, predicate, candidates); });
   });
   return has_run;
 }

@@ -26,6 +26,7 @@ class ParallelExecutor final : public Executor {
   bool batching() const noexcept override { return batching_; }
 
   void help(WaitPredicate& predicate) noexcept override;
+  void run_or_submit(Job& job, WaitPredicate& predicate) noexcept override;
   bool is_short(const Job& job) const noexcept override { return device(job.cpu).is_short(job); }
   bool is_parallel(unsigned cpu) const noexcept override { return device(cpu).place().parallel; }
   void start(unsigned cpu, SideTask& task) noexcept override { device(cpu).start(task); }
@@ -43,6 +44,7 @@ class ParallelExecutor final : public Executor {
   void for_each_device(const auto& visit) const;
   void link(Job& job) noexcept;
   [[nodiscard]] int running() const noexcept;
+  [[nodiscard]] bool as_caller(const auto& work) noexcept;
   [[nodiscard]] bool help_once(WaitPredicate& predicate) noexcept;
 
   /// What this thread has made ready under the producers' lock. oneTBB's wake-ups are system calls,

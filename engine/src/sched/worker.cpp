@@ -49,7 +49,8 @@ bool Worker::sees_work(const CpuDevice& device, const WaitPredicate& predicate,
   return (has_ready && may_claim(device, predicate)) || may_drain(device, predicate);
 }
 
-bool Worker::help(CpuDevice& device, WaitPredicate& predicate, Candidates candidates) noexcept {
+bool Worker::help(CpuDevice& device, WaitPredicate& predicate, Candidates candidates,
+                  Job* first) noexcept {
   std::unique_lock only_body(device.only_body_, std::defer_lock);
   if (!device.place_.parallel && !only_body.try_lock()) return false;
   bool has_run = false;
@@ -60,7 +61,7 @@ bool Worker::help(CpuDevice& device, WaitPredicate& predicate, Candidates candid
     device.has_work_.notify();
     Worker caller(device, slot, &predicate);
     caller.candidates_ = candidates;
-    caller.run_jobs(nullptr);
+    caller.run_jobs(first);
     has_run = caller.has_run_;
     device.count_ended(slot);
   });

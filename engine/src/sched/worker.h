@@ -25,7 +25,8 @@ class Worker {
                                       Candidates candidates) noexcept;
   /// For a caller: runs those of its `candidates` that are ready, and what it wants of the queue
   /// and the ring. Returns whether it found any.
-  static bool help(CpuDevice& device, WaitPredicate& predicate, Candidates candidates) noexcept;
+  static bool help(CpuDevice& device, WaitPredicate& predicate, Candidates candidates,
+                   Job* first = nullptr) noexcept;
 
  private:
   using Top = PriorityQueue::Top;

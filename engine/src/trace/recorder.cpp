@@ -75,7 +75,7 @@ void Recorder::forget() noexcept {
   };
   if (replaced != nullptr) add(replaced->history.predecessors(Mode::write));
   for (const Use use : op.uses) add(use.var().history.predecessors(use.mode()));
-  if (op.parted != Parted::no || replaced != nullptr) {  // One history does not tell all.
+  if (op.parted || replaced != nullptr) {  // One history does not tell all.
     for (const Operation* earlier : op.predecessors) earlier_.push_back(earlier->seq);
   }
   record(op, op.name());
@@ -88,21 +88,6 @@ std::span<const std::uint64_t> Recorder::listed_for(const Operation& op) const {
   };
   const Chunk& chunk = **std::ranges::find_if(chunks_ | std::views::reverse, holds_it);
   return predecessors_of(chunk, static_cast<std::size_t>(op.trace_entry - chunk.entries.data()));
-}
-
-void Recorder::on_extended(Operation& op, std::string_view name,
-                           std::span<const std::uint64_t> added) {
-  const std::span listed = listed_for(op);
-  earlier_.assign(listed.begin(), listed.end());
-  earlier_.insert(earlier_.end(), added.begin(), added.end());
-  TraceEntry& first = *op.trace_entry;
-  record(op, name);
-  if (op.trace_entry == &first) return;
-  on_commit(op);
-  op.trace_entry->pushed = first.pushed;
-  op.trace_entry->thread = first.thread;
-  op.trace_entry->started = first.started;
-  first.ended = UINT64_MAX;  // After every trace has stopped, so none shows it.
 }
 
 void Recorder::on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept try {

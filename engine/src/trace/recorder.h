@@ -104,9 +104,6 @@ class Recorder {
   }
   /// Call when a graph's nodes have been opened for `run`, before any starts.
   void on_graph_run(Operation& run, std::span<Operation* const> nodes) noexcept PLAIT_ORDERED;
-  /// Call before a traced operation ends that has been given more steps, which came after `added`.
-  void on_extended(Operation& op, std::string_view name,
-                   std::span<const std::uint64_t> added) PLAIT_ORDERED;
 
  private:
   [[nodiscard]] std::span<const std::uint64_t> listed_for(const Operation& op) const PLAIT_ORDERED;

@@ -62,10 +62,9 @@ void play_fusion(const Round& round) {
   compare(round, {Schedule::parallel, true, {}}, {Schedule::parallel, false, {}});
 }
 
-// Fusion may spare some tiles a failure or a wait, so rounds with obstacles go without it.
 void play_tiles(const Round& round) {
   const bool obstacles = round.seed % 2 == 0;
-  compare(round, {Schedule::parallel, !obstacles, {.tiles = true, .obstacles = obstacles}},
+  compare(round, {Schedule::parallel, true, {.tiles = true, .obstacles = obstacles}},
           {Schedule::serial, false, {.tiles = obstacles, .obstacles = obstacles}});
 }
 

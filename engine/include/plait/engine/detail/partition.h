@@ -26,7 +26,6 @@ class Partition {
   virtual ~Partition() = default;
 
   [[nodiscard]] std::size_t size() const noexcept { return count_; }
-  [[nodiscard]] bool held() const noexcept;
   /// To some parts, of which `first` is one. `extent` has 48 bits, which `for_each` interprets.
   [[nodiscard]] Access access(std::size_t first, std::uint64_t extent, Mode mode) const noexcept;
 
@@ -55,8 +54,5 @@ void release_partition(const Partition& partition) noexcept;
 /// if there is a `context` of one, it is theirs.
 [[nodiscard]] const Partition* partition_of(const Access& access,
                                             const Context* context = nullptr) noexcept;
-
-/// Whether it names parts, and not a whole.
-[[nodiscard]] bool names_parts(const Access& access) noexcept;
 
 }  // namespace plait::detail

@@ -41,7 +41,7 @@ class Recycler {
   }
 
  private:
-  static constexpr int batch_size = 64;
+  static constexpr int batch_size = size <= 512 ? 64 : 24;
 
   struct Block {
     Block* next;

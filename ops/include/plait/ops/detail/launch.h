@@ -4,17 +4,25 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <source_location>
 #include <span>
 #include <utility>
 
-#include "plait/engine/detail/kernels.h"
+#include "plait/engine/detail/built_in.h"
 #include "plait/ops/array.h"
 #include "plait/storage/detail/memory.h"
 
 namespace plait::detail {
+
+struct Step;
+
+/// What an operator does. Its second argument has the first element of each operand.
+using Kernel = std::function<void(Context&, std::byte* const*)>;
 
 /// An array and what a kernel does with it.
 struct Operand {
@@ -46,10 +54,15 @@ struct LaunchOptions {
   Lane lane = Lane::compute;
   /// Roughly the nanoseconds that it takes for each element of its largest operand.
   double cost = 64;
-  bool may_run_at_once = true;
   /// Whether some data makes it fail. A `site` says so too.
   bool may_fail = false;
 };
+
+/// Some work in nanoseconds, kept small enough to be added up.
+[[nodiscard]] inline std::chrono::nanoseconds duration_of(double work) noexcept {
+  constexpr double day = 1e14;
+  return std::chrono::nanoseconds(static_cast<std::int64_t>(std::min(work, day)));
+}
 
 /// Whether operators fuse, and small ones run at the call. It is what `PLAIT_FUSE` says unless set.
 /// Throws `Error` for a bad value there.
@@ -65,39 +78,33 @@ class Launch {
   /// Checks the operands.
   Launch(const char* name, std::span<const Operand> operands, const LaunchOptions& options);
 
-  [[nodiscard]] Engine& engine() const noexcept { return engine_; }
+  [[nodiscard]] const char* name() const noexcept { return name_; }
+  [[nodiscard]] double cost() const noexcept { return options_.cost; }
+  /// The elements of its largest operand.
+  [[nodiscard]] std::int64_t largest() const noexcept { return largest_; }
   [[nodiscard]] AccessList accesses() const noexcept {
     return std::span(accesses_).first(operands_.size());
   }
   [[nodiscard]] std::span<const Place> places() const noexcept {
     return std::span(places_).first(operands_.size());
   }
-  [[nodiscard]] KernelOptions kernel_options() const noexcept;
 
   /// Runs the kernel in a body that owns all the operands, or else at once if it is small and they
-  /// are ready. Otherwise it calls `queue`, which must push it. If foreign code shares an operand
+  /// are ready. Otherwise it calls `later`, which must queue it. If foreign code shares an operand
   /// and could conflict, this is also a wait.
   void run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
-                    FunctionRef<void()> queue) const;
-  /// Pushes it as an operation of its own. That allocates nothing if `16 * room + sizeof(kernel)`
-  /// is within `closure_bytes`.
-  template <std::size_t room, class Kernel>
-  void push(Kernel kernel) const {
-    std::array<Place, room> own = {};
-    std::copy_n(places_.begin(), std::min(room, operands_.size()), own.begin());
-    auto body = [own, kernel = std::move(kernel)](Context& context) {
-      std::array<std::byte*, room> data = {};
-      for (std::size_t i = 0; i < room && own[i].memory != nullptr; ++i)
-        data[i] = own[i].first(context);
-      kernel(context, data.data());
-    };
-    push_body({&ErasedBody<decltype(body), false>::type, &body});
-  }
+                    FunctionRef<void()> later) const;
+  /// Adds the operator to the calling thread's tape, or pushes it if it cannot wait there.
+  void queue(std::unique_ptr<Step> step) const;
+  void queue(Kernel kernel) const;
 
  private:
-  void push_body(Body body) const;
-  [[nodiscard]] bool is_kernel() const noexcept {
+  [[nodiscard]] BuiltInOptions built_in_options() const noexcept;
+  [[nodiscard]] bool is_built_in() const noexcept {
     return options_.device.is_cpu() && options_.lane == Lane::compute;
+  }
+  [[nodiscard]] bool may_fail() const noexcept {
+    return options_.may_fail || options_.site.line() != 0;
   }
   [[nodiscard]] bool shared() const noexcept;
 
@@ -113,12 +120,12 @@ class Launch {
 
 /// Has `kernel(context, data)` run in its turn, where `data[i]` points at the first element of
 /// `operands[i]`.
-template <std::size_t count, class Kernel>
+template <std::size_t count, class AnyKernel>
   requires(count <= Launch::max_operands)
-void launch(const char* name, const Operand (&operands)[count], Kernel kernel,
+void launch(const char* name, const Operand (&operands)[count], AnyKernel kernel,
             const LaunchOptions& options = {}) {
   const Launch call(name, operands, options);
-  call.run_or_queue(kernel, [&] { call.push<count>(std::move(kernel)); });
+  call.run_or_queue(kernel, [&] { call.queue(std::move(kernel)); });
 }
 
 }  // namespace plait::detail

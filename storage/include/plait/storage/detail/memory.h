@@ -47,8 +47,8 @@ class Memory : public Resource {
   /// For new memory that no other thread has. Allocates it as pages that the system zeroes when
   /// they are first touched, if it is large enough for that to pay. Returns whether it has.
   [[nodiscard]] virtual bool allocate_zeroed() noexcept { return false; }
-  /// Nobody will ask for the bytes, so they need not be charged.
-  virtual void forgo() noexcept {}
+  /// Whether bytes that have yet to be allocated count against the budget, as they do at first.
+  virtual void set_reserved(bool /*reserved*/) noexcept {}
 
   /// Counts foreign code that may touch the bytes at any time, in the given mode.
   void share(Mode mode) noexcept { ++sharers(mode); }
@@ -91,21 +91,6 @@ class Memory : public Resource {
   bool foreign_ = false;
   bool frozen_ = false;
   bool standard_ = false;
-};
-
-/// Bytes that stay charged, but hold no thread back for now.
-class Excused {
- public:
-  Excused() = default;
-  Excused(const Excused&) = delete;
-  Excused& operator=(const Excused&) = delete;
-  ~Excused() { set(0); }
-
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  void set(std::size_t size) noexcept;
-
- private:
-  std::size_t size_ = 0;
 };
 
 }  // namespace plait::detail

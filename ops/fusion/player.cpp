@@ -1,0 +1,150 @@
+#include "fusion/player.h"
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "fusion/wavefront.h"
+
+namespace plait::detail {
+namespace {
+
+// The memory for a dead buffer that must exist as a whole. It goes on to another of its layout,
+// which is then as warm in cache, and needs no more memory while a wavefront has both.
+struct StandIn {
+  std::unique_ptr<Memory> memory;
+  std::int64_t pitch = 0;
+};
+
+// More idle stand-ins than this show that a wavefront is not using them again.
+constexpr std::size_t most_spares = 8;
+// Only stand-ins up to this size are kept idle between wavefronts.
+constexpr std::size_t small_spare = 256 << 10;
+
+class Player {
+ public:
+  Player(Context& context, Plan& plan, int threads)
+      : context_(context),
+        buffers_(plan.buffers()),
+        threads_(threads),
+        healthy_(context.failure() == nullptr),
+        stand_ins_(buffers_.size()),
+        scratch_(threads),
+        wavefront_(threads) {}
+
+  void play(const Pass& pass, bool is_last) {
+    const Step& last = *pass.steps.back();
+    const bool is_lone = pass.steps.size() == 1;
+    const bool may_lead = !is_last && wavefront_.suits(pass);
+    if (!healthy_ || last.is_opaque() || (is_lone && wavefront_.empty() && !may_lead))
+      return run_singly(pass);
+
+    std::optional<Program> program = prepare(pass);
+    if (!program) return run_singly(pass);
+    const bool is_small = is_lone && !wavefront_.suits(pass);
+    if (is_small && !wavefront_.conflicts_with(last, buffers_)) return run_alone(last);
+    if (!wavefront_.add(*program, buffers_)) {
+      finish();
+      if (!may_lead || !wavefront_.add(*program, buffers_)) {
+        if (is_lone) return run_alone(last);
+        program->run(context_, scratch_, threads_);
+      }
+    }
+    for (const Step* step : pass.steps) release_after(*step);
+    if (wavefront_.empty() || spares_.size() > most_spares) finish();
+  }
+
+  // Runs the wavefront.
+  void finish() {
+    wavefront_.run(context_, scratch_);
+    std::erase_if(spares_, [](const StandIn& spare) { return spare.memory->size() > small_spare; });
+    if (spares_.size() > most_spares) spares_.erase(spares_.begin(), spares_.end() - most_spares);
+  }
+
+ private:
+  // Returns nothing if memory runs out.
+  std::optional<Program> prepare(const Pass& pass) noexcept try {
+    for (const Step* step : pass.steps) {
+      for (const Step::View& view : step->operands()) {
+        if (!buffers_[view.buffer].temporary) allocate(view);
+      }
+    }
+    Program program(pass, buffers_);
+    scratch_.reserve(program.scratch_bytes());
+    return program;
+  } catch (const std::exception&) {
+    return {};
+  }
+
+  void allocate(const Step::View& view) {
+    PlannedBuffer& buffer = buffers_[view.buffer];
+    if (buffer.address != nullptr) return;
+    if (!buffer.dead || buffer.memory->address() != nullptr) {
+      buffer.address = buffer.memory->data();
+      return;
+    }
+    StandIn& own = stand_ins_[view.buffer];
+    const std::int64_t pitch = view.strides.empty() ? 0 : view.strides[0];
+    const auto fits = [&](const StandIn& spare) {
+      return spare.memory->size() == buffer.memory->size() && spare.pitch == pitch;
+    };
+    if (const auto spare = std::find_if(spares_.rbegin(), spares_.rend(), fits);
+        spare != spares_.rend()) {
+      own = std::move(*spare);
+      spares_.erase(std::prev(spare.base()));
+    } else {
+      own = {Memory::make(buffer.memory->size()), pitch};
+    }
+    buffer.address = own.memory->data();
+  }
+
+  void release_after(const Step& step) {
+    for (const Step::View& view : step.operands()) {
+      StandIn& own = stand_ins_[view.buffer];
+      if (!own.memory || buffers_[view.buffer].last_user != &step) continue;
+      if (own.memory->address() != nullptr) spares_.push_back(std::move(own));
+    }
+  }
+
+  void run_singly(const Pass& pass) {
+    finish();
+    for (const Step* step : pass.steps) run_alone(*step);
+  }
+
+  // It must not conflict with the wavefront.
+  void run_alone(const Step& step) {
+    const auto work = [&] {
+      std::array<std::byte*, Launch::max_operands> data = {};
+      for (std::size_t k = 0; const Step::View& view : step.operands()) {
+        allocate(view);
+        data[k++] = buffers_[view.buffer].address + view.place.byte_offset;
+      }
+      step.run(context_, data.data());
+    };
+    if (!run_part(context_, step.access_list(), work, step.name)) healthy_ = false;
+    release_after(step);
+    if (wavefront_.empty()) finish();
+  }
+
+  Context& context_;
+  std::span<PlannedBuffer> buffers_;
+  int threads_;
+  bool healthy_;
+  std::vector<StandIn> stand_ins_;  // For each buffer.
+  std::vector<StandIn> spares_;     // The latest is last.
+  Scratch scratch_;
+  Wavefront wavefront_;
+};
+
+}  // namespace
+
+void play(Context& context, Plan& plan, int threads) {
+  Player player(context, plan, threads);
+  for (const Pass& pass : plan.passes()) player.play(pass, &pass == &plan.passes().back());
+  player.finish();
+}
+
+}  // namespace plait::detail
