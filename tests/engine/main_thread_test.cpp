@@ -100,10 +100,11 @@ TEST_P(MainThread, AnEventLoopIsToldOfAllWork) {
   const std::jthread pusher([&] {
     for (int i = 0; i < 5; ++i) frame.run();
   });
-  for (int seen = 0; count != 10; own.run_main_thread()) {
+  for (int seen = 0, ran = 0; ran != 10; ran += static_cast<int>(own.run_main_thread())) {
     calls.wait(seen);
     seen = calls;
   }
+  EXPECT_EQ(count, 10);
 }
 
 TEST_P(MainThread, ATaskGoesOnThereAndMayShareLoops) {

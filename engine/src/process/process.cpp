@@ -23,7 +23,7 @@ struct Process {
   std::vector<Runtime*> runtimes PLAIT_GUARDED_BY(mutex);
   std::vector<std::mutex*> locked_across_fork PLAIT_GUARDED_BY(mutex);
 
-  pthread_key_t thread_end{};  ///< Set on threads that may be an engine's main thread.
+  pthread_key_t main_thread_end{};
 
   Mutex fork_mutex;
   std::vector<std::shared_ptr<Runtime>> forking PLAIT_GUARDED_BY(fork_mutex);
@@ -100,7 +100,6 @@ void forget_runtime(Runtime& runtime) noexcept {
 constexpr Host this_process = {[]() noexcept { return !forked_child.load(); }, guard_exit,
                                stop_if_exiting, forget_runtime};
 
-/// Unlike a thread-local's destructor, it is not called by `exit`, whose thread still runs bodies.
 void close_main_lanes(void* /*unused*/) noexcept {
   for (const std::shared_ptr<Runtime>& runtime : all_runtimes()) {
     MainThread& lane = runtime->dispatcher().main_thread();
@@ -108,7 +107,16 @@ void close_main_lanes(void* /*unused*/) noexcept {
   }
 }
 
-void watch_for_thread_end() noexcept { pthread_setspecific(process().thread_end, &process()); }
+/// The process's main thread still runs bodies while `exit` destroys its thread-locals. So it has a
+/// key instead, whose destructor only `pthread_exit` calls.
+void watch_for_thread_end() noexcept {
+  static thread_local const struct Watch {
+    ~Watch() {
+      if (gettid() != getpid()) close_main_lanes(nullptr);
+    }
+  } watch;
+  if (gettid() == getpid()) pthread_setspecific(process().main_thread_end, &process());
+}
 
 void before_fork() noexcept PLAIT_UNCHECKED {
   begin_fork();
@@ -125,7 +133,6 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
     if (in_compute_body() && (on_arena_thread || ThreadPool::is_member()))
       set_signal_mask(SignalMask::none);
     forked_child = true;
-    watch_for_thread_end();
     forget_background();
     ExecutionScope::reset_after_fork();
   }
@@ -140,7 +147,7 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
 /// Made before the program's own statics, and so destroyed after them, but before oneTBB's.
 struct Hooks {
   Hooks() noexcept {
-    pthread_key_create(&process().thread_end, close_main_lanes);
+    pthread_key_create(&process().main_thread_end, close_main_lanes);
     watch_for_thread_end();
     guard_exit(false);
     pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });

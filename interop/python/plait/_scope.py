@@ -26,11 +26,11 @@ class Scope:
 
     def push(self, fn: Callable[..., object], *lists: Any, **options: Any) -> None:
         """As `plait.push`."""
-        push(fn, *lists, **options, _scope=self._native)  # type: ignore[misc]
+        push(fn, *lists, **options, _scope=self._native)
 
     def push_async(self, fn: Callable[..., object], *lists: Any, **options: Any) -> None:
         """As `plait.push_async`."""
-        push_async(fn, *lists, **options, _scope=self._native)  # type: ignore[misc]
+        push_async(fn, *lists, **options, _scope=self._native)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """As `plait.submit`."""
