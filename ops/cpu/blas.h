@@ -9,6 +9,8 @@ namespace plait::detail {
 struct Blas {
   decltype(&cblas_sgemm) sgemm;
   decltype(&cblas_dgemm) dgemm;
+  decltype(&cblas_cgemm) cgemm;
+  decltype(&cblas_zgemm) zgemm;
   decltype(&cblas_sgemv) sgemv;
   decltype(&cblas_dgemv) dgemv;
   decltype(&cblas_sdot) sdot;

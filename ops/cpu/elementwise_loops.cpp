@@ -94,28 +94,54 @@ struct Plain {
   }
 };
 
-// Of two NaNs, a sum or a product passes on the first, and the compiler may swap the operands of
-// each instruction as it likes. So all elements must go through the same one.
+// The commonest loops, whose last few elements must be cheap since rows are often short.
 template <class Functor, std::floating_point T>
-struct Commutative {
+struct Arithmetic {
+  static constexpr hn::ScalableTag<T> d = {};
+  static constexpr std::int64_t lanes = hn::MaxLanes(d);
+
   [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
                                      std::int64_t count) {
-    constexpr hn::ScalableTag<T> d;
-    constexpr std::int64_t lanes = hn::MaxLanes(d);
-    alignas(64) typename Units<T>::Room rooms[2];
-    const auto* a = reinterpret_cast<const T*>(Units<T>(data[1], steps[1], rooms[0]).at);
-    const auto* b = reinterpret_cast<const T*>(Units<T>(data[2], steps[2], rooms[1]).at);
-    const std::int64_t a_stride = steps[1] == 0 ? 0 : lanes;
-    const std::int64_t b_stride = steps[2] == 0 ? 0 : lanes;
     auto* result = reinterpret_cast<T*>(data[0]);
+    const auto* a = reinterpret_cast<const T*>(data[1]);
+    const auto* b = reinterpret_cast<const T*>(data[2]);
+    const std::int64_t a_step = steps[1] == 0 ? 0 : 1;
+    const std::int64_t b_step = steps[2] == 0 ? 0 : 1;
+    alignas(64) T rooms[2][lanes];
+    if (a_step == 0) a = filled(rooms[0], *a);
+    if (b_step == 0) b = filled(rooms[1], *b);
 #pragma GCC unroll 1
-    for (const T* end = result + count / unit * unit; result != end;
-         result += lanes, a += a_stride, b += b_stride) {
-      const auto x = hn::LoadU(d, a);
-      const auto y = hn::LoadU(d, b);
-      hn::StoreU(std::same_as<Functor, Add> ? hn::Add(x, y) : hn::Mul(x, y), d, result);
+    for (const T* end = result + count / lanes * lanes; result != end;
+         result += lanes, a += a_step * lanes, b += b_step * lanes) {
+      hn::StoreU(of(hn::LoadU(d, a), hn::LoadU(d, b)), d, result);
     }
-    if (count % unit != 0) finish(loop, 3, data, steps, count);
+    for (std::int64_t i = 0; i < count % lanes; ++i) {
+      const T value = Functor()(a[i], b[i]);
+      result[i] = std::isnan(value) ? as_in_a_vector(a[i], b[i]) : value;
+    }
+  }
+
+  static HWY_INLINE const T* filled(T* room, T value) {
+    hn::Store(hn::Set(d, value), d, room);
+    return room;
+  }
+
+  template <class V>
+  static HWY_INLINE V of(V x, V y) {
+    if constexpr (std::same_as<Functor, Add>) return hn::Add(x, y);
+    if constexpr (std::same_as<Functor, Subtract>) return hn::Sub(x, y);
+    return std::same_as<Functor, Multiply> ? hn::Mul(x, y) : hn::Div(x, y);
+  }
+
+  // Of two NaNs, a sum or a product passes on the first, and the compiler may swap the operands of
+  // each instruction as it likes. So all NaNs must go through the same one.
+  [[gnu::noinline, gnu::cold]] static T as_in_a_vector(T a, T b) {
+    std::array<T, lanes> results;
+    const std::array data = {reinterpret_cast<std::byte*>(results.data()),
+                             reinterpret_cast<std::byte*>(&a), reinterpret_cast<std::byte*>(&b)};
+    const volatile Loop original = loop;  // And no copy of it that is made for this call.
+    original(data.data(), std::array<std::int64_t, 3>{sizeof(T), 0, 0}.data(), lanes);
+    return results[0];
   }
 };
 
@@ -153,8 +179,9 @@ constexpr Loop loop_for() {
     return loop_for<Functor, arity, rule, std::make_unsigned_t<T>>();
   } else if constexpr (rule == Rule::number && arity == 2) {
     return one_by_one<Functor, T>;
-  } else if constexpr (std::floating_point<T> && is_among<Functor, Add, Multiply>) {
-    return Commutative<Functor, T>::loop;
+  } else if constexpr (std::floating_point<T> &&
+                       is_among<Functor, Add, Subtract, Multiply, Divide>) {
+    return Arithmetic<Functor, T>::loop;
   } else if constexpr (arity == 3) {
     return Plain<Functor, std::conditional_t<rule == Rule::choice, bool, T>, T, T>::loop;
   } else if constexpr (arity == 2) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <complex>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -22,11 +23,21 @@ sem_t* free_blas_buffers() {
   return &semaphore;
 }
 
+int narrow(std::int64_t value) { return static_cast<int>(value); }
+CBLAS_TRANSPOSE turned(GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; }
+
+template <class C, auto member>
+void complex_product(const GemmTask& task, C* result, const C* a, const C* b, C beta) {
+  const C one = 1;
+  (blas().*member)(CblasRowMajor, turned(task.a), turned(task.b), narrow(task.m), narrow(task.n),
+                   narrow(task.k), &one, a, narrow(task.a.stride), b, narrow(task.b.stride), &beta,
+                   result, narrow(task.result_stride));
+}
+
 // Sets `result` to the product plus `beta` times itself.
 template <class T, auto gemm_member, auto gemv_member>
-void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T beta) {
+void real_product(const GemmTask& task, T* result, const T* a, const T* b, T beta) {
   const auto [blas_gemm, blas_gemv] = std::pair(blas().*gemm_member, blas().*gemv_member);
-  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   const int m = narrow(task.m);
   const int n = narrow(task.n);
   const int k = narrow(task.k);
@@ -34,7 +45,6 @@ void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T bet
   const int b_stride = narrow(task.b.stride);
   const int result_stride = narrow(task.result_stride);
   const auto order = [](GemmLayout x) { return x.by_columns ? CblasColMajor : CblasRowMajor; };
-  const auto turned = [](GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; };
   if (n == 1) {
     blas_gemv(order(task.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(task.b.row_step()), beta,
               result, result_stride);
@@ -48,41 +58,41 @@ void blas_product(const GemmTask& task, T* result, const T* a, const T* b, T bet
 }
 
 // Some of BLAS's loops add every term to one sum, which in float32 stops growing after 2^24.
-template <class T, auto gemm_member, auto gemv_member>
-void real_product(const GemmTask& task, T* result, const T* a, const T* b) {
+template <class T, auto product>
+void in_parts(const GemmTask& task, T* result, const T* a, const T* b) {
   constexpr std::int64_t most_terms = 1 << 16;
   GemmTask part = task;
   for (std::int64_t done = 0; done < task.k; done += most_terms) {
     part.k = std::min(most_terms, task.k - done);
-    blas_product<T, gemm_member, gemv_member>(part, result, a + done * task.a.col_step(),
-                                              b + done * task.b.row_step(), done == 0 ? 0 : 1);
+    product(part, result, a + done * task.a.col_step(), b + done * task.b.row_step(),
+            T(done == 0 ? 0 : 1));
   }
 }
 
-// The parts depend on the length alone, so the bits do too. BLAS takes no buffer for them.
-template <class T>
-void dot_in_parts(const Dot& dot, Context& context, std::byte* const* data, auto blas_dot) {
-  constexpr std::int64_t part = 1 << 14;
-  const auto of_part = [&](std::int64_t index) -> T {
-    const std::int64_t length = std::min(part, dot.length - index * part);
-    const auto lowest = [&](const std::byte* first, std::int64_t stride) {
-      return reinterpret_cast<const T*>(first) +
-             (index * part + (stride < 0 ? length - 1 : 0)) * stride;
-    };
-    return blas_dot(static_cast<int>(length), lowest(data[1], dot.a_stride),
-                    static_cast<int>(dot.a_stride), lowest(data[2], dot.b_stride),
-                    static_cast<int>(dot.b_stride));
+// BLAS takes no buffer for this, so it needs no permit.
+template <class T, auto member>
+T dot_of_part(const Dot& dot, std::byte* const* data, std::int64_t index) {
+  const std::int64_t length = std::min(Dot::part, dot.length - index * Dot::part);
+  const auto lowest = [&](const std::byte* first, std::int64_t stride) {
+    return reinterpret_cast<const T*>(first) +
+           (index * Dot::part + (stride < 0 ? length - 1 : 0)) * stride;
   };
-  T& result = *reinterpret_cast<T*>(data[0]);
-  if (dot.length <= part) {
-    result = of_part(0);
-    return;
+  return (blas().*member)(static_cast<int>(length), lowest(data[1], dot.a_stride),
+                          static_cast<int>(dot.a_stride), lowest(data[2], dot.b_stride),
+                          static_cast<int>(dot.b_stride));
+}
+
+double dot_of_part(const Dot& dot, std::byte* const* data, std::int64_t index) {
+  return dot.dtype == DType::float32 ? dot_of_part<float, &Blas::sdot>(dot, data, index)
+                                     : dot_of_part<double, &Blas::ddot>(dot, data, index);
+}
+
+void store_real(std::byte* element, DType dtype, double value) {
+  if (dtype == DType::float32) {
+    *reinterpret_cast<float*>(element) = static_cast<float>(value);
+  } else {
+    *reinterpret_cast<double*>(element) = value;
   }
-  const std::span<T> sums = scratch<T>(context, ceil_div(dot.length, part));
-  context.parallel_for(std::ssize(sums), 2, [&](std::int64_t i, std::int64_t end) {
-    for (; i < end; ++i) sums[i] = of_part(i);
-  });
-  result = static_cast<T>(std::accumulate(sums.begin(), sums.end(), 0.0));
 }
 
 void integer_product(const GemmTask& task, std::uint64_t* result, const std::uint64_t* a,
@@ -131,8 +141,16 @@ BlasPermit::BlasPermit() noexcept {
 BlasPermit::~BlasPermit() { sem_post(free_blas_buffers()); }
 
 void Dot::operator()(Context& context, std::byte* const* data) const {
-  if (dtype == DType::float32) return dot_in_parts<float>(*this, context, data, blas().sdot);
-  dot_in_parts<double>(*this, context, data, blas().ddot);
+  if (length <= part) return run_alone(data);
+  const std::span<double> sums = scratch<double>(context, ceil_div(length, part));
+  context.parallel_for(std::ssize(sums), 8, [&](std::int64_t i, std::int64_t end) {
+    for (; i < end; ++i) sums[i] = dot_of_part(*this, data, i);
+  });
+  store_real(data[0], dtype, std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
+void Dot::run_alone(std::byte* const* data) const {
+  store_real(data[0], dtype, dot_of_part(*this, data, 0));
 }
 
 void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
@@ -154,9 +172,13 @@ void gemm(const BlasPermit& /*permit*/, const GemmTask& task, std::byte* result,
             reinterpret_cast<const T*>(b));
   };
   if (task.dtype == DType::float32) {
-    call(real_product<float, &Blas::sgemm, &Blas::sgemv>);
+    call(in_parts<float, real_product<float, &Blas::sgemm, &Blas::sgemv>>);
   } else if (task.dtype == DType::float64) {
-    call(real_product<double, &Blas::dgemm, &Blas::dgemv>);
+    call(in_parts<double, real_product<double, &Blas::dgemm, &Blas::dgemv>>);
+  } else if (task.dtype == DType::complex64) {
+    call(in_parts<std::complex<float>, complex_product<std::complex<float>, &Blas::cgemm>>);
+  } else if (task.dtype == DType::complex128) {
+    call(in_parts<std::complex<double>, complex_product<std::complex<double>, &Blas::zgemm>>);
   } else {
     call(integer_product);
   }

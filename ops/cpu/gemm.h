@@ -19,7 +19,7 @@ struct GemmLayout {
 
 /// An `(m, k)` matrix times a `(k, n)` one. Every number is positive and fits an `int`.
 struct GemmTask {
-  DType dtype;  ///< float32, float64, or a 64-bit integer.
+  DType dtype;  ///< float32, float64, a complex one, or a 64-bit integer.
   std::int64_t m, n, k;
   GemmLayout a, b;
   std::int64_t result_stride;
@@ -43,6 +43,11 @@ void gemm(const BlasPermit& permit, const GemmTask& task, std::byte* result, con
 /// The kernel for the product of two vectors, with the operands result, a and b.
 struct Dot {
   void operator()(Context& context, std::byte* const* data) const;
+  /// Gives the same bits on this thread, if the length is at most a `part`.
+  void run_alone(std::byte* const* data) const;
+
+  /// The elements in each call to BLAS, which fix the bits.
+  static constexpr std::int64_t part = 1 << 14;
 
   DType dtype;  ///< float32 or float64.
   std::int64_t length;
@@ -51,7 +56,7 @@ struct Dot {
 
 /// Whether a call to BLAS would take longer than the product itself.
 [[nodiscard]] inline bool is_tiny(const GemmTask& task) {
-  return task.k <= 8 && task.m * task.n <= 64;
+  return task.k <= 8 && task.m * task.n <= 64 && info(task.dtype).kind != Kind::complex;
 }
 /// For a run of tiny products, as a `Loop` with the operands result, a and b.
 void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,

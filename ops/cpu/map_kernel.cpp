@@ -16,7 +16,7 @@ constexpr double piece_time = 4096;
 constexpr double least_shared_time = 4 * piece_time;
 
 // From this length on, it is quicker to call the loop for each run than to pack several.
-constexpr std::int64_t long_run = 32;
+constexpr std::int64_t long_run = 16;
 
 // Follows an operand from run to run. It divides only at the end of its second axis.
 class Cursor {
@@ -32,6 +32,24 @@ class Cursor {
 
   [[nodiscard]] std::int64_t offset() const noexcept { return offset_; }
   [[nodiscard]] std::int64_t left_in_run() const noexcept { return left_in_run_; }
+
+  /// How many evenly spaced lines of this length start here, and the bytes between them.
+  [[nodiscard]] std::int64_t lines_ahead(std::int64_t length) const noexcept {
+    if (walk_ == nullptr) return INT64_MAX;
+    return length == walk_->run_length() ? runs_left_ : left_in_run_ / length;
+  }
+  [[nodiscard]] std::int64_t line_stride(std::int64_t length) const noexcept {
+    return length * step_ + (walk_ != nullptr && length == walk_->run_length() ? jump_ : 0);
+  }
+  /// Over fewer lines than are ahead.
+  void skip(std::int64_t lines, std::int64_t length) noexcept {
+    offset_ += lines * line_stride(length);
+    if (walk_ != nullptr && length == walk_->run_length()) {
+      runs_left_ -= lines;
+    } else {
+      left_in_run_ -= lines * length;
+    }
+  }
 
   /// Within its run, to `position`, which is an element's.
   void advance(std::int64_t count, std::int64_t position) noexcept {
@@ -55,6 +73,25 @@ class Cursor {
   const Walk* walk_ = nullptr;
   std::int64_t step_ = 0, offset_ = 0, left_in_run_ = INT64_MAX, runs_left_ = 0, jump_ = 0;
 };
+
+// Of at most `lines` that are evenly spaced in every operand, runs and skips all but the last,
+// after which a cursor may have to turn. Returns how many elements that is.
+std::int64_t run_leading_lines(Loop loop, const std::int64_t* steps, std::span<Cursor> cursors,
+                               const Origin* starts, std::int64_t length, std::int64_t lines) {
+  std::array<std::byte*, MapKernel::max_operands> at = {};
+  std::array<std::int64_t, MapKernel::max_operands> strides = {};
+  for (std::size_t k = 0; k < cursors.size(); ++k) {
+    lines = std::min(lines, cursors[k].lines_ahead(length));
+    at[k] = starts[k] + cursors[k].offset();
+    strides[k] = cursors[k].line_stride(length);
+  }
+  for (std::int64_t i = 0; i < lines - 1; ++i) {
+    loop(at.data(), steps, length);
+    for (std::size_t k = 0; k < at.size(); ++k) at[k] += strides[k];
+  }
+  for (Cursor& cursor : cursors) cursor.skip(lines - 1, length);
+  return (lines - 1) * length;
+}
 
 }  // namespace
 
@@ -88,6 +125,8 @@ MapKernel::MapKernel(const Task& task, std::span<const Operand> operands)
     slot.in_loop = in_loop;
     if (array->contiguous() && array->size() == size_) {
       slot.step = item_size(slot.dtype);
+    } else if (array->rank() == 1 && array->size() == size_) {
+      slot.step = array->strides()[0] * item_size(slot.dtype);
     } else if (array->size() != 1) {
       follow(k, Walk(operands[0].array->shape(), {Strided(), *array}));
     }
@@ -132,10 +171,7 @@ void MapKernel::choose_buffer(std::size_t k) {
 }
 
 void MapKernel::operator()(Context& context, std::byte* const* data) const {
-  std::array<Origin, max_operands> arrays;
-  for (std::size_t k = 0; k < count_; ++k) {
-    if (const std::int8_t i = slots_[k].array; i >= 0) arrays[i] = {data[i]};
-  }
+  const std::array arrays = origins(data);
   const auto piece = [&](std::int64_t begin, std::int64_t end) { run(arrays.data(), begin, end); };
   if (size_ != 0) share_out(context, size_, cost_, piece);
 }
@@ -144,24 +180,26 @@ void MapKernel::run_in_blocks(const Origin* arrays, std::int64_t begin, std::int
   struct alignas(64) Block : std::array<std::byte, buffer_bytes> {};
   std::array<Block, max_operands> buffers;
   std::array<std::byte*, max_operands> at;
-  std::array<Origin, max_operands> origins;
+  std::array<Origin, max_operands> starts;
   std::array<Cursor, max_operands> cursors;
   for (std::size_t k = 0; k < count_; ++k) {
     const Slot& slot = slots_[k];
-    origins[k] = origin(k, arrays);
+    starts[k] = origin(k, arrays);
     if (!slot.short_runs) cursors[k] = {slot.walk ? &*slot.walk : nullptr, slot.step, begin};
   }
   for (;;) {
     std::int64_t count = std::min(end - begin, block_);
     for (std::size_t k = 0; k < count_; ++k) count = std::min(count, cursors[k].left_in_run());
+    if (block_ == INT64_MAX && end - begin > count)
+      begin += run_leading_lines(loop_, steps_.data(), std::span(cursors).first(count_),
+                                 starts.data(), count, (end - begin) / count);
     for (std::size_t k = 0; k < count_; ++k) {
-      at[k] = slots_[k].cast == nullptr ? origins[k] + cursors[k].offset() : buffers[k].data();
+      at[k] = slots_[k].cast == nullptr ? starts[k] + cursors[k].offset() : buffers[k].data();
       if (k != 0 && slots_[k].cast != nullptr)
-        transfer(k, origins[k], cursors[k].offset(), at[k], begin, steps_[k] == 0 ? 1 : count);
+        transfer(k, starts[k], cursors[k].offset(), at[k], begin, steps_[k] == 0 ? 1 : count);
     }
     loop_(at.data(), steps_.data(), count);
-    if (slots_[0].cast != nullptr)
-      transfer(0, origins[0], cursors[0].offset(), at[0], begin, count);
+    if (slots_[0].cast != nullptr) transfer(0, starts[0], cursors[0].offset(), at[0], begin, count);
     begin += count;
     if (begin == end) return;
     for (std::size_t k = 0; k < count_; ++k) cursors[k].advance(count, begin);

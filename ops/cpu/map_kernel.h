@@ -59,8 +59,10 @@ class MapKernel {
   /// Unset if an operand must pass through a buffer.
   [[nodiscard]] std::optional<Call> call() const noexcept;
 
-  /// These two take the operands that are arrays.
+  /// These three take the operands that are arrays.
   void operator()(Context& context, std::byte* const* data) const;
+  /// Sets all the elements, of which there must be some, on this thread.
+  void run_alone(std::byte* const* data) const { run(origins(data).data(), 0, size_); }
   /// Sets the elements [begin, end), on this thread.
   void run(const Origin* arrays, std::int64_t begin, std::int64_t end) const {
     if (!direct_) return run_in_blocks(arrays, begin, end);
@@ -83,6 +85,13 @@ class MapKernel {
   [[nodiscard]] Origin origin(std::size_t k, const Origin* arrays) const noexcept {
     const Slot& slot = slots_[k];
     return slot.array < 0 ? Origin{const_cast<std::byte*>(slot.number.data())} : arrays[slot.array];
+  }
+  [[nodiscard]] std::array<Origin, max_operands> origins(std::byte* const* data) const noexcept {
+    std::array<Origin, max_operands> arrays;
+    for (std::size_t k = 0; k < count_; ++k) {
+      if (const std::int8_t i = slots_[k].array; i >= 0) arrays[i] = {data[i]};
+    }
+    return arrays;
   }
   void follow(std::size_t k, Walk walk);
   void choose_buffer(std::size_t k);

@@ -9,6 +9,8 @@
 extern "C" {
 decltype(cblas_sgemm) plait_cblas_sgemm;
 decltype(cblas_dgemm) plait_cblas_dgemm;
+decltype(cblas_cgemm) plait_cblas_cgemm;
+decltype(cblas_zgemm) plait_cblas_zgemm;
 decltype(cblas_sgemv) plait_cblas_sgemv;
 decltype(cblas_dgemv) plait_cblas_dgemv;
 decltype(cblas_sdot) plait_cblas_sdot;
@@ -25,8 +27,8 @@ decltype(openblas_get_config) plait_openblas_get_config;
 namespace plait::detail {
 
 Blas blas() noexcept {
-  return {plait_cblas_sgemm, plait_cblas_dgemm, plait_cblas_sgemv,
-          plait_cblas_dgemv, plait_cblas_sdot,  plait_cblas_ddot};
+  return {plait_cblas_sgemm, plait_cblas_dgemm, plait_cblas_cgemm, plait_cblas_zgemm,
+          plait_cblas_sgemv, plait_cblas_dgemv, plait_cblas_sdot,  plait_cblas_ddot};
 }
 
 // OpenBLAS has two buffers for each thread that it was built for.

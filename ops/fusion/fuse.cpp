@@ -31,11 +31,16 @@ void launch_map(const char* name, const MapKernel::Task& task,
     if (operand.array != nullptr) listed[count++] = input(*operand.array);
   }
   const std::span arrays = std::span(listed).first(count);
+  MapKernel kernel(task, operands);
+  if (!may_fail && result.size() != 0 &&
+      static_cast<double>(result.size()) * task.cost <= brief_work &&
+      run_briefly(arrays, [&](std::byte* const* data) { kernel.run_alone(data); })) {
+    return;
+  }
   const LaunchOptions options{.cost = task.cost, .may_fail = may_fail};
   const Launch call(name, arrays, options);
   // It would wait for every tile, and could fail them all.
   if (result.size() == 0 && partition_of(call.accesses()[0]) != nullptr) return;
-  MapKernel kernel(task, operands);
   call.run_or_queue(kernel, [&] {
     if (result.size() == 0) return call.queue(std::move(kernel));
     auto step = std::make_unique<Step>(call, arrays, result.shape(), std::move(kernel));
@@ -48,8 +53,14 @@ void launch_reduction(const char* name, const Array& result, const Array& x, std
                       const Reducer::Task& task) {
   const std::array arrays = {output(result), input(x)};
   const LaunchOptions options{.cost = x.contiguous() && x.dtype() == task.working ? 0.25 : 1};
-  const Launch call(name, arrays, options);
   Reducer kernel(x, axes, task);
+  const auto alone = [&](std::byte* const* data) {
+    kernel.run(nullptr, data[0], data[1], result.size());
+  };
+  if (x.size() != 0 && static_cast<double>(x.size()) * options.cost <= brief_work &&
+      run_briefly(arrays, alone))
+    return;
+  const Launch call(name, arrays, options);
   call.run_or_queue(kernel, [&] {
     if (!x.contiguous() || x.size() == 0) return call.queue(std::move(kernel));
     Shape kept = x.shape();

@@ -125,9 +125,13 @@ Array astype(const Array& x, DType dtype) { return converted(x, dtype, "astype")
 
 void assign(const Array& target, const Array& source) {
   const Loop loop = detail::cast_loop(target.dtype(), source.dtype(), "assign");
-  const Array values = detail::fitted(source, target.shape(), "assign");
+  if (source.rank() > target.rank())
+    return assign(target, detail::fitted(source, target.shape(), "assign"));
+  detail::require_broadcast(source.shape(), target.shape(), "assign");
   detail::require_writable(target, "assign");
-  launch_cast("assign", loop, target, detail::unaliased(values, target, "assign"),
+  if (!detail::may_overlap(source, target))
+    return launch_cast("assign", loop, target, source, Target::existing);
+  launch_cast("assign", loop, target, detail::unaliased(source, target, "assign"),
               Target::existing);
 }
 

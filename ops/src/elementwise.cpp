@@ -249,12 +249,18 @@ void map(Elementwise id, Inputs inputs, const Array& out) {
     return assign(out, map_fresh(op, typing, inputs, &out));
   }
 
+  const auto overlaps = [&](const ArrayOrScalar& input) {
+    const Array* const x = input.array();
+    return x != nullptr && x != &out && may_overlap(*x, out);
+  };
+  if (std::ranges::none_of(inputs, overlaps))
+    return compute(op, typing, inputs, out, Target::existing);
   std::array<Array, max_inputs> copies;
   std::array<ArrayOrScalar, max_inputs> safe = {false, false, false};
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     safe[k] = inputs[k];
-    if (const Array* x = inputs[k].array(); x && x != &out && may_overlap(*x, out)) {
-      copies[k] = unaliased(*x, out, op.name);
+    if (overlaps(inputs[k])) {
+      copies[k] = unaliased(*inputs[k].array(), out, op.name);
       safe[k] = copies[k];
     }
   }

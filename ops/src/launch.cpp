@@ -56,6 +56,24 @@ bool fusion_is_on() {
 
 void set_fusion(bool on) noexcept { fusion = on ? Switch::on : Switch::off; }
 
+bool run_briefly(std::span<const Operand> operands, FunctionRef<void(std::byte* const*)> kernel) {
+  if (operands[0].array->read_only() || !fusion_is_on()) return false;
+  std::array<Access, Launch::max_operands> accesses;
+  std::array<std::byte*, Launch::max_operands> data;
+  // The result comes last, so that it is not allocated while an input is yet to be computed.
+  for (std::size_t i = operands.size(); i-- > 0;) {
+    const Array& array = *operands[i].array;
+    if (!array.valid() || !array.device().is_cpu()) return false;
+    Memory& memory = memory_of(array.buffer());
+    const bool is_whole_result = i == 0 && byte_size(array) == memory.size();
+    std::byte* const start = is_whole_result ? memory.data() : memory.address();
+    if (start == nullptr) return false;
+    data[i] = start + array.offset() * item_size(array.dtype());
+    accesses[i] = {static_cast<const Var&>(array), i == 0 ? Mode::write : Mode::read};
+  }
+  return run_under_lock(std::span(accesses).first(operands.size()), [&] { kernel(data.data()); });
+}
+
 Launch::Launch(const char* name, std::span<const Operand> operands, const LaunchOptions& options)
     : name_(name),
       operands_(operands),

@@ -23,6 +23,18 @@ void set_row_major(Shape& strides, const Shape& shape) {
   }
 }
 
+// Whether two views of one buffer pass each other by, as two columns of a matrix do.
+bool interleave(const Array& a, const Array& b) {
+  if (a.offset() == b.offset() || item_size(a.dtype()) != item_size(b.dtype())) return false;
+  std::int64_t period = 0;
+  for (const Array* x : {&a, &b}) {
+    for (int axis = 0; axis < x->rank(); ++axis) {
+      if (x->shape()[axis] > 1) period = std::gcd(period, x->strides()[axis]);
+    }
+  }
+  return period != 0 && (a.offset() - b.offset()) % period != 0;
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
@@ -204,7 +216,8 @@ bool may_overlap(const Array& a, const Array& b) {
                                            reinterpret_cast<std::intptr_t>(a_memory.address());
   const auto [a_low, a_high] = byte_range(a);
   const auto [b_low, b_high] = byte_range(b);
-  return a_low < b_start + b_high && b_start + b_low < a_high;
+  if (a_low >= b_start + b_high || b_start + b_low >= a_high) return false;
+  return !same || !interleave(a, b);
 }
 
 Array ArrayMaker::fresh(const Shape& shape, DType dtype, Placement where, const char* caller) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <complex>
 #include <cstdlib>
 #include <limits>
 #include <optional>
@@ -17,7 +16,6 @@
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
-#include "plait/ops/elementwise.h"
 #include "portable/dtypes.h"
 
 namespace plait {
@@ -93,6 +91,12 @@ class ProductKernel {
                          ceil_div(detail::GemmTile::grain, tile_.work(whole_)), piece);
   }
 
+  /// Whether it is one product that `run_alone` can do.
+  [[nodiscard]] bool is_brief() const { return is_tiny(whole_) && matrices_.size() == 1; }
+  void run_alone(std::byte* const* data) const {
+    tiny_gemms(whole_, data, std::array<std::int64_t, 3>().data(), 1);
+  }
+
  private:
   [[nodiscard]] std::int64_t tiles_down() const { return ceil_div(whole_.m, tile_.height); }
   [[nodiscard]] std::int64_t tiles_across() const { return ceil_div(whole_.n, tile_.width); }
@@ -121,6 +125,17 @@ bool is_dot(const Array& a, const Array& b) {
   return suits(a) && suits(b) && detail::is_real(a.dtype());
 }
 
+void launch_dot(const Array& result, const Array& a, const Array& b) {
+  constexpr double cost = 0.25;
+  const detail::Dot dot{result.dtype(), a.size(), a.strides()[0], b.strides()[0]};
+  const detail::Operand operands[] = {detail::output(result), detail::input(a), detail::input(b)};
+  if (static_cast<double>(a.size()) * cost <= detail::brief_work &&
+      detail::run_briefly(operands, [&](std::byte* const* data) { dot.run_alone(data); })) {
+    return;
+  }
+  detail::launch(matmul_name, operands, dot, {.cost = cost});
+}
+
 // The factors are not empty, have the result's dtype, and have layouts for BLAS.
 void launch_product(const Array& result, const Array& a, const Array& b, std::size_t batch_rank) {
   Stack left(a, Side::left);
@@ -133,12 +148,18 @@ void launch_product(const Array& result, const Array& a, const Array& b, std::si
   const detail::Strided results(Extents(result.shape()).first(batch_rank),
                                 Extents(result.strides()).first(batch_rank),
                                 item_size(result.dtype()));
-  const double each = detail::is_real(result.dtype()) ? 0.05 : 1;  // For a multiplication.
+  const double each = detail::is_real(result.dtype())      ? 0.05
+                      : detail::is_complex(result.dtype()) ? 0.2
+                                                           : 1;  // For a multiplication.
   const double cost = 1 + each * static_cast<double>(result.size()) *
                               static_cast<double>(left.cols) /
                               static_cast<double>(std::max({result.size(), a.size(), b.size()}));
-  detail::launch(matmul_name, {detail::output(result), detail::input(a), detail::input(b)},
-                 ProductKernel(result.dtype(), results, left, right), {.cost = cost});
+  ProductKernel kernel(result.dtype(), results, left, right);
+  const detail::Operand operands[] = {detail::output(result), detail::input(a), detail::input(b)};
+  if (kernel.is_brief() &&
+      detail::run_briefly(operands, [&](std::byte* const* data) { kernel.run_alone(data); }))
+    return;
+  detail::launch(matmul_name, operands, std::move(kernel), {.cost = cost});
 }
 
 // `shape` is the result's, of which the first `batch_rank` axes count matrices.
@@ -146,13 +167,12 @@ Array product(const Array& a, const Array& b, const Shape& shape, std::size_t ba
               DType dtype) {
   Engine& engine = detail::engine_of(a, matmul_name);
   if (a.size() == 0 || b.size() == 0) return zeros(shape, dtype, engine);
-  const DType working = detail::is_real(dtype)   ? detail::loop_dtype(dtype)
-                        : dtype == DType::uint64 ? dtype
-                                                 : DType::int64;
+  const DType working = detail::info(dtype).kind >= detail::Kind::real ? detail::loop_dtype(dtype)
+                        : dtype == DType::uint64                       ? dtype
+                                                                       : DType::int64;
   Array result = detail::ArrayMaker::fresh(shape, working, engine, matmul_name);
   if (a.dtype() == working && b.dtype() == working && is_dot(a, b)) {
-    detail::launch(matmul_name, {detail::output(result), detail::input(a), detail::input(b)},
-                   detail::Dot{working, a.size(), a.strides()[0], b.strides()[0]}, {.cost = 0.25});
+    launch_dot(result, a, b);
   } else {
     const auto usable = [&](const Array& x, Side side) {
       return x.dtype() == working && Stack(x, side).layout()
@@ -163,17 +183,6 @@ Array product(const Array& a, const Array& b, const Shape& shape, std::size_t ba
   }
   if (dtype == working) return result;
   return detail::packed(result, dtype, matmul_name);
-}
-
-// As four real products, which together do the same arithmetic.
-Array complex_product(const Array& a, const Array& b, const Shape& shape, std::size_t batch_rank,
-                      DType dtype) {
-  const std::array left = {real(a), imag(a)};
-  const std::array right = {real(b), imag(b)};
-  const auto of = [&](int i, int j) {
-    return product(left[i], right[j], shape, batch_rank, detail::part_dtype(dtype));
-  };
-  return (of(0, 0) - of(1, 1)) + (of(0, 1) + of(1, 0)) * std::complex(0.0, 1.0);
 }
 
 }  // namespace
@@ -197,7 +206,7 @@ Array matmul(const Array& a, const Array& b) {
   const std::size_t batch_rank = shape.size();
   if (a.rank() > 1) shape.push_back(left.rows);
   if (b.rank() > 1) shape.push_back(right.cols);
-  return (detail::is_complex(dtype) ? complex_product : product)(a, b, shape, batch_rank, dtype);
+  return product(a, b, shape, batch_rank, dtype);
 }
 
 }  // namespace plait

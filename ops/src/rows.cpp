@@ -8,8 +8,10 @@
 
 #include "cpu/map_kernel.h"
 #include "plait/engine/detail/caller.h"
+#include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
+#include "portable/dtypes.h"
 #include "portable/indexed_axis.h"
 
 namespace plait::detail {
@@ -103,11 +105,13 @@ bool write_marked(const Array& x, const Array& mask, const Array& source, const 
 }
 
 std::optional<Array> read_listed(const Array& x, const Array& indices, const char* caller) {
-  if (!x.device().is_cpu() || !indices.device().is_cpu() || indices.dtype() != DType::int64 ||
-      !indices.contiguous() || x.rank() == 0 || x.size() == 0 ||
+  if (!x.device().is_cpu() || !indices.device().is_cpu() || !is_integer(indices.dtype()) ||
+      indices.dtype() == DType::uint64 || x.rank() == 0 || x.size() == 0 ||
       (x.rank() > 1 && !x.contiguous())) {
     return {};
   }
+  if (indices.dtype() != DType::int64 || !indices.contiguous())
+    return read_listed(x, packed(indices, DType::int64, caller), caller);
   const std::int64_t size = item_size(x.dtype());
   const IndexedAxis axis = {caller, 0, x.shape()[0], x.strides()[0] * size};
   const auto listed = [count = static_cast<std::size_t>(indices.size())](const std::byte* first) {
@@ -125,15 +129,23 @@ std::optional<Array> read_listed(const Array& x, const Array& indices, const cha
   Array result = ArrayMaker::fresh(with_rows_of(x, 1, indices.shape()), x.dtype(),
                                    engine_of(x, caller), caller);
   const std::int64_t bytes = x.rank() == 1 ? size : axis.step;
-  const auto kernel = [=](Context& context, std::byte* const* data) {
-    const auto loop = bytes == 8 ? gather_rows<8> : bytes == 4 ? gather_rows<4> : gather_rows<0>;
-    const std::span all = listed(data[2]);
-    const auto piece = [&](std::int64_t begin, std::int64_t end) {
-      loop(data[0] + begin * bytes, data[1], all.subspan(begin, end - begin), axis, bytes);
-    };
-    share_out(context, std::ssize(all), 0.5 + static_cast<double>(bytes) / 32, piece);
+  const auto loop = bytes == 8 ? gather_rows<8> : bytes == 4 ? gather_rows<4> : gather_rows<0>;
+  const auto gather = [=](std::byte* const* data, std::int64_t begin, std::int64_t end) {
+    loop(data[0] + begin * bytes, data[1], listed(data[2]).subspan(begin, end - begin), axis,
+         bytes);
   };
-  launch(caller, {output(result), input(x), input(indices)}, kernel, {.cost = 1});
+  const std::int64_t count = indices.size();
+  const double cost = 0.5 + static_cast<double>(bytes) / 32;  // For a row.
+  const Operand operands[] = {output(result), input(x), input(indices)};
+  if (static_cast<double>(count) * cost <= brief_work &&
+      run_briefly(operands, [&](std::byte* const* data) { gather(data, 0, count); })) {
+    return result;
+  }
+  const auto kernel = [=](Context& context, std::byte* const* data) {
+    share_out(context, count, cost,
+              [&](std::int64_t begin, std::int64_t end) { gather(data, begin, end); });
+  };
+  launch(caller, operands, kernel, {.cost = 1});
   return result;
 }
 

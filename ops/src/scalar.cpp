@@ -1,6 +1,7 @@
 #include "plait/ops/scalar.h"
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -53,6 +54,11 @@ void detail::require_fit(Scalar number, DType dtype, const char* caller) {
 }
 
 void detail::store(Scalar number, void* element, DType dtype, const char* caller) {
+  if (const auto* real = std::get_if<double>(&number.value_);
+      real != nullptr && dtype == DType::float64) {
+    std::memcpy(element, real, sizeof *real);  // The commonest case.
+    return;
+  }
   require_fit(number, dtype, caller);
   std::visit([&]<class T>(T value) { convert_one(element, dtype, &value, dtype_of<T>, caller); },
              number.value_);

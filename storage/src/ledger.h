@@ -9,7 +9,7 @@
 namespace plait::detail {
 
 /// Up to this many bytes are allocated at once, with their bookkeeping.
-inline constexpr std::size_t small_size = 128;
+inline constexpr std::size_t small_size = 1024;
 
 /// Throws `MemoryError` if one request of `size` bytes can never fit.
 void require_within_limit(std::size_t size);

@@ -12,6 +12,7 @@
 namespace plait::detail {
 
 // Holds its bytes itself, so that a small result takes no lock.
+template <std::size_t capacity>
 class Memory::Small final : public Memory {
  public:
   explicit Small(std::size_t size) noexcept : Memory(size) {
@@ -26,7 +27,7 @@ class Memory::Small final : public Memory {
   static void operator delete(void* memory) { Recycler<sizeof(Small)>::give(memory); }
 
  private:
-  std::array<std::byte, small_size + memory_alignment> room_;
+  std::array<std::byte, capacity + memory_alignment> room_;
 };
 
 // Reserved until its first use, and live from then on.
@@ -86,8 +87,11 @@ Memory::Memory(std::span<std::byte> bytes, bool read_only) noexcept
 std::unique_ptr<Memory> Memory::make(std::size_t size, Device device) {
   if (!device.is_cpu()) return std::make_unique<DeviceMemory>(size, device, false);
   require_within_limit(size);
-  if (size <= small_size && !address_sanitized()) return std::make_unique<Small>(size);
-  return std::make_unique<Pooled>(size);
+  if (size > small_size || address_sanitized()) return std::make_unique<Pooled>(size);
+  if (size <= small_size / 8) return std::make_unique<Small<small_size / 8>>(size);
+  if (size <= small_size / 4) return std::make_unique<Small<small_size / 4>>(size);
+  if (size <= small_size / 2) return std::make_unique<Small<small_size / 2>>(size);
+  return std::make_unique<Small<small_size>>(size);
 }
 
 std::unique_ptr<Memory> Memory::borrow(std::span<std::byte> bytes, Device device,

@@ -1,6 +1,7 @@
 """The quick ways to index, multiply and compute give what NumPy does."""
 
 import itertools
+import threading
 
 import numpy as np
 import plait
@@ -81,6 +82,7 @@ def test_an_index_array_takes_rows_and_is_checked_at_the_call():
     order = np.random.default_rng(1).integers(-20_000, 20_000, (2, 30_000))
     x, indices = plait.asarray(values), plait.asarray(order)
     assert_array_equal(x[indices], values[order], strict=True)
+    assert_array_equal(x[indices.astype("int16").T], values[order.T], strict=True)
     assert_array_equal(x[::-1, 1][indices], values[::-1, 1][order], strict=True)
     for stray in 20_000, -20_001, 2**63 - 1, -(2**63):
         with pytest.raises(IndexError, match=f"index {stray} "):
@@ -126,3 +128,58 @@ def test_outer_products_stacks_and_rolls_are_numpys(call):
     given = {"v": np.arange(4, dtype="int8"), "m": np.arange(12.0).reshape(3, 4)}
     found = eval(call, {"np": plait} | {name: plait.asarray(x) for name, x in given.items()})
     assert_array_equal(found, eval(call, {"np": np} | given), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("shapes", [((4, 4), (4, 4)), ((3, 2, 5), (5, 7)), ((600, 9), (2, 9, 530))])
+def test_complex_matrices_multiply_as_in_numpy(dtype, shapes):
+    random = np.random.default_rng(1)
+    a, b = ((random.integers(-3, 4, (*shape, 2)) @ [1, 1j]).astype(dtype) for shape in shapes)
+    assert_array_equal(plait.asarray(a) @ plait.asarray(b), a @ b, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_of_two_nans_the_same_one_wins_anywhere_in_a_row(dtype):
+    a, b = plait.full(37, np.nan, dtype), -plait.full(37, np.nan, dtype)
+    for result in a + b, b + a, a * b, b * a, a - b, a / b:
+        assert len(set(plait.signbit(result).tolist())) == 1
+
+
+@pytest.mark.parametrize("width", [15, 16, 23, 40])
+def test_rows_with_gaps_meet_operands_whose_runs_are_longer(width):
+    values = np.arange(5.0 * 7 * 44).reshape(5, 7, 44)
+    results = []
+    for x in values.copy(), plait.asarray(values):
+        inner = x[1:, 1:-1, 2 : 2 + width]
+        inner -= inner[0].copy() * x[:4, :5, :1] + inner[::-1, ::-1]
+        results.append(x)
+    assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("dtype", "?bBhHiIlLefdFD")
+def test_an_element_is_numpys_scalar(dtype):
+    values = np.array([0, 1, 100]).astype(dtype)
+    assert [(type(x), x) for x in plait.asarray(values)] == [(type(x), x) for x in values]
+
+
+def test_views_that_interleave_or_overlap_act_as_if_the_source_were_copied_first():
+    for start, other, step, other_step in itertools.product(range(4), range(4), (2, 4), (2, 3, 6)):
+        x, values = plait.arange(400.0), np.arange(400.0)
+        a, b = (
+            slice(start, start + 50 * step, step),
+            slice(other, other + 50 * other_step, other_step),
+        )
+        x[a] += x[b]
+        x[b] = x[a]
+        values[a] += values[b].copy()
+        values[b] = values[a].copy()
+        assert_array_equal(x, values)
+
+
+def test_a_brief_operator_keeps_its_turn_behind_a_reader():
+    x, y, gate = plait.zeros(4), plait.zeros(4), threading.Event()
+    seen = plait.submit(lambda x: gate.wait() and x.tolist(), x)
+    x += 1
+    y += x
+    gate.set()
+    assert (seen.result(), y.tolist()) == ([0] * 4, [1] * 4)

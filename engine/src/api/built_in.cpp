@@ -38,6 +38,26 @@ PLAIT_FLATTEN bool run_if_ready(Engine& engine, AccessList accesses,
   return true;
 }
 
+PLAIT_FLATTEN bool run_under_lock(AccessList accesses, FunctionRef<void()> work) {
+  Variable& written = *Internals::variable(accesses[0]);
+  Runtime& runtime = *written.runtime;
+  if (!may_run_built_in(runtime.settings())) return false;
+  const OrderLock lock(runtime.tracker().lock());
+  if (!runtime.accepts_pushes(lock) || runtime.recorder().on()) return false;
+  for (const Access& access : accesses) {
+    const Variable& var = *Internals::variable(access);
+    if (var.runtime != &runtime || parts_of(var) != nullptr || !var.ownership.ended() ||
+        runtime.must_wait(lock, access) || var.failure) {
+      return false;
+    }
+  }
+  // Every change of a version is made under the lock.
+  written.version.store(written.version.load(std::memory_order_relaxed) + 1,
+                        std::memory_order_relaxed);
+  work();
+  return true;
+}
+
 bool defer(Engine& engine, AccessList accesses, AddDeferred add) {
   return Internals::runtime(engine).deferrals().defer(accesses, add);
 }

@@ -64,7 +64,7 @@ def _asarray(a: Any, dtype: Any = None, *, device: Any = None, copy: Any = None)
             except BufferError:  # Only NumPy can describe this layout.
                 return NotImplemented
     try:
-        return _core._asarray(a, dtype, device=device, copy=copy)
+        return _core._asarray(a, dtype, device, copy)
     except ValueError:  # Beside text, NumPy takes a lazy number for a sequence.
         if type(a) is Array or not _core._holds_array(a):
             raise

@@ -25,7 +25,9 @@ Scalar scalar_from(nb::handle number) {
   if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
   if (PyComplex_Check(number.ptr()))
     return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
-  if (std::int64_t value = 0; nb::try_cast(number, value)) return value;
+  int overflow = 0;
+  const std::int64_t whole = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  if (overflow == 0) return whole;
   if (std::uint64_t value = 0; nb::try_cast(number, value)) return value;
   PyErr_SetString(PyExc_OverflowError, "the integer does not fit in 64 bits; use a float");
   nb::raise_python_error();
@@ -35,6 +37,11 @@ std::optional<DType> dtype_named(std::string_view name) {
   const auto* row = std::ranges::find(detail::dtype_table, name, &detail::DTypeInfo::name);
   if (row == detail::dtype_table.end()) return {};
   return static_cast<DType>(row - detail::dtype_table.begin());
+}
+
+bool absorbs(DType array, DType scalar) {
+  return array == scalar ||
+         (detail::info(array).kind >= detail::Kind::real && result_type(array, scalar) == array);
 }
 
 // ml_dtypes gives NumPy a bfloat16.
@@ -171,9 +178,10 @@ ArrayOrScalar operand_from(nb::handle object, std::forward_list<Array>& copies,
   if (is_number(object)) return scalar_from(object);
   const std::optional<DType> dtype = dtype_of_scalar(object);
   if (!dtype) return copies.emplace_front(copy_of(object));
-  const Element element = packed(object, *dtype);
+  Element element;
+  PyArray_ScalarAsCtype(object.ptr(), &element);
   // Here its width changes nothing, and a constant is cheaper than an array.
-  if (beside != nullptr && beside->dtype() == dtype) return scalar_of(element, *dtype);
+  if (beside != nullptr && absorbs(beside->dtype(), *dtype)) return scalar_of(element, *dtype);
   const Device device = beside != nullptr ? beside->device() : Device();
   return copies.emplace_front(detail::from_host(&element, 1, *dtype, {}, device));
 }

@@ -124,8 +124,7 @@ void bind_creation(nb::module_& module) {
              "An array of a number, nested sequences or any library's array.\n\nAn Array is "
              "shared unless copy=True. Anything else is copied unless copy=False.");
 
-  module.def("_asarray", try_as_array, "a"_a.none(), dtype, nb::kw_only(), device,
-             "copy"_a = nb::none());
+  module.def("_asarray", try_as_array, "a"_a.none(), dtype, device, "copy"_a = nb::none());
 
   struct Maker {
     const char* name;

@@ -78,6 +78,10 @@ bool numpy_differs(Elementwise id, Inputs inputs) {
   }
 }
 
+bool has_matrices(const Array& x) {
+  return x.rank() >= 2 && x.shape()[x.rank() - 2] > 1 && x.shape().back() > 1 && x.contiguous();
+}
+
 Array unpermuted(const Array& x, const std::vector<int>& axes) {
   std::vector<int> inverse(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) inverse[axes[i]] = static_cast<int>(i);
@@ -92,7 +96,8 @@ std::vector<int> common_order(Inputs inputs) {
     const Array* const x = input.array();
     if (x == nullptr) continue;
     rank = std::max(rank, x->rank());
-    if (std::ranges::count(x->shape(), 1) + 2 > x->rank()) continue;  // Any order suits a line.
+    if (x->rank() < 2 || std::ranges::count(x->shape(), 1) + 2 > x->rank())
+      continue;  // Any order suits a line.
     if (x->contiguous()) return {};
     const std::vector<int> own = detail::memory_order(*x);
     if (own.empty() || (!order.empty() && own != order)) return {};
@@ -122,32 +127,38 @@ Array map_in_order(Elementwise id, Inputs inputs) {
   return unpermuted(detail::map(id, permuted), order);
 }
 
-// The array that decides where the call runs. Null if there is none, or an object is NumPy's job.
-const Array* leader_of(std::span<PyObject* const> objects, PyObject* out,
-                       std::forward_list<Array>& copies) {
-  const Array* leader = nullptr;
-  for (PyObject* object : objects) {
-    const Array* const x = array_in(object);
-    if (x == nullptr && !is_plain_operand(object)) return nullptr;
-    if (leader == nullptr || (x != nullptr && leader->rank() == 0)) leader = x;
+// The array that decides where the call runs, and whether its dtype takes part in promotion.
+struct Leader {
+  const Array* array = nullptr;  // Null if there is none, or an object is NumPy's job.
+  bool promotes = false;
+};
+
+// The first `untyped` objects take no part in promotion, and `out` none unless it is an input.
+Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObject* out,
+                 std::forward_list<Array>& copies) {
+  Leader leader;
+  for (std::size_t k = 0; k < objects.size(); ++k) {
+    const Array* const x = array_in(objects[k]);
+    if (x == nullptr && !is_plain_operand(objects[k])) return {};
+    if (x != nullptr && (leader.array == nullptr || leader.array->rank() == 0))
+      leader = {x, k >= untyped};
   }
-  if (out != nullptr) return array_in(out);
-  if (leader != nullptr) return leader;
+  if (out != nullptr)
+    return {array_in(out), std::ranges::count(objects.subspan(untyped), out) != 0};
+  if (leader.array != nullptr) return leader;
   const auto tensor = std::ranges::find_if(objects, is_tensor);
-  return tensor == objects.end() ? nullptr : &copies.emplace_front(copy_of(*tensor));
+  return {tensor == objects.end() ? nullptr : &copies.emplace_front(copy_of(*tensor))};
 }
 
 nb::object map_objects(Elementwise id, std::span<PyObject* const> objects, PyObject* out) {
   std::forward_list<Array> copies;
-  const Array* const leader = leader_of(objects, out, copies);
+  const auto [leader, promotes] = leader_of(objects, id == Elementwise::where ? 1 : 0, out, copies);
   if (leader == nullptr) return {};
-  // The condition of `where` takes no part in promotion, and `out` none at all.
-  const auto promotes = [&](PyObject* object) { return array_in(object) == leader; };
-  const bool typed =
-      std::ranges::any_of(objects.subspan(id == Elementwise::where ? 1 : 0), promotes);
-  std::array<ArrayOrScalar, most_inputs> values = {false, false, false};
-  for (std::size_t k = 0; k < objects.size(); ++k)
-    values.at(k) = operand_from(objects[k], copies, typed ? leader : nullptr);
+  const Array* const beside = promotes ? leader : nullptr;
+  const auto operand = [&](std::size_t k) -> ArrayOrScalar {
+    return k < objects.size() ? operand_from(objects[k], copies, beside) : false;
+  };
+  const std::array<ArrayOrScalar, most_inputs> values = {operand(0), operand(1), operand(2)};
   const Inputs inputs = std::span(values).first(objects.size());
   if ((numpy_differs(id, inputs) || errors_are_watched()) && !beyond_numpy(objects)) return {};
   if (out != nullptr) {
@@ -174,7 +185,7 @@ nb::object try_matmul(nb::handle a, nb::handle b) {
   const std::array objects = {a.ptr(), b.ptr()};
   const auto attempt = [&]() -> nb::object {
     std::forward_list<Array> copies;
-    if (leader_of(objects, nullptr, copies) == nullptr) return {};
+    if (leader_of(objects, 0, nullptr, copies).array == nullptr) return {};
     const auto operand = [&](nb::handle object) -> const Array& {
       return array_in(object) != nullptr ? *array_in(object)
                                          : copies.emplace_front(copy_of(object));
@@ -184,7 +195,9 @@ nb::object try_matmul(nb::handle a, nb::handle b) {
     const bool complex =
         detail::info(result_type(left.dtype(), right.dtype())).kind == Kind::complex;
     const bool no_axes = left.rank() == 0 || right.rank() == 0;
-    if ((complex || no_axes || errors_are_watched()) && !beyond_numpy(objects)) return {};
+    // NumPy gives infinite parts other values where it does not use BLAS's product of matrices.
+    const bool differs = complex && !(has_matrices(left) && has_matrices(right));
+    if ((differs || no_axes || errors_are_watched()) && !beyond_numpy(objects)) return {};
     return wrap_result(matmul(left, right));
   };
   return unless_refused(attempt, [&] { return beyond_numpy(objects); });

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
@@ -108,15 +107,6 @@ std::int64_t place_of(const Array& x, Items items) noexcept {
     offset += index * x.strides()[axis];
   }
   return offset * item_size(x.dtype());
-}
-
-// A `memcpy` of unknown size would take a fifth of the time of `x[i]`.
-void copy_element(void* to, const void* from, DType dtype) noexcept {
-  if (item_size(dtype) == 8) {
-    std::memcpy(to, from, 8);
-  } else {
-    std::memcpy(to, from, static_cast<std::size_t>(item_size(dtype)));
-  }
 }
 
 // Copies between `element` and the array's memory, if that needs no wait and no operation.

@@ -1,8 +1,11 @@
 #define PLAIT_IMPORTS_NUMPY
 #include "numpy_api.h"
 
+#include <numpy/arrayscalars.h>
+
 #include <complex>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "conversions.h"
@@ -35,7 +38,11 @@ bool is_watchful(nb::handle action) {
 template <class T>
 T converted(const Element& element, DType dtype) {
   T value;
-  detail::convert_one(&value, dtype_of<T>, &element, dtype);
+  if (dtype == dtype_of<T> && dtype != DType::bool_) {
+    std::memcpy(static_cast<void*>(&value), &element, sizeof value);
+  } else {
+    detail::convert_one(&value, dtype_of<T>, &element, dtype);
+  }
   return value;
 }
 
@@ -60,6 +67,7 @@ std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept {
 }
 
 std::optional<DType> dtype_of_scalar(nb::handle object) noexcept {
+  if (Py_TYPE(object.ptr()) == &PyDoubleArrType_Type) return DType::float64;  // The commonest.
   for (std::size_t i = 0; i < descrs.size(); ++i) {
     if (descrs[i]->typeobj == Py_TYPE(object.ptr())) return static_cast<DType>(i);
   }
@@ -67,11 +75,23 @@ std::optional<DType> dtype_of_scalar(nb::handle object) noexcept {
 }
 
 nb::object numpy_scalar(Element element, DType dtype) {
-  return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
+  if (dtype == DType::bool_) return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
+  // That general way takes a third of the time of `x[i]`. Every number has its value in one place.
+  static_assert(offsetof(PyByteScalarObject, obval) == offsetof(PyCDoubleScalarObject, obval));
+  nb::object number = checked(PyObject_New(PyObject, descr_of(dtype)->typeobj));
+  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + offsetof(PyCDoubleScalarObject, obval),
+               &element, dtype);
+  return number;
 }
 
 Element packed(nb::handle number, DType dtype) {
   Element element;
+  if (dtype == DType::float64 &&
+      (PyFloat_CheckExact(number.ptr()) || dtype_of_scalar(number) == dtype)) {
+    const double value = PyFloat_AS_DOUBLE(number.ptr());
+    std::memcpy(element.bytes.data(), &value, sizeof value);
+    return element;
+  }
   if (PyArray_Pack(descr_of(dtype), &element, number.ptr()) < 0) nb::raise_python_error();
   return element;
 }

@@ -15,6 +15,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <optional>
 
 #include "plait/ops.h"
@@ -30,6 +31,17 @@ void import_numpy();
 struct alignas(16) Element {
   std::array<std::byte, 16> bytes = {};
 };
+
+/// A `memcpy` of unknown size would take a fifth of the time of `x[i]`.
+inline void copy_element(void* to, const void* from, DType dtype) noexcept {
+  if (item_size(dtype) == 8) {
+    std::memcpy(to, from, 8);
+  } else if (item_size(dtype) == 4) {
+    std::memcpy(to, from, 4);
+  } else {
+    std::memcpy(to, from, static_cast<std::size_t>(item_size(dtype)));
+  }
+}
 
 /// Takes a new reference from Python's C interface, or raises its error.
 [[nodiscard]] inline nb::object checked(PyObject* result) {

@@ -30,6 +30,11 @@ void push_built_in(Engine& engine, AccessList accesses, Body body, const BuiltIn
 [[nodiscard]] bool run_if_ready(Engine& engine, AccessList accesses,
                                 FunctionRef<void(Context&)> body, const BuiltInOptions& options);
 
+/// As `run_if_ready`, for `work` so brief that it runs under a lock of the engine's and needs no
+/// operation. It also returns false during a trace, and if a variable has failed, has parts, or is
+/// not of the first one's engine. Only the first may be written.
+[[nodiscard]] bool run_under_lock(AccessList accesses, FunctionRef<void()> work);
+
 /// Built-in work that a thread has put off. The engine *closes* it, and pushes it as one operation,
 /// before any conflicting use of its variables, and once it has not grown for a while.
 class Deferred {

@@ -69,6 +69,14 @@ struct LaunchOptions {
 [[nodiscard]] bool fusion_is_on();
 void set_fusion(bool on) noexcept;
 
+/// The nanoseconds of work up to which an operation would cost about as much as the work itself.
+inline constexpr double brief_work = 1000;
+
+/// Runs a kernel of at most `brief_work` at once, if the operands are ready and need no check.
+/// Otherwise it returns false, and a `Launch` must follow. The first operand is the only result.
+[[nodiscard]] bool run_briefly(std::span<const Operand> operands,
+                               FunctionRef<void(std::byte* const*)> kernel);
+
 /// One call of an operator. It borrows its arguments. The first operand must be one that is
 /// written.
 class Launch {

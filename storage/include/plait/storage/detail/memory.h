@@ -74,6 +74,7 @@ class Memory : public Resource {
   Device device_;
 
  private:
+  template <std::size_t capacity>
   class Small;
   class Pooled;
   class Borrowed;
