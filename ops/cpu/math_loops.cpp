@@ -168,9 +168,10 @@ class MathLoops {
 
   static HWY_INLINE V read(const T* at) { return hn::LoadU(Math::d, at); }
   static HWY_INLINE Parts read(const C* at) {
-    Parts z;
-    hn::LoadInterleaved2(Math::d, reinterpret_cast<const T*>(at), z.real, z.imag);
-    return z;
+    V real;  // Not `Parts`, whose implicit constructor GCC would compile for the baseline.
+    V imag;
+    hn::LoadInterleaved2(Math::d, reinterpret_cast<const T*>(at), real, imag);
+    return {real, imag};
   }
   static HWY_INLINE void write(V x, T* at) { hn::StoreU(x, Math::d, at); }
   static HWY_INLINE void write(Parts z, C* at) {
