@@ -11,11 +11,13 @@ namespace plait::detail {
 namespace {
 
 // A slab of the widest operand. A few of them share the first cache.
-constexpr std::int64_t slab_bytes = 4096;
+constexpr std::int64_t slab_bytes = 8192;
 // But each step's call must repay itself.
 constexpr std::int64_t least_slab = 512;
 // It is quicker to pack shorter lines than to call the loop for each.
 constexpr std::int64_t shortest_line = 32;
+// A step takes about this share of its time alone, since its operands are mostly in cache.
+constexpr double fused_cost = 0.25;
 // Enough to even out the threads' shares.
 constexpr std::int64_t pieces_per_thread = 32;
 
@@ -78,7 +80,7 @@ Program::Program(const Pass& pass, std::span<PlannedBuffer> buffers)
   instructions_.reserve(pass.steps.size());
   for (const Step* step : pass.steps) {
     Instruction& next = instructions_.emplace_back(step, step->size / rows_, step->results / rows_);
-    cost_ += step->cost * static_cast<double>(next.width);
+    cost_ += fused_cost * step->cost * static_cast<double>(next.width);
     if (step->results < rows_) {
       next.partial = Memory::make(std::get<Reducer>(step->kernel).partial_bytes());
       (void)next.partial->data();
