@@ -18,6 +18,16 @@ constexpr std::uint64_t bit(unsigned number) noexcept { return std::uint64_t{1} 
 
 Variable& whole_of(const Access& access) noexcept { return whole_of(*Internals::variable(access)); }
 
+/// Whether one of the last few accesses is to the same parts, and in this mode. A loop over a view
+/// of many tiles then lists those only once.
+bool is_listed(std::span<const Access> listed, const Access& access, Mode mode) noexcept {
+  return std::ranges::any_of(
+      listed.last(std::min<std::size_t>(listed.size(), 32)), [&](const Access& other) {
+        return Internals::variable(other) == Internals::variable(access) &&
+               Internals::extent(other) == Internals::extent(access) && other.mode() == mode;
+      });
+}
+
 void make_room(auto& list, std::size_t more) {
   if (list.capacity() - list.size() < more) list.reserve((2 * list.size()) + (4 * more));
 }
@@ -80,13 +90,17 @@ void Deferrals::note_obstacle(const OrderLock& lock, Operation& op) const noexce
 bool Deferrals::has_same_obstacles(const OrderLock& lock, unsigned number, AccessList accesses) {
   DependencyTracker& tracker = runtime_.tracker();
   std::vector<Handle>& obstacles = slots_[number].obstacles;
+  const std::span<const Access> listed = slots_[number].accesses;
   bool follows_slot = false;
   found_.clear();
   for (const Access& access : accesses) {
     // Two uses of a variable with parts may have none in common.
-    if (parts_of(whole_of(access)) == nullptr && (whole_of(access).deferred & written) != 0) {
+    const bool has_parts = parts_of(whole_of(access)) != nullptr;
+    if (has_parts ? is_listed(listed, access, Mode::write)
+                  : (whole_of(access).deferred & written) != 0) {
       follows_slot = true;
-    } else {
+    } else if (!has_parts || !obstacles.empty() || access.mode() != Mode::read ||
+               !is_listed(listed, access, Mode::read)) {
       tracker.find_awaited(lock, access, found_);
     }
   }
@@ -129,10 +143,12 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
       whole.handles.fetch_add(1, std::memory_order_relaxed);
       slot.closure.handles.push_back(Internals::adopt(&whole));
     }
-    if (whole.deferred == before && parts_of(whole) == nullptr) continue;
-    slot.accesses.push_back(Internals::access(*Internals::variable(access),
-                                              writes ? Mode::write : Mode::read,
-                                              Internals::extent(access)));
+    const Mode mode = writes ? Mode::write : Mode::read;
+    if (whole.deferred == before &&
+        (parts_of(whole) == nullptr || is_listed(slot.accesses, access, mode)))
+      continue;
+    slot.accesses.push_back(
+        Internals::access(*Internals::variable(access), mode, Internals::extent(access)));
   }
   open_ |= own;
   grown_ |= own;
