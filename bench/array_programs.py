@@ -221,6 +221,8 @@ OPERATORS = (
     "xp.sum(x3, axis=0)",
     "xp.sum(x3, axis=1)",
     "xp.mean(d, axis=1)",
+    "xp.linalg.norm(x, axis=1)",
+    "xp.diff(x)",
     "xp.max(x)",
     "xp.max(x, axis=0)",
     "xp.max(x21, axis=1)",

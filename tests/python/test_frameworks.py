@@ -166,3 +166,13 @@ def test_a_write_by_torch_arrives_or_raises(inference):
         with pytest.raises(ValueError, match="read-only"):
             torch.add(values, 5, out=plait.broadcast_to(x, 2))
     assert x.tolist() == [2, 1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "call", ["diff(x)", "fabs(x)", "linalg.norm(x, axis=1)", "ravel(x)", "roll(x, 1, 0)"]
+)
+def test_a_function_that_is_made_of_operators_takes_a_tensor(call):
+    values = np.arange(-2.0, 4.0).reshape(2, 3)
+    found = eval(f"plait.{call}", {"plait": plait, "x": torch.from_numpy(values)})
+    assert found.tolist() == eval(f"np.{call}", {"np": np, "x": values}).tolist()

@@ -122,9 +122,15 @@ def test_an_update_of_a_slice_writes_once_and_still_needs_write_access():
         "np.roll(m, (1, -2), (0, 1))",
         "np.roll(m, (1, 1), (1, -1))",
         "np.roll(m, 5)",
+        "np.diff(v)",
+        "np.diff(m.T, axis=0)",
+        "np.diff(m > 4)",
+        "np.diff(m, 2)",
+        "np.linalg.norm(m, axis=-1, keepdims=True)",
+        "np.linalg.norm(m.astype('int8'), axis=0)",
     ],
 )
-def test_outer_products_stacks_and_rolls_are_numpys(call):
+def test_functions_that_are_made_of_operators_are_numpys(call):
     given = {"v": np.arange(4, dtype="int8"), "m": np.arange(12.0).reshape(3, 4)}
     found = eval(call, {"np": plait} | {name: plait.asarray(x) for name, x in given.items()})
     assert_array_equal(found, eval(call, {"np": np} | given), strict=True)

@@ -118,7 +118,7 @@ def _linspace(
 
 
 def _ravel(a: Array) -> Array:
-    return _core.reshape(a if a._is_contiguous else _core.copy(a), -1)
+    return _core.reshape(a if type(a) is Array and a._is_contiguous else _core.copy(a), -1)
 
 
 def _flip(m: Array, axis: Any = None) -> Any:
@@ -162,7 +162,7 @@ def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
     axis = 0 if axis is None and a.ndim == 1 else axis
     shifts, axes = (x if type(x) is tuple else (x,) for x in (shift, axis))
     plain = all(type(x) is int for x in shifts + axes) and len(shifts) == len(axes) > 0
-    if not plain or not a._is_contiguous or not a.size:
+    if not plain or type(a) is not Array or not a._is_contiguous or not a.size:
         return NotImplemented
     for each, along in zip(shifts, axes, strict=True):
         a = _core._rolled(a, each, along)
@@ -210,7 +210,23 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 def _fabs(x: Array) -> Any:
-    return _core._map("abs", (x,)) if x.dtype.kind == "f" else NotImplemented
+    return _core._map("abs", (x,)) if type(x) is Array and x.dtype.kind == "f" else NotImplemented
+
+
+def _diff(a: Array, n: Any = 1, axis: Any = -1) -> Any:
+    plain = type(a) is Array and type(n) is int and n == 1 and type(axis) is int
+    if not plain or a.dtype.kind == "b":
+        return NotImplemented
+    before = (slice(None),) * range(a.ndim)[axis]
+    return _core._map("subtract", (a[(*before, slice(1, None))], a[(*before, slice(-1))]))
+
+
+def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The lengths of rows. That of a whole array is NumPy's, and so its scalar."""
+    plain = type(x) is Array and ord is None and type(axis) is int and x.ndim > 1
+    if not plain or not x._is_row_major or x.dtype.kind != "f" or x.dtype.itemsize < 4:
+        return NotImplemented
+    return _core._map("sqrt", (_core.sum(x * x, axis, keepdims=keepdims),))
 
 
 def _spread(function: Callable[..., Array]) -> Callable[..., Any]:
@@ -320,6 +336,7 @@ FUNCTIONS = METHODS_TOO | {
     "broadcast_to": Version(_broadcast_to, "array"),
     "concatenate": Version(_joined(_core.concat), "any"),
     "copy": Version(lambda a: _core.asarray(a, copy=True), "array"),
+    "diff": Version(_diff, "computes"),
     "fabs": Version(_fabs, "computes"),
     "finfo": Version(_finfo, "any"),
     "flip": Version(_flip, "array"),
@@ -335,6 +352,7 @@ FUNCTIONS = METHODS_TOO | {
     "where": Version(_where, "any"),
 }
 VERSIONS = {getattr(np, name): version for name, version in FUNCTIONS.items()}
+VERSIONS[np.linalg.norm] = Version(_norm, "computes")
 # From NumPy's ufuncs to the names of the elementwise operators.
 ELEMENTWISE: dict[Any, str] = {
     ufunc: name
