@@ -82,6 +82,7 @@ class MathLoops {
   static void real_power(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
     const T halves = steps[2] == 0 ? 2 * load<T>(data[2]) : 0;
     if (halves == 4) return loop<SquarePow, T, T>(data, steps, count);
+    if (halves == -2) return loop<ReciprocalPow, T, T>(data, steps, count);
     if (halves == 1) return loop<RootPow, T, T>(data, steps, count);
     if (halves == 0 || halves != std::trunc(halves) || std::abs(halves) > 2 * Math::most_factors)
       return loop<Pow, T, T>(data, steps, count);

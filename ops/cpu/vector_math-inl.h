@@ -30,7 +30,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 struct PowByHalves : Pow {
   int halves;
 };
+/// The commonest of those, which need no loop.
 struct SquarePow : Pow {};
+struct ReciprocalPow : Pow {};
 struct RootPow : Pow {};
 
 template <class T>
@@ -119,6 +121,7 @@ class VectorMath {
     return unless_whole(only(hn::And(accurate, plain), hn::BitCast(d, power)));
   }
   static HWY_INLINE V of(SquarePow /*f*/, V x, V /*y*/) { return x * x; }
+  static HWY_INLINE V of(ReciprocalPow /*f*/, V x, V /*y*/) { return all(1) / x; }
   static HWY_INLINE V of(RootPow /*f*/, V x, V /*y*/) { return hn::Sqrt(x + all(0)); }  // Not -0.
   // `high + low` has twice the digits, so it rounds as the exact power nearly always would.
   static HWY_INLINE V of(PowByHalves power, V x, V /*y*/) {

@@ -1,6 +1,7 @@
 #include "src/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -54,10 +55,13 @@ bool has_all(const IndexedAxis& axis, std::span<const std::int64_t> indices) {
 // `fixed` is the rows' size, or 0 for any.
 template <std::int64_t fixed>
 void gather_rows(std::byte* result, const std::byte* x, std::span<const std::int64_t> indices,
-                 const IndexedAxis axis, std::int64_t bytes) {
+                 const IndexedAxis& axis, std::int64_t bytes) {
   const auto size = static_cast<std::size_t>(fixed == 0 ? bytes : fixed);
-  for (const std::int64_t index : indices) {  // Foreign code may have changed it since the call.
-    std::memcpy(result, x + axis.checked_offset_of(index), size);
+  const auto [length, step] = std::array{axis.length, axis.step};  // Copies stay in registers.
+  for (const std::int64_t index : indices) {
+    // This also catches an index that foreign code has changed since the call.
+    const bool plain = static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(length);
+    std::memcpy(result, x + (plain ? index * step : axis.checked_offset_of(index)), size);
     result += size;
   }
 }
