@@ -44,7 +44,7 @@ void launch_map(const char* name, const MapKernel::Task& task,
   call.run_or_queue(kernel, [&] {
     if (result.size() == 0) return call.queue(std::move(kernel));
     auto step = std::make_unique<Step>(call, arrays, result.shape(), std::move(kernel));
-    step->fresh = target == Target::fresh;
+    if (target == Target::fresh) step->first_write = step->fresh = true;
     call.queue(std::move(step));
   });
 }
@@ -70,7 +70,7 @@ void launch_reduction(const char* name, const Array& result, const Array& x, std
     const Array spread = ArrayMaker::view(result, kept, row_major_strides(kept), 0);
     auto step = std::make_unique<Step>(call, std::array{output(spread), input(x)}, x.shape(),
                                        std::move(kernel));
-    step->fresh = true;
+    step->first_write = step->fresh = true;
     call.queue(std::move(step));
   });
 }

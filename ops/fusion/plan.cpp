@@ -60,8 +60,12 @@ void Plan::find_lifetimes() noexcept {
     for (const Step* step : pass.steps) {
       for (const Step::View& view : step->operands()) {
         PlannedBuffer& buffer = buffers_[view.buffer];
-        if (buffer.first_pass == nullptr) buffer.first_pass = &pass;
-        buffer.temporary = buffer.dead && buffer.first_pass == &pass && pass.steps.size() > 1;
+        if (buffer.first_pass == nullptr) {
+          buffer.first_pass = &pass;
+          buffer.temporary =
+              buffer.dead && step->fresh && &view == &step->result() && pass.steps.size() > 1;
+        }
+        if (buffer.first_pass != &pass) buffer.temporary = false;
         buffer.last_user = step;
       }
     }

@@ -11,6 +11,8 @@ void Step::describe(const Launch& call, std::span<const Operand> arrays) {
   results = arrays[0].array->size();
   cost = call.cost();
   count = arrays.size();
+  const Var& written = *arrays[0].array;
+  first_write = written.version() == 0 && call.places()[0].memory->address() == nullptr;
   for (std::size_t k = 0; k < count; ++k) {
     const Array& array = *arrays[k].array;
     View& view = views[k];
@@ -43,7 +45,7 @@ bool Step::absorb(const Step& next) {
   const auto* const copy = std::get_if<MapKernel>(&next.kernel);
   const View& target = next.result();
   const auto clashes = [&](const View& input) { return input.may_clash(target); };
-  if (map == nullptr || copy == nullptr || !copy->is_copy() || absorbed != nullptr ||
+  if (map == nullptr || copy == nullptr || !copy->is_copy() || !fresh || absorbed != nullptr ||
       shape != next.shape || !next.views[1].same_elements(result()) ||
       target.place.memory == result().place.memory || std::ranges::any_of(inputs(), clashes)) {
     return false;
@@ -56,6 +58,7 @@ bool Step::absorb(const Step& next) {
   *map = std::move(retargeted);
   views[0] = std::move(view);
   accesses[0] = next.accesses[0];
+  first_write = next.first_write;
   fresh = next.fresh;
   dead = next.dead;
   absorbed = next.name;

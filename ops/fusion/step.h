@@ -70,9 +70,10 @@ struct Step {
   Shape shape;  ///< Of a map's result, or of a reduction's input. An opaque step has none.
   std::int64_t size = 0;  ///< Of its largest operand.
   std::int64_t results = 0;
-  double cost = 0;     ///< As in `LaunchOptions`.
-  bool fresh = false;  ///< Whether its result is a new array.
-  bool dead = false;   ///< Whether the program had dropped that when the tape was closed.
+  double cost = 0;           ///< As in `LaunchOptions`.
+  bool first_write = false;  ///< Whether nothing has written its result's buffer before.
+  bool fresh = false;        ///< Whether it also writes all of that, in row-major order.
+  bool dead = false;  ///< Whether it is a first write to a buffer that the program has dropped.
   std::size_t count = 0;
   std::array<View, Launch::max_operands> views = {};
   std::array<Access, Launch::max_operands> accesses = {};

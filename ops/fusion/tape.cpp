@@ -29,7 +29,7 @@ class Tape final : public Deferred {
 
   /// As `AddDeferred`.
   bool add(std::unique_ptr<Step>& step, std::uint32_t first_uses) {
-    if (step->fresh) first_uses &= ~1U;
+    if (step->first_write) first_uses &= ~1U;
     if (steps_.size() == most_steps || (first_uses != 0 && holds_too_much())) return false;
     if (inputs_.capacity() < inputs_.size() + step->count)
       inputs_.reserve(2 * (inputs_.size() + Launch::max_operands));
@@ -40,7 +40,7 @@ class Tape final : public Deferred {
       uncounted_bytes_ += inputs_.back().bytes;
     }
     // Until the tape is closed, nobody knows whether the result will need memory.
-    if (added.fresh) added.result().place.memory->set_reserved(false);
+    if (added.first_write) added.result().place.memory->set_reserved(false);
     plan_.reset();
     return true;
   }
@@ -50,7 +50,7 @@ class Tape final : public Deferred {
     for (const std::unique_ptr<Step>& step : steps_) {
       if (!step) continue;
       work += step->cost * static_cast<double>(step->size);
-      if (!step->fresh) continue;
+      if (!step->first_write) continue;
       step->dead = is_dropped(step->accesses[0]);
       if (!step->dead) step->result().place.memory->set_reserved(true);
     }

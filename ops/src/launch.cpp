@@ -19,6 +19,7 @@ namespace {
 // A kernel this small ends about as soon as another thread could have fetched its data.
 constexpr std::int64_t small_bytes = 128 << 10;
 constexpr std::chrono::microseconds small_work(100);
+constexpr unsigned most_small_steps = 128;
 // A longer one gains nothing from a tape unless it can fuse, so it starts at once.
 constexpr std::chrono::milliseconds long_work(1);
 
@@ -129,18 +130,18 @@ void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
 
   const BuiltInOptions options = built_in_options();
   const bool small = is_built_in() && !large && options.work <= small_work && fusion_is_on();
-  if (!small || !run_if_ready(engine_, accesses(), body, options)) later();
+  // Small operators on one result of a large one would stay on the tape for good, where they cost
+  // more. So after many in a row, the thread catches up.
+  static constinit thread_local unsigned small_in_a_row = 0;
+  const bool catches_up = small && ++small_in_a_row % most_small_steps == 0;
+  const bool has_run = small && run_if_ready(engine_, accesses(), body, options, catches_up);
+  if (has_run || !small) small_in_a_row = 0;
+  if (!has_run) later();
   if (shared()) engine_.wait(*operands_[0].array);
 }
 
 void Launch::queue(Kernel kernel) const {
-  auto step = std::make_unique<Step>(*this, operands_, Shape(), std::move(kernel));
-  const Var& result = *operands_[0].array;
-  step->fresh = accesses_[0].mode() == Mode::overwrite && result.version() == 0 &&
-                operands_[0].array->size() * step->result().item_size ==
-                    static_cast<std::int64_t>(places_[0].memory->size()) &&
-                !places_[0].memory->foreign();
-  queue(std::move(step));
+  queue(std::make_unique<Step>(*this, operands_, Shape(), std::move(kernel)));
 }
 
 void Launch::queue(std::unique_ptr<Step> step) const {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "runtime/runtime.h"
+#include "runtime/wait.h"
 
 namespace plait::detail {
 
@@ -15,10 +15,13 @@ void push_built_in(Engine& engine, AccessList accesses, Body body, const BuiltIn
 }
 
 PLAIT_FLATTEN bool run_if_ready(Engine& engine, AccessList accesses,
-                                FunctionRef<void(Context&)> body, const BuiltInOptions& options) {
+                                FunctionRef<void(Context&)> body, const BuiltInOptions& options,
+                                bool catches_up) {
   Runtime& runtime = Internals::runtime(engine);
   if (!may_run_built_in(runtime.settings())) return false;
   runtime.claim(accesses, "push");
+  if (catches_up) [[unlikely]]
+    Wait::catch_up(runtime, accesses);
   DependencyTracker& tracker = runtime.tracker();
   OrderLock lock(tracker.lock());
   if (!runtime.accepts_pushes(lock)) return false;

@@ -186,6 +186,18 @@ void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> che
   wait.finish(&give_up);
 }
 
+[[gnu::noinline]] void Wait::catch_up(Runtime& runtime, AccessList accesses) {
+  Wait wait(runtime, "push");
+  OrderLock lock(runtime.tracker().lock());
+  runtime.deferrals().close_before(lock, accesses, wait.place_for_own());
+  if (wait.own_ == nullptr) return;
+  wait.waiter_.targets = {{wait.own_, wait.own_->seq}};
+  wait.left_ = 1;
+  wait.list(lock);
+  lock.unlock();
+  wait.run_own();
+}
+
 void Wait::help() noexcept {
   if (!gil_) gil_.emplace();
   if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::poll_time;

@@ -34,6 +34,8 @@ class Wait final : private WaitPredicate {
   /// Waits until `scope` is under its limit. Before each sleep it calls `check`, which may throw,
   /// if this thread could be in the way itself.
   static void for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check);
+  /// Closes the deferred work that conflicts, and runs it if it may. It waits for nothing else.
+  static void catch_up(Runtime& runtime, AccessList accesses);
 
  private:
   std::span<const Candidate> prepare(std::size_t most) noexcept override;

@@ -26,9 +26,11 @@ struct BuiltInOptions {
 void push_built_in(Engine& engine, AccessList accesses, Body body, const BuiltInOptions& options);
 
 /// Runs `body` on the calling thread, as an operation that was pushed now. Returns false, having
-/// done nothing, if it would have to wait or this thread may not run it.
+/// done nothing, if it would have to wait or this thread may not run it. If it `catches_up`, it
+/// first closes the deferred work that is in the way, and runs that too if it is brief and ready.
 [[nodiscard]] bool run_if_ready(Engine& engine, AccessList accesses,
-                                FunctionRef<void(Context&)> body, const BuiltInOptions& options);
+                                FunctionRef<void(Context&)> body, const BuiltInOptions& options,
+                                bool catches_up);
 
 /// As `run_if_ready`, for `work` so brief that it runs under a lock of the engine's and needs no
 /// operation. It also returns false during a trace, and if a variable has failed, has parts, or is
