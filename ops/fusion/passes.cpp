@@ -41,14 +41,15 @@ std::optional<Reducer::Cuts> cuts_of(const Step& step) {
 }
 
 // A view that a step of the pass has, in a list of those of one buffer.
-struct Use {
+struct ListedView {
   const Step* step;
   const Step::View* view;
   std::size_t next;
 };
 
 // Whether no row of one view of a buffer touches another row of the other.
-bool rows_are_apart(const Step& step, const Step::View& view, const Use& other, std::size_t depth) {
+bool rows_are_apart(const Step& step, const Step::View& view, const ListedView& other,
+                    std::size_t depth) {
   const Step::Footprint a = step.first_row(view, depth);
   const Step::Footprint b = other.step->first_row(*other.view, depth);
   std::int64_t span = std::max(a.end, b.end) - std::min(a.begin, b.begin);
@@ -96,7 +97,7 @@ class PassBuilder {
   struct State {
     [[nodiscard]] bool used() const noexcept { return reads != 0 || writes != 0; }
 
-    std::size_t pass = 0;               // The rest is void unless this is the current one.
+    std::size_t pass = 0;               // The rest is stale unless this is the current one.
     std::size_t reads = 0, writes = 0;  // The heads of lists in `uses_`, which end at 0.
     bool read_behind = false, written_behind = false;
   };
@@ -161,7 +162,7 @@ class PassBuilder {
   const Shape* shape_ = nullptr;
   std::size_t number_ = 0;
   std::vector<State> states_;
-  std::vector<Use> uses_;
+  std::vector<ListedView> uses_;
 };
 
 }  // namespace

@@ -19,8 +19,7 @@ struct StandIn {
   std::int64_t pitch = 0;
 };
 
-// More idle stand-ins than this show that a wavefront is not using them again.
-constexpr std::size_t most_spares = 8;
+constexpr std::size_t most_spares = 16;
 // Only stand-ins up to this size are kept idle between wavefronts.
 constexpr std::size_t small_spare = 256 << 10;
 
@@ -54,7 +53,7 @@ class Player {
       }
     }
     for (const Step* step : pass.steps) release_after(*step);
-    if (wavefront_.empty() || spares_.size() > most_spares) finish();
+    if (wavefront_.empty() || wastes_memory()) finish();
   }
 
   // Runs the wavefront.
@@ -65,6 +64,14 @@ class Player {
   }
 
  private:
+  // Whether the wavefront holds on to stand-ins that it does not use again.
+  [[nodiscard]] bool wastes_memory() const {
+    std::size_t idle_bytes = 0;
+    for (const StandIn& spare : spares_) idle_bytes += spare.memory->size();
+    return spares_.size() > 2 * most_spares ||
+           2 * (bytes_in_use_ + idle_bytes) > 3 * most_in_use_ + (most_spares * small_spare);
+  }
+
   // Returns nothing if memory runs out.
   std::optional<Program> prepare(const Pass& pass) noexcept try {
     for (const Step* step : pass.steps) {
@@ -86,26 +93,30 @@ class Player {
       buffer.address = buffer.memory->data();
       return;
     }
-    StandIn& own = stand_ins_[view.buffer];
+    StandIn& stand_in = stand_ins_[view.buffer];
     const std::int64_t pitch = view.strides.empty() ? 0 : view.strides[0];
     const auto fits = [&](const StandIn& spare) {
       return spare.memory->size() == buffer.memory->size() && spare.pitch == pitch;
     };
     if (const auto spare = std::find_if(spares_.rbegin(), spares_.rend(), fits);
         spare != spares_.rend()) {
-      own = std::move(*spare);
+      stand_in = std::move(*spare);
       spares_.erase(std::prev(spare.base()));
     } else {
-      own = {Memory::make(buffer.memory->size()), pitch};
+      stand_in = {Memory::make(buffer.memory->size()), pitch};
     }
-    buffer.address = own.memory->data();
+    buffer.address = stand_in.memory->data();
+    bytes_in_use_ += stand_in.memory->size();
+    most_in_use_ = std::max(most_in_use_, bytes_in_use_);
   }
 
   void release_after(const Step& step) {
     for (const Step::View& view : step.operands()) {
-      StandIn& own = stand_ins_[view.buffer];
-      if (!own.memory || buffers_[view.buffer].last_user != &step) continue;
-      if (own.memory->address() != nullptr) spares_.push_back(std::move(own));
+      StandIn& stand_in = stand_ins_[view.buffer];
+      if (!stand_in.memory || buffers_[view.buffer].last_user != &step) continue;
+      if (stand_in.memory->address() == nullptr) continue;
+      bytes_in_use_ -= stand_in.memory->size();
+      spares_.push_back(std::move(stand_in));
     }
   }
 
@@ -133,8 +144,9 @@ class Player {
   std::span<PlannedBuffer> buffers_;
   int threads_;
   bool healthy_;
-  std::vector<StandIn> stand_ins_;  // For each buffer.
-  std::vector<StandIn> spares_;     // The latest is last.
+  std::vector<StandIn> stand_ins_;                  // For each buffer.
+  std::vector<StandIn> spares_;                     // The latest is last.
+  std::size_t bytes_in_use_ = 0, most_in_use_ = 0;  // Of stand-ins.
   Scratch scratch_;
   Wavefront wavefront_;
 };

@@ -163,7 +163,7 @@ inline void Program::Instruction::run_lines(std::byte* scratch, std::int64_t fir
   line -= plane * lines_in_plane;
   for (; left != 0; column = 0) {
     for (std::size_t k = 0; k < data.size(); ++k) {
-      const Operand& operand = operands[k];
+      const Address& operand = operands[k];
       data[k] = operand.at(scratch, first) + ((plane * operand.plane_stride) +
                                               (line * operand.line_stride) + (column * steps[k]));
     }

@@ -50,7 +50,7 @@ class Program {
 
  private:
   /// Where an operand's elements lie for the slab that starts at a row.
-  struct Operand {
+  struct Address {
     [[nodiscard]] Origin at(std::byte* scratch, std::int64_t row) const noexcept {
       return {base != nullptr ? base : scratch, offset - (row * row_bytes)};
     }
@@ -72,7 +72,7 @@ class Program {
     Loop loop = nullptr;   ///< Null unless it runs by lines. Then its numbers are operands too.
     std::int64_t line_length = 0, lines_in_plane = 0;
     std::array<std::int64_t, Launch::max_operands> steps = {};
-    std::array<Operand, Launch::max_operands> operands = {};
+    std::array<Address, Launch::max_operands> operands = {};
     std::unique_ptr<Memory> partial = {};  ///< Of a reduction that is fed.
   };
 

@@ -92,7 +92,9 @@ bool Wavefront::list_uses(const Pass& pass, bool as_a_whole,
         uses_.push_back({number, step->first_row(view, as_a_whole ? 0 : 1), writes});
         continue;
       }
-      const auto written = [&](const Use& use) { return use.writes && use.storage == number; };
+      const auto written = [&](const PlacedView& use) {
+        return use.writes && use.storage == number;
+      };
       if (writes || storage.writes || std::ranges::any_of(uses_, written)) return false;
       storage.read_out_of_step = true;
     }
@@ -104,7 +106,7 @@ bool Wavefront::list_uses(const Pass& pass, bool as_a_whole,
 // each position of an earlier use that touches one of those, and must be in a seam if that one is.
 Wavefront::Timing Wavefront::earliest_timing() const {
   std::optional<Timing> timing;
-  for (const Use& use : uses_) {
+  for (const PlacedView& use : uses_) {
     const Storage& storage = trial_[use.storage];
     for (const auto& bounds : {storage.writes, use.writes ? storage.reads : std::nullopt}) {
       if (!bounds) continue;
@@ -119,7 +121,7 @@ Wavefront::Timing Wavefront::earliest_timing() const {
 }
 
 std::int64_t Wavefront::note_uses(Timing timing) {
-  for (const Use& use : uses_) {
+  for (const PlacedView& use : uses_) {
     Storage& storage = trial_[use.storage];
     const Bounds own{(timing.lag * storage.pitch) - use.bytes.begin,
                      (timing.reach * storage.pitch) + use.bytes.end};

@@ -62,7 +62,7 @@ class Wavefront {
     std::int64_t first_lag = 0;     ///< As in `Bounds`, of its first use.
   };
   /// One view of a pass.
-  struct Use {
+  struct PlacedView {
     std::size_t storage;
     Step::Footprint bytes;  ///< At its first position.
     bool writes;
@@ -86,7 +86,7 @@ class Wavefront {
 
   // Of the pass that is being added.
   std::vector<Storage> trial_;
-  std::vector<Use> uses_;
+  std::vector<PlacedView> uses_;
 };
 
 }  // namespace plait::detail

@@ -148,10 +148,10 @@ void Launch::queue(std::unique_ptr<Step> step) const {
   const BuiltInOptions options = built_in_options();
   const auto is_input = [](const Operand& operand) { return operand.mode == Mode::read; };
   // A failure needs a number of its own, since the earliest is the one that a wait reports.
-  const bool may_wait = is_built_in() && !may_fail() && fusion_is_on() &&
-                        std::ranges::all_of(operands_.subspan(1), is_input) &&
-                        (!step->is_opaque() || options.work <= long_work);
-  if (may_wait && record(engine_, step)) return;
+  const bool may_defer = is_built_in() && !may_fail() && fusion_is_on() &&
+                         std::ranges::all_of(operands_.subspan(1), is_input) &&
+                         (!step->is_opaque() || options.work <= long_work);
+  if (may_defer && record(engine_, step)) return;
 
   auto alone = [step = std::move(step)](Context& context) {
     std::array<std::byte*, max_operands> data = {};

@@ -122,6 +122,8 @@ void configure_memory(const MemoryOptions& options) {
 
 namespace detail {
 
+bool has_memory_limit() noexcept { return explicit_limit.load(relaxed) != 0; }
+
 void require_within_limit(std::size_t size) {
   const std::size_t limit = current_limit();
   if (limit != 0 && size > limit) {

@@ -133,6 +133,22 @@ TEST_F(Fusion, ATapeKeepsFewDroppedInputsAlive) {
   EXPECT_THAT(values(total), Each(60));
 }
 
+TEST_F(Fusion, ATapeNoticesInputsThatAreDroppedAfterItHasNamedThem) {
+  constexpr std::int64_t length = 2 << 20;
+  constexpr std::size_t count = 16;
+  std::vector<Array> parts(count);
+  for (Array& part : parts) part = ones({length}, DType::float64, engine);
+  engine.wait_all();
+  const std::string summary = traced([&] {
+    Array total = zeros({}, DType::float64, engine);
+    for (const Array& part : parts) total = total + sum(part);
+    for (Array& part : parts) part = part / total;
+  });
+  EXPECT_THAT(summary, Not(HasSubstr("divide+divide+divide+divide+divide+divide+divide")));
+  EXPECT_THAT(summary, HasSubstr("divide+divide"));
+  EXPECT_THAT(values(parts.back()), Each(1.0 / (count * length)));
+}
+
 TEST_F(Fusion, ATimeLoopWithBoundariesGivesTheBitsOfItsOperatorsRunSingly) {
   const auto solve = [&](bool singly) {
     Array u = Rng(1, engine).uniform({700, 90});

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "plait/ops.h"
+#include "plait/storage.h"
 
 namespace plait {
 namespace {
@@ -41,6 +42,15 @@ TEST(Scale, AddingTenThousandFreshHostArraysWithoutAWaitStaysBounded) {
   for (int round = 0; round < 10'000; ++round) total += array(host);
   EXPECT_TRUE(all(total == 10'000).to_vector<bool>()[0]);
   EXPECT_LT(peak_resident_megabytes(), 500);
+}
+
+TEST(Scale, ALoopWhoseArrayShrinksHoldsFewOfItsSteps) {
+  trim_memory();
+  reset_peak();
+  Array u = ones({10'000'000});
+  for (int step = 0; step < 30; ++step) u = slice(u, {1}) + slice(u, {0, -1});
+  EXPECT_EQ(index(u, {0}).item<double>(), 1 << 30);
+  EXPECT_LT(peak_resident_megabytes(), 700);  // The pool may keep 256 of them.
 }
 
 TEST(Scale, Float32SumsGoOnPastTwoToThe24) {

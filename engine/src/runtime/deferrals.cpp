@@ -45,7 +45,8 @@ bool Deferrals::defer(AccessList accesses, AddDeferred add) {
   runtime_.claim(accesses, "push");
   const auto number = static_cast<unsigned>(thread_number() % slot_count);
   OrderLock lock(runtime_.tracker().lock());
-  if ((open_ & bit(number)) == 0) runtime_.backpressure().admit(lock, 0);
+  const bool opens = (open_ & bit(number)) == 0;
+  if (opens) runtime_.backpressure().admit(lock, 0);
   if (!runtime_.accepts_pushes(lock)) return false;
   if (!timer_) {
     timer_ = std::make_unique<ThreadPool>(runtime_.settings(), runtime_.dispatcher(), "plait-timer",
@@ -54,10 +55,14 @@ bool Deferrals::defer(AccessList accesses, AddDeferred add) {
   if (open_ != bit(number)) close(lock, conflicts(accesses) & ~bit(number));
   while (!try_add(lock, number, accesses, add)) close(lock, bit(number));
 
-  if (stopped_ || std::exchange(ticking_, true)) return true;
+  const bool starts_timer = !std::exchange(ticking_, true);
   ThreadPool& timer = *timer_;
   lock.unlock();
-  timer.call();
+  if (starts_timer) {
+    timer.call();
+  } else if (opens) {
+    timer.retry(false);  // The system may have refused it a thread.
+  }
   return true;
 }
 
@@ -155,16 +160,16 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
   return true;
 }
 
-[[gnu::noinline]] void Deferrals::close(OrderLock& lock, std::uint64_t slots, Operation** own) {
+[[gnu::noinline]] void Deferrals::close(OrderLock& lock, std::uint64_t slots, Operation** taken) {
   Dispatcher& dispatcher = runtime_.dispatcher();
   for (; slots != 0; slots &= slots - 1) {
     Operation& op = push(lock, static_cast<unsigned>(std::countr_zero(slots)));
     const bool ready = std::ranges::all_of(op.predecessors, [&](const Operation* earlier) {
       return earlier->status.number() >= op.seq;
     });
-    if (own != nullptr && *own == nullptr && ready && op.built_in == BuiltIn::brief) {
+    if (taken != nullptr && *taken == nullptr && ready && op.built_in == BuiltIn::brief) {
       op.unchecked = 0;
-      *own = &op;
+      *taken = &op;
     } else if (dispatcher.append(lock, op)) {
       dispatcher.compute().flush(false);
     }

@@ -41,14 +41,16 @@ class Deferrals {
     return access.mode() != Mode::read || (marks & written) != 0 ? marks & ~written : 0;
   }
 
-  // These two keep the lock, and throw `std::bad_alloc` if a slot stays open. Unless `own` is null,
-  // they may set it to a brief operation that is ready. The caller must then run or submit that.
-  void close_before(OrderLock& lock, AccessList accesses, Operation** own = nullptr) PLAIT_ORDERED {
+  // These two keep the lock, and throw `std::bad_alloc` if a slot stays open. Unless `taken` is
+  // null, they may set it to a brief operation that is ready. The caller must then run or submit
+  // that.
+  void close_before(OrderLock& lock, AccessList accesses,
+                    Operation** taken = nullptr) PLAIT_ORDERED {
     if (open_ != 0) [[unlikely]]
-      close(lock, conflicts(accesses), own);
+      close(lock, conflicts(accesses), taken);
   }
-  void close_all(OrderLock& lock, Operation** own = nullptr) PLAIT_ORDERED {
-    close(lock, open_, own);
+  void close_all(OrderLock& lock, Operation** taken = nullptr) PLAIT_ORDERED {
+    close(lock, open_, taken);
   }
   /// As `close_all`, but it only warns if memory runs out.
   void close_all_or_warn(OrderLock& lock) noexcept PLAIT_ORDERED;
@@ -85,7 +87,7 @@ class Deferrals {
                                         AccessList accesses) PLAIT_ORDERED;
   [[nodiscard]] bool try_add(const OrderLock& lock, unsigned number, AccessList accesses,
                              AddDeferred add) PLAIT_ORDERED;
-  void close(OrderLock& lock, std::uint64_t slots, Operation** own = nullptr) PLAIT_ORDERED;
+  void close(OrderLock& lock, std::uint64_t slots, Operation** taken = nullptr) PLAIT_ORDERED;
   [[nodiscard]] Operation& push(OrderLock& lock, unsigned number) PLAIT_ORDERED;
   void close_when_idle() noexcept;
 

@@ -189,7 +189,9 @@ Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   if (request.kind != OpKind::body) draft->holder = thread_number();
   order(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
-  Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
+  // Whoever closes deferred work has not pushed it.
+  const Operation* const parent = request.deferred ? nullptr : ExecutionScope::parent_in(this);
+  Operation& op = tracker_.commit(lock, draft, parent);
   Recorder::on_commit(op);
   if (request.built_in != BuiltIn::no) deferrals_.note_obstacle(lock, op);
   return op;

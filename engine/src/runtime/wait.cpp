@@ -56,7 +56,7 @@ Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_
 }
 
 Wait::~Wait() {
-  if (own_ != nullptr) (void)runtime_.dispatcher().distribute(JobList(*own_));
+  if (taken_ != nullptr) (void)runtime_.dispatcher().distribute(JobList(*taken_));
   if (!listed_) return;
   const bool gave_up = waiter_.checking || left_ != 0;
   const OrderLock lock(runtime_.tracker().lock());
@@ -65,9 +65,9 @@ Wait::~Wait() {
 
 void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Handle)>* count) {
   DependencyTracker& tracker = runtime_.tracker();
-  runtime_.deferrals().close_before(lock, accesses, place_for_own());
   const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
   const auto find_targets = [&]() PLAIT_UNCHECKED {
+    runtime_.deferrals().close_before(lock, accesses, place_for_taken());
     waiter_.targets.clear();
     for (const Access& access : accesses) {
       const Access turn = Internals::access(*Internals::variable(access),
@@ -106,15 +106,15 @@ void Wait::list(const OrderLock& lock) {
   runtime_.waits().add(lock, waiter_);
 }
 
-Operation** Wait::place_for_own() noexcept {
-  return !deadline_ && !report_at_ && may_run_built_in(runtime_.settings()) ? &own_ : nullptr;
+Operation** Wait::place_for_taken() noexcept {
+  return !deadline_ && !report_at_ && may_run_built_in(runtime_.settings()) ? &taken_ : nullptr;
 }
 
 /// A waiter cannot take pieces of a worker's loop, but a worker can take a waiter's. So no worker
 /// is offered what the waiter has closed.
-void Wait::run_own() noexcept {
-  if (own_ == nullptr) return;
-  Operation& op = *std::exchange(own_, nullptr);
+void Wait::run_taken() noexcept {
+  if (taken_ == nullptr) return;
+  Operation& op = *std::exchange(taken_, nullptr);
   Executor& compute = runtime_.dispatcher().compute();
   if (barrier_ == 0 && done()) return compute.submit(JobList(op));
   gil_.emplace();
@@ -134,7 +134,7 @@ bool Wait::done() noexcept {
 }
 
 bool Wait::finish(const FunctionRef<bool()>* give_up) {
-  run_own();
+  run_taken();
   runtime_.dispatcher().main_thread().serve();
   if (expired_) {
     const ScopedGilRelease gil;  // A loop of polls must let the work have the interpreter's lock.
@@ -149,12 +149,12 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   Wait wait(runtime, "wait_all", deadline);
   {
     OrderLock lock(tracker.lock());
-    runtime.deferrals().close_all(lock, wait.place_for_own());
+    runtime.deferrals().close_all(lock, wait.place_for_taken());
     wait.barrier_ = tracker.next_seq();
     if (tracker.pending() == 0) return true;
     wait.list(lock);
   }
-  wait.run_own();
+  wait.run_taken();
   runtime.dispatcher().main_thread().serve();
   // Looking through all the records costs more than waiting a moment for the last few to end.
   wait.help();
@@ -189,13 +189,13 @@ void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> che
 [[gnu::noinline]] void Wait::catch_up(Runtime& runtime, AccessList accesses) {
   Wait wait(runtime, "push");
   OrderLock lock(runtime.tracker().lock());
-  runtime.deferrals().close_before(lock, accesses, wait.place_for_own());
-  if (wait.own_ == nullptr) return;
-  wait.waiter_.targets = {{wait.own_, wait.own_->seq}};
+  runtime.deferrals().close_before(lock, accesses, wait.place_for_taken());
+  if (wait.taken_ == nullptr) return;
+  wait.waiter_.targets = {{wait.taken_, wait.taken_->seq}};
   wait.left_ = 1;
   wait.list(lock);
   lock.unlock();
-  wait.run_own();
+  wait.run_taken();
 }
 
 void Wait::help() noexcept {

@@ -45,8 +45,8 @@ class Wait final : private WaitPredicate {
 
   void list(const OrderLock& lock) PLAIT_ORDERED;
   [[nodiscard]] bool done() noexcept;
-  [[nodiscard]] Operation** place_for_own() noexcept;
-  void run_own() noexcept;
+  [[nodiscard]] Operation** place_for_taken() noexcept;
+  void run_taken() noexcept;
   void help() noexcept;
   bool poll() const noexcept;  // NOLINT(modernize-use-nodiscard): it is called for its effect.
   void expedite() noexcept;
@@ -67,8 +67,8 @@ class Wait final : private WaitPredicate {
   std::uint64_t barrier_ = 0;    ///< If not 0, it waits for all whose origin is below this.
   ScopeState* scope_ = nullptr;  ///< If not null, it waits for any one of these to end.
   bool prepared_ = false;
-  bool awaits_brief_ = false;  ///< Its last target is a brief built-in operation.
-  Operation* own_ = nullptr;   ///< Deferred work that it has closed, and no executor has.
+  bool awaits_brief_ = false;   ///< Its last target is a brief built-in operation.
+  Operation* taken_ = nullptr;  ///< Deferred work that it has closed, and no executor has.
   /// Set while an interpreter's thread helps.
   std::optional<Clock::time_point> helps_until_;
   std::vector<Candidate> needed_;  ///< The nearest of what the targets depend on, oldest first.

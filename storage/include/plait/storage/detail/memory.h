@@ -13,6 +13,9 @@ namespace plait::detail {
 
 inline constexpr std::size_t memory_alignment = 64;
 
+/// Whether the user has set a limit to the budget.
+[[nodiscard]] bool has_memory_limit() noexcept;
+
 /// A run of bytes, charged to the budget for as long as it lives.
 class Memory : public Resource {
  public:
