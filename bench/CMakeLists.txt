@@ -44,12 +44,23 @@ if(TARGET plait::ops)
   target_include_directories(bench_baselines SYSTEM PRIVATE ${PLAIT_CBLAS_INCLUDE_DIR})
 endif()
 
-if(TARGET plait::mpi AND MPIEXEC_EXECUTABLE)
-  plait_add_benchmark(mpi_rank mpi/allreduce.cpp plait::mpi)
-  file(GENERATE OUTPUT bench_mpi CONTENT "#!/bin/sh
+# As plait_add_benchmark, but bench_NAME is a script that starts the program on two ranks.
+function(plait_add_benchmark_on_ranks name source)
+  plait_add_benchmark(${name}_rank ${source} ${ARGN})
+  file(GENERATE OUTPUT bench_${name} CONTENT "#!/bin/sh
 export MPIEXEC='${MPIEXEC_EXECUTABLE}'
-exec '${PROJECT_SOURCE_DIR}/tools/run_ranks.sh' 2 '$<TARGET_FILE:bench_mpi_rank>' \"$@\"
+exec '${PROJECT_SOURCE_DIR}/tools/run_ranks.sh' 2 '$<TARGET_FILE:bench_${name}_rank>' \"$@\"
 " FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endfunction()
+
+if(TARGET plait::mpi AND MPIEXEC_EXECUTABLE)
+  plait_add_benchmark_on_ranks(mpi mpi/allreduce.cpp plait::mpi)
+  find_package(MPI 3 REQUIRED COMPONENTS CXX)
+  add_library(bench_flows OBJECT mpi/flows.cpp)
+  target_link_libraries(bench_flows PUBLIC bench_harness MPI::MPI_CXX)
+  target_compile_definitions(bench_flows PUBLIC MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
+  plait_compile_options(bench_flows)
+  plait_add_benchmark_on_ranks(cluster mpi/cluster.cpp bench_flows plait::mpi)
 endif()
 
 # For a real GPU. It stands alone, and reads its kernel from the build folder.
@@ -91,6 +102,10 @@ if(PKG_CONFIG_FOUND)
 endif()
 if(STARPU_FOUND)
   plait_add_benchmark(starpu engine/runtimes/starpu.cpp PkgConfig::STARPU)
+  pkg_search_module(STARPU_MPI QUIET IMPORTED_TARGET starpumpi-1.4 starpumpi-1.3)
+endif()
+if(STARPU_MPI_FOUND AND TARGET bench_flows)
+  plait_add_benchmark_on_ranks(starpu_mpi mpi/starpu.cpp bench_flows PkgConfig::STARPU_MPI)
 endif()
 
 file(GLOB mxnet_folder ${PROJECT_SOURCE_DIR}/build/deps/mxnet/lib/python3.11/site-packages/mxnet)

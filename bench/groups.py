@@ -17,6 +17,7 @@ from contenders import (
 )
 from embedded import EMBEDDING
 from measure import Contender, Probe
+from ranks import CLUSTER, CORE_EACH
 from rows import Group, Mean, Row, against_itself, against_peers, probes
 from scheduling import CASES, LENGTHS, PROGRAMS
 from values import VALUES
@@ -47,14 +48,6 @@ MXNET_CALLS = [
     )
 ]
 
-# As mpirun starts two ranks by default: each bound to a core, and polling without a break.
-# With malloc's defaults, Open MPI's temporary may cost fresh pages in every call, or none.
-CORE_EACH = (
-    ("MALLOC_MMAP_THRESHOLD_", str(32 << 20)),
-    ("MALLOC_TRIM_THRESHOLD_", str(256 << 20)),
-    ("OMPI_MCA_hwloc_base_binding_policy", "hwthread"),
-    ("OMPI_MCA_mpi_yield_when_idle", "0"),
-)
 RANKS = Contender("Plait", "bench_mpi", arguments=("plait",), environment=CORE_EACH)
 PLAIN_RANKS = [
     Contender("MPI_Allreduce", "bench_mpi", arguments=("blocking",), environment=CORE_EACH),
@@ -101,6 +94,7 @@ def across_ranks(name: str, benchmark: str) -> Row:
     return Row(name, "us", Probe(RANKS, benchmark), probes(PLAIN_RANKS, benchmark))
 
 
+ON_RANKS = {"cluster", "mpi"}
 GROUPS = {
     "programs": PROGRAMS,
     "lengths": LENGTHS,
@@ -176,6 +170,7 @@ GROUPS = {
             from_python("a task, then its result", "lone_task", "plait", POOL_CALLS, 2),
         )
     ),
+    "cluster": CLUSTER,
     "mpi": Group(
         (
             across_ranks("allreduce of 4 MB", "4MB"),

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from contenders import PLAIT
-from groups import GROUPS
+from groups import GROUPS, ON_RANKS
 
 
 def thread_counts(text: str) -> list[int]:
@@ -55,7 +55,7 @@ def parse_arguments(description: str) -> argparse.Namespace:
         "--threads",
         type=thread_counts,
         metavar="N,N...",
-        help="repeat on this many cores each time; not for mpi",
+        help="repeat on this many cores each time; not on ranks",
     )
     parser.add_argument(
         "--against",
@@ -69,6 +69,6 @@ def parse_arguments(description: str) -> argparse.Namespace:
             parser.error(f"there is no group '{name}'; choose from {', '.join(GROUPS)}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.threads and "mpi" in arguments.groups:
-        parser.error("mpi binds each rank to a core of its own, so it cannot take --threads")
+    if arguments.threads and ON_RANKS & set(arguments.groups):
+        parser.error("mpi and cluster bind each rank to a core, so they cannot take --threads")
     return arguments

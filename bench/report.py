@@ -10,7 +10,7 @@ from pathlib import Path
 
 from chart import Figures, draw
 from contenders import PLAIT
-from groups import GROUPS, RANKS
+from groups import GROUPS, ON_RANKS, RANKS
 from measure import BenchmarkError, Probe, Samples, benchmarks_in
 from options import parse_arguments
 from rows import Group, Row
@@ -184,12 +184,12 @@ def report(arguments: argparse.Namespace) -> None:
     missing: set[str] = set()
     for name in arguments.groups or GROUPS:
         group = select(GROUPS[name], arguments.only, arguments.alone)
-        if not group.rows or (name == "mpi" and arguments.threads):
+        if not group.rows or (name in ON_RANKS and arguments.threads):
             continue
         if arguments.against:
             group = with_other_build(group, arguments.against)
         samples = Samples(arguments.programs.resolve())
-        if name == "mpi" and not arguments.groups and not samples.available(RANKS):
+        if name in ON_RANKS and not arguments.groups and not samples.available(RANKS):
             missing.add("MPI")
             continue
         print(f"measuring {name}", file=sys.stderr)

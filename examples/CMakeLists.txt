@@ -29,6 +29,7 @@ if(TARGET plait::plait)
   plait_compile_options(allreduce)
 endif()
 if(TARGET plait::mpi)
+  plait_add_example(distributed_cholesky plait::mpi plait_tiles)
   plait_add_example(train plait::mpi)
 endif()
 

@@ -15,6 +15,13 @@ if(NOT MPI_FOUND)
   return()
 endif()
 
-plait_add_layer(mpi src/host.cpp $<TARGET_OBJECTS:plait_mpi_core>)
+# Python has no Cluster.
+add_library(plait_mpi_cluster OBJECT src/cluster.cpp src/cluster_channel.cpp src/codec.cpp src/courier.cpp
+            src/history.cpp)
+plait_compile_options(plait_mpi_cluster)
+set_target_properties(plait_mpi_cluster PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(plait_mpi_cluster PUBLIC plait_mpi_core)
+
+plait_add_layer(mpi src/host.cpp $<TARGET_OBJECTS:plait_mpi_cluster> $<TARGET_OBJECTS:plait_mpi_core>)
 target_link_libraries(plait_mpi PUBLIC plait::plait MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(plait_mpi PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)

@@ -29,6 +29,7 @@ if(TARGET halo)
   plait_add_program_test(Examples.HaloGivesTheSingleProcessPlate COMMAND halo RANKS 3 PRINTS "3 MPI ranks.*one process")
 endif()
 if(TARGET train)
+  plait_add_program_test(Examples.CholeskyOnRanksLeavesASmallResidual COMMAND distributed_cholesky RANKS 4 PRINTS "grid of 2 by 2")
   foreach(ranks 2 4)
     plait_add_program_test(Examples.TrainOn${ranks}RanksGivesTheSingleProcessResult
                            COMMAND train RANKS ${ranks} PRINTS "${ranks} MPI ranks.*The loss fell")

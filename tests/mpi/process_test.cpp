@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 
 #include "mpi/ranks.h"
 
@@ -45,6 +46,26 @@ TEST(Process, FinalizeFinishesTheWorkOfSeveralCommunicators) {
     sums.push_back(comms.at(i % 2).allreduce(full({1 + i % 3 * 500}, i)));
   MPI_Finalize();
   for (int i = 0; i < 600; ++i) EXPECT_EQ(ints(sums[i]).back(), 2 * i);
+}
+
+TEST(Process, FinalizeFinishesAClusterAndNamesALateDivergence) {
+  mpi::Cluster cluster(world());
+  const auto x = cluster.value(0, [] { return 7; });
+  std::atomic<int> seen = 0;
+  cluster.submit([&](int value) { seen = value; }, reads(x), mpi::on(1));
+  if (cluster.rank() == 1) cluster.submit([](int) {}, reads(x));
+  const int line = __LINE__ - 1;
+  ::testing::internal::CaptureStderr();
+  MPI_Finalize();
+  const std::string printed = ::testing::internal::GetCapturedStderr();
+
+  default_engine().wait_all();
+  EXPECT_EQ(seen, 7 * cluster.rank());
+  if (cluster.rank() == 1) {
+    EXPECT_THAT(printed, AllOf(HasSubstr("diverged"), HasSubstr(':' + std::to_string(line - 1)),
+                               HasSubstr(':' + std::to_string(line))));
+  }
+  EXPECT_THAT(thrown_by([&] { x.get(); }), HasSubstr("MPI_Finalize has been called"));
 }
 
 using Fork = Ranks;

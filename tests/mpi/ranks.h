@@ -48,4 +48,23 @@ struct Ranks : ::testing::Test {
   int rank_sum = size * last / 2;
 };
 
+/// As `Ranks`, with a cluster.
+struct OnCluster : ::testing::Test {
+  /// A value on a rank that counts round them.
+  template <class T>
+  mpi::Value<T> on(int place, T initial) {
+    return cluster.value(place % size, [initial] { return initial; });
+  }
+  /// What this rank's engine has yet to report.
+  std::string unreported() {
+    return thrown_by<OpError>([&] { engine.wait_all(); });
+  }
+
+  Engine engine;
+  mpi::Cluster cluster{world(), engine, {.copies = 4}};
+  int rank = cluster.rank();
+  int size = cluster.size();
+  int last = size - 1;
+};
+
 }  // namespace plait::testing

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/poller.h"
 #include "base/tuning.h"
 #include "platform/thread.h"
 #include "runtime/gil.h"
-#include "runtime/poller.h"
 #include "runtime/scope.h"
 
 namespace plait::detail {

@@ -7,10 +7,10 @@
 #include <sstream>
 #include <string>
 
+#include "base/poller.h"
 #include "base/text.h"
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
-#include "runtime/poller.h"
 #include "runtime/scope.h"
 
 namespace plait::detail {

@@ -6,6 +6,7 @@
 #include <new>
 #include <thread>
 
+#include "base/poller.h"
 #include "base/text.h"
 #include "plait/engine/error.h"
 #include "platform/thread.h"
@@ -66,10 +67,14 @@ void CpuDevice::serve() noexcept {
   const auto woken = [&] { return needed() || finished_.load(); };
   while (!finished_.load()) {
     arena_->serve(needed);
-    if (shared_.settings.may_spin()) {
-      for (const auto end = Clock::now() + tuning::spin_time; !woken() && Clock::now() < end;)
-        std::this_thread::yield();
+    // A message may bring the next job.
+    bool polled = false;
+    for (const auto end = Clock::now() + tuning::spin_time; !woken();) {
+      polled = poll_library();
+      if (woken() || !(polled || shared_.settings.may_spin()) || Clock::now() >= end) break;
+      std::this_thread::yield();
     }
+    if (polled && !woken()) leave_polling();
     has_work_.wait_until(woken);
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/poller.h"
 #include "base/tuning.h"
 #include "sched/worker.h"
 
@@ -90,7 +91,7 @@ void ParallelExecutor::help(WaitPredicate& predicate) noexcept {
       idle_since.reset();
       continue;
     }
-    if (!shared_.settings.may_spin()) return;
+    if (!shared_.settings.may_spin() && !poll_library()) return;
     const Clock::time_point now = Clock::now();
     if (!idle_since) idle_since = now;
     const Clock::duration idle = now - *idle_since;

@@ -44,14 +44,14 @@ void Signature::describe(const Array& x) noexcept {
   std::copy_n(x.shape().begin(), std::min<std::size_t>(axes, leading.size()), leading.begin());
   for (const std::int64_t length : x.shape()) {
     // A row may be received as a column: its elements keep their order.
-    if (length != 1 || verb > Verb::receive) hash = mixed(hash, length + 1);
+    if (length != 1 || verb > Verb::receive) mark.hash = mixed(mark.hash, length + 1);
   }
 }
 
 bool Signature::matches(const Signature& other) const noexcept {
   return std::max(verb, Verb::receive) == std::max(other.verb, Verb::receive) &&
          dtype == other.dtype && reduction == other.reduction && root == other.root &&
-         count == other.count && hash == other.hash;
+         (count == other.count || in_cluster()) && mark == other.mark;
 }
 
 std::ostream& operator<<(std::ostream& stream, const Signature& signature) {

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <utility>
 
-#include "plait/mpi.h"
+#include "plait/mpi/communicator.h"
 
 namespace plait::detail::mpi {
 
@@ -28,19 +28,35 @@ enum class Verb : std::uint8_t { send, receive, broadcast, allreduce, allgather 
   return product ^ (product >> 29U);
 }
 
+/// Tells calls apart that would otherwise match.
+struct Mark {
+  /// The number of the cluster's push that made the call, or 0 on a communicator.
+  std::uint64_t push = 0;
+  /// Of all a cluster's pushes up to that one, or else of the array's shape.
+  std::uint64_t hash = 0;
+
+  bool operator==(const Mark&) const = default;
+};
+
 /// What the calls of one exchange must agree on.
 struct Signature {
   Verb verb = Verb::send;
-  DType dtype = DType::bool_;
+  DType dtype = DType::uint8;
   Reduction reduction = Reduction::sum;
   std::uint8_t axes = 0;
   int root = 0;
-  std::int64_t count = 0;                    ///< Of one rank's elements.
-  std::uint64_t hash = 0;                    ///< Of the shape.
+  /// Of one rank's elements. In a cluster only the rank that gives them knows it.
+  std::int64_t count = 0;
+  Mark mark = {};
   std::array<std::int64_t, 3> leading = {};  ///< The first lengths, for messages.
 
   void describe(const Array& x) noexcept;
   [[nodiscard]] std::int64_t bytes() const { return count * item_size(dtype); }
+  [[nodiscard]] bool in_cluster() const noexcept { return mark.push != 0; }
+  /// Whether the call of `rank` leaves its elements as they are.
+  [[nodiscard]] bool only_gives(int rank) const noexcept {
+    return verb == Verb::send || (verb == Verb::broadcast && root == rank);
+  }
   /// Whether they are the same, but that a send goes with a receive.
   [[nodiscard]] bool matches(const Signature& other) const noexcept;
 };
@@ -89,9 +105,12 @@ struct Call {
   std::byte* data = nullptr;
   /// An allreduce's packed input. Unless the exchange is small, it lies apart from `data`.
   const std::byte* source = nullptr;
-  /// Those of `data` and `source`. MPI cannot be made to let go of them, so after an error they
-  /// outlast `done`.
-  std::array<Buffer, 2> buffers;
+  /// In a cluster, `resize(cell, bytes)` gives `data` once the sender has said how much will come.
+  std::byte* (*resize)(void* cell, std::size_t bytes) = nullptr;
+  void* cell = nullptr;
+  /// The owners of `data` and `source`. MPI cannot be made to let go of them, so after an error
+  /// they outlast `done`.
+  std::array<Var, 2> memory;
   /// Why this rank cannot take part, if so.
   std::exception_ptr failure;
   /// Unless there is a failure, it is valid until `done` has fired.
@@ -102,11 +121,16 @@ struct Call {
 /// A message from one rank to another.
 struct Notice {
   enum Purpose : std::uint8_t {
-    ready,    ///< The sender and the ranks below it have reached the call.
-    verdict,  ///< All have. Unless there is a failure, the exchange takes place.
-    closed,   ///< The sender will make no call of this series, from this number on.
-    gone,     ///< The sender will say nothing more.
-    broken,   ///< The sender can no longer use the communicator.
+    ready,     ///< The sender and the ranks below it have reached the call.
+    decision,  ///< All have. Unless there is a failure, the exchange takes place.
+    closed,    ///< The sender will make no call of this series, from this number on. The load says
+               ///< why.
+    gone,      ///< The sender will say nothing more.
+    broken,    ///< The sender can no longer use the communicator.
+    // These three are a cluster's.
+    waiting,   ///< The sender has waited long for the addressee's part in the call.
+    history,   ///< The two have diverged, and the load has the sender's latest pushes.
+    diverged,  ///< The load says where.
   };
   struct Header {
     Purpose purpose = ready;

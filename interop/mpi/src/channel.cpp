@@ -1,5 +1,7 @@
 #include "channel.h"
 
+#include <algorithm>
+#include <string>
 #include <utility>
 
 #include "plait/engine/detail/polling.h"
@@ -8,8 +10,7 @@
 namespace plait::detail::mpi {
 namespace {
 
-void require_usable(Handle host) {
-  constexpr const char* caller = "Communicator";
+void require_usable(Handle host, const char* caller) {
   if (in_forked_child()) fail<Error>(caller, "a forked child cannot use MPI");
   int started = 0;
   int ended = 0;
@@ -36,21 +37,38 @@ void require_usable(Handle host) {
 
 }  // namespace
 
-std::shared_ptr<Channel> Channel::open(Handle host) {
-  require_usable(host);
-  std::shared_ptr<Channel> channel;
-  without_interpreter([&] {
-    channel = std::make_shared<Channel>(host);
-    start_polling(channel);
-  });
-  return {channel.get(), [channel](Channel*) { channel->close(); }};
+void Channel::start(Handle host, const char* caller, FunctionRef<std::shared_ptr<Channel>()> make) {
+  require_usable(host, caller);
+  without_interpreter([&] { start_polling(make()); });
+}
+
+void Channel::require_rank(int rank, const char* caller) const {
+  if (rank < 0 || rank >= size())
+    fail<IndexError>(caller, "there is no rank ", rank, "; they run from 0 to ", size() - 1);
+}
+
+bool Channel::lacks(const Key& key, Mark mark) {
+  if (const Call* const call = matcher_.find(key)) return call->signature.mark != mark;
+  const auto differs = [&](const Call& call) {
+    return call.key == key && call.signature.mark != mark;
+  };
+  const std::lock_guard lock(mutex_);
+  const auto made = tally_.find(key.series);
+  return made == tally_.end() || made->second <= key.number ||
+         std::ranges::any_of(issued_, differs) || std::ranges::any_of(submitted_, differs);
+}
+
+Notice Channel::farewell() {
+  return {{},
+          "rank " + std::to_string(rank()) +
+              " dropped its communicator or ended MPI without making the matching call"};
 }
 
 void Channel::close() noexcept {
   if (in_forked_child()) return;
   {
     const std::lock_guard lock(mutex_);
-    if (std::exchange(closed_, true)) return;
+    if (closed_.exchange(true)) return;
     news_ = true;
   }
   request_poll();
@@ -58,6 +76,10 @@ void Channel::close() noexcept {
 
 Activity Channel::poll() noexcept {
   if (!news_ && !matcher_.busy()) return {};
+  return advance();
+}
+
+Activity Channel::advance() noexcept {
   bool moved = matcher_.listen();  // First, since another rank may have broken down.
   if (news_) {
     take_news();
@@ -76,28 +98,31 @@ void Channel::take_news() noexcept {
   news_.store(false, std::memory_order_relaxed);
   std::list<Call> calls = std::exchange(submitted_, {});
   const bool closed = closed_;
-  all_begun_ = closed && tickets_ == 0;
+  all_begun_ = closed && issued_.empty();
   lock.unlock();
   for (; !calls.empty(); calls.pop_front()) matcher_.begin(std::move(calls.front()));
-  if (closed && !std::exchange(said_closed_, true)) matcher_.close(tally_);
+  if (closed && !std::exchange(said_closed_, true))
+    matcher_.close(tally_, [&] { return farewell(); });
 }
 
 Fate Channel::try_to_end() noexcept {
   if (!left_) return Fate::needed;
-  while (matcher_.listen()) {
-  }
+  matcher_.listen();
   if (matcher_.broken()) return Fate::stranded;
   return matcher_.try_to_free() ? Fate::freed : matcher_.busy() ? Fate::needed : Fate::left;
 }
 
-Ticket::Ticket(Channel& channel, Verb verb, Series series)
-    : channel_(channel.shared_from_this()), call_(1) {
+Ticket::Ticket(Channel& channel, Verb verb, Series series, Mark mark)
+    : channel_(channel.shared_from_this()) {
   if (in_forked_child()) fail<Error>(name_of(verb), "a forked child cannot use MPI");
+  std::list<Call> node(1);
+  call_ = node.begin();
+  call().signature.verb = verb;
+  call().signature.mark = mark;
   const std::lock_guard lock(channel.mutex_);
   if (channel.closed_) fail<Error>(name_of(verb), "MPI_Finalize has been called");
   call().key = {series, channel.tally_[series]++};
-  call().signature.verb = verb;
-  ++channel.tickets_;
+  channel.issued_.splice(channel.issued_.end(), node);
 }
 
 Ticket::~Ticket() {
@@ -111,13 +136,14 @@ Ticket::~Ticket() {
 
 void Ticket::submit() noexcept {
   const std::shared_ptr<Channel> channel = std::move(channel_);
+  // Another rank's bodies may be waiting for it, and this thread may go on to a long one.
+  const bool urgent = call().signature.in_cluster() && call().done;
   {
     const std::lock_guard lock(channel->mutex_);
-    channel->submitted_.splice(channel->submitted_.end(), call_);
-    --channel->tickets_;
+    channel->submitted_.splice(channel->submitted_.end(), channel->issued_, call_);
     channel->news_.store(true, std::memory_order_relaxed);
   }
-  request_poll();
+  urgent ? poll_now() : request_poll();
 }
 
 }  // namespace plait::detail::mpi

@@ -1,5 +1,7 @@
 // Checks a call's arguments and turns it into engine operations.
 
+#include "plait/mpi/communicator.h"
+
 #include <array>
 #include <utility>
 
@@ -7,7 +9,6 @@
 #include "channel.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/polling.h"
-#include "plait/mpi.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
@@ -196,7 +197,7 @@ class Draft {
       try {
         if (const std::exception_ptr failure = context.failure()) std::rethrow_exception(failure);
         call.data = first_element(packed);
-        call.buffers = {packed.buffer(), lent ? share.buffer() : Buffer()};
+        call.memory = {packed.buffer(), lent ? Var(share.buffer()) : Var()};
         if (lent) {
           call.source = first_element(share);
         } else if (share.valid()) {
@@ -217,13 +218,6 @@ class Draft {
   std::source_location site_;
   Engine* engine_ = nullptr;
 };
-
-void require_rank(const Channel& channel, int rank, Verb verb) {
-  if (rank < 0 || rank >= channel.size()) {
-    fail<IndexError>(name_of(verb), "there is no rank ", rank, "; they run from 0 to ",
-                     channel.size() - 1);
-  }
-}
 
 Array push_allreduce(Channel& channel, const Array& x, const Array* out, Reduction reduction,
                      std::source_location site) {
@@ -267,14 +261,14 @@ using detail::mpi::Verb;
 
 template <>
 Communicator::Communicator(detail::mpi::HostComm host)
-    : channel_(detail::mpi::Channel::open(host.handle)) {}
+    : channel_(detail::mpi::Channel::open<detail::mpi::Channel>(host.handle, "Communicator")) {}
 
 int Communicator::rank() const noexcept { return channel_->rank(); }
 
 int Communicator::size() const noexcept { return channel_->size(); }
 
 void Communicator::send(const Array& x, int to, std::source_location site) const {
-  detail::mpi::require_rank(*channel_, to, Verb::send);
+  channel_->require_rank(to, "send");
   Draft::make(*channel_, Verb::send, {Series::sends, to}, site, [&](Draft& draft) {
     draft.describe(x);
     draft.push_send(x);
@@ -282,7 +276,7 @@ void Communicator::send(const Array& x, int to, std::source_location site) const
 }
 
 void Communicator::receive(const Array& out, int from, std::source_location site) const {
-  detail::mpi::require_rank(*channel_, from, Verb::receive);
+  channel_->require_rank(from, "receive");
   Draft::make(*channel_, Verb::receive, {Series::receives, from}, site, [&](Draft& draft) {
     draft.describe(out);
     draft.push_receive(out);
@@ -291,7 +285,7 @@ void Communicator::receive(const Array& out, int from, std::source_location site
 
 void Communicator::broadcast(const Array& x, int root, std::source_location site) const {
   Draft::make(*channel_, Verb::broadcast, {}, site, [&](Draft& draft) {
-    detail::mpi::require_rank(*channel_, root, Verb::broadcast);
+    channel_->require_rank(root, "broadcast");
     draft.describe(x);
     draft.signature().root = root;
     draft.push_broadcast(x, root == rank());

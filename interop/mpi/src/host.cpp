@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "library.h"
+#include "plait/mpi/cluster.h"
 
 namespace plait::detail::mpi {
 namespace {
@@ -40,6 +41,15 @@ template <class MpiComm>
 plait::mpi::Communicator::Communicator(MpiComm host) : Communicator(detail::mpi::adopt(host)) {}
 
 template plait::mpi::Communicator::Communicator(MPI_Comm);
+
+template <>
+plait::mpi::Cluster::Cluster(detail::mpi::HostComm, Engine&, const ClusterOptions&);
+
+template <class MpiComm>
+plait::mpi::Cluster::Cluster(MpiComm host, Engine& engine, const ClusterOptions& options)
+    : Cluster(detail::mpi::adopt(host), engine, options) {}
+
+template plait::mpi::Cluster::Cluster(MPI_Comm, Engine&, const ClusterOptions&);
 
 // MPICH turns its locks off before it tells anyone that it is ending, and a thread that is inside
 // it just then leaves one locked. So this comes first, by MPI's profiling interface. It does so

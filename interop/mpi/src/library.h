@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "plait/mpi.h"
+#include "plait/mpi/communicator.h"
 
 namespace plait::detail::mpi {
 
@@ -112,7 +112,7 @@ class Request {
   bool active_ = false;
 };
 
-/// What `Communicator` is made from, once `library` is filled in.
+/// What a `Communicator` or a `Cluster` is made from, once `library` is filled in.
 struct HostComm {
   Handle handle;
 };

@@ -21,15 +21,16 @@ std::string mismatch(const Notice::Header& a, const Notice::Header& b) {
   return text.str();
 }
 
-/// A rank that was at fault keeps its own exception.
-void refuse(Call call, const std::string& why) {
-  call.buffers = {};
-  call.done.fail(call.failure ? call.failure : std::make_exception_ptr(Refusal(why)));
+/// A cluster's failure moves with its value, so that the receiver reports it and not the sender.
+bool hands_on(const Call& call) noexcept {
+  return call.failure && call.signature.in_cluster() && call.signature.verb == Verb::send;
 }
 
-std::string never_matched(int rank) {
-  return "rank " + std::to_string(rank) +
-         " dropped its communicator or ended MPI without making the matching call";
+/// A rank that was at fault keeps its own exception, unless a cluster's send has taken that.
+void refuse(Call call, const std::string& why) {
+  call.memory = {};
+  call.done.fail(call.failure && !hands_on(call) ? call.failure
+                                                 : std::make_exception_ptr(Refusal(why)));
 }
 
 /// Adds a child's report to its parent's.
@@ -39,7 +40,8 @@ void merge(Notice& report, Notice& other) {
   if (std::string why = mismatch(report.header, other.header); !why.empty())
     return report.fail(std::move(why));
 
-  const Signature& signature = report.header.signature;
+  Signature& signature = report.header.signature;
+  signature.count = std::max(signature.count, other.header.signature.count);
   if (other.load.empty()) return;
   if (signature.verb == Verb::allreduce) {
     auto count = static_cast<int>(signature.count);
@@ -50,11 +52,6 @@ void merge(Notice& report, Notice& other) {
     for (std::size_t i = 0; i != other.load.size(); ++i)
       report.load[i] = static_cast<char>(report.load[i] | other.load[i]);
   }
-}
-
-bool only_gives(const Signature& signature, int rank) noexcept {
-  return signature.verb == Verb::send ||
-         (signature.verb == Verb::broadcast && signature.root == rank);
 }
 
 Handle duplicate(Handle host) {
@@ -72,14 +69,16 @@ int ask(const Function<Handle, int*>& function, Handle comm) {
 
 }  // namespace
 
-Matcher::Matcher(Handle host)
-    : comm_(duplicate(host)),
+Matcher::Matcher(Handle host, Observer& observer)
+    : observer_(observer),
+      comm_(duplicate(host)),
       rank_(ask(library.Comm_rank, comm_)),
       size_(ask(library.Comm_size, comm_)) {}
 
 bool Matcher::crowded() const noexcept {
   const Call* call = transfers_.any();
-  for (auto next = meetings_.begin(); call == nullptr && waiting_ != 0 && next != meetings_.end();
+  // Receives come last, and mostly have their call.
+  for (auto next = agenda_.rbegin(); call == nullptr && waiting_ != 0 && next != agenda_.rend();
        ++next) {
     if (const std::optional<Call>& own = next->second.call; own && !own->failure) call = &*own;
   }
@@ -89,9 +88,10 @@ bool Matcher::crowded() const noexcept {
 bool Matcher::listen() noexcept {
   bool heard = false;
   guarded([&] {
-    heard = mailbox_.listen([&](Notice& notice) {
+    const auto act = [&](Notice& notice) {
       if (!broken()) hear(notice);
-    });
+    };
+    while (!broken() && mailbox_.listen(act)) heard = true;
   });
   return heard;
 }
@@ -101,14 +101,14 @@ void Matcher::begin(Call call) noexcept {
   guarded([&] {
     const auto end = ends_.find(call.key.series);
     if (end != ends_.end() && call.key.number >= end->second.number) {
-      meetings_.erase(call.key);
-      return refuse(std::move(call), never_matched(end->second.rank));
+      agenda_.erase(call.key);
+      return refuse(std::move(call), end->second.why);
     }
-    const auto meeting = meetings_.try_emplace(call.key).first;
-    meeting->second.call = std::move(call);
+    const auto rendezvous = agenda_.try_emplace(call.key).first;
+    rendezvous->second.call = std::move(call);
     ++waiting_;
-    Notice report = report_on(*meeting->second.call);
-    gather(meeting, 0, report);
+    Notice report = report_on(*rendezvous->second.call);
+    gather(rendezvous, 0, report);
   });
 }
 
@@ -121,13 +121,15 @@ bool Matcher::advance() noexcept {
   return ended;
 }
 
-void Matcher::close(const Tally& tally) noexcept {
+void Matcher::close(const Tally& tally, FunctionRef<Notice()> farewell) noexcept {
   guarded([&] {
+    Notice notice = farewell();
+    notice.header.purpose = Notice::closed;
     for (int peer = 0; peer < size(); ++peer) {
       for (const Series series : {Series{}, {Series::sends, peer}, {Series::receives, peer}}) {
         const auto calls = tally.find(series);
-        const Key end = {series, calls == tally.end() ? 0 : calls->second};
-        tell(peer, {{.purpose = Notice::closed, .key = end}});
+        notice.header.key = {series, calls == tally.end() ? 0 : calls->second};
+        tell(peer, notice);
       }
     }
   });
@@ -144,6 +146,36 @@ bool Matcher::try_to_free() noexcept {
   mailbox_.close();
   library.Comm_free.unchecked(&comm_);
   return true;
+}
+
+const Call* Matcher::find(const Key& key) const noexcept {
+  const auto found = agenda_.find(key);
+  if (found == agenda_.end()) return nullptr;
+  const std::optional<Call>& call = found->second.call;
+  return call ? &*call : nullptr;
+}
+
+void Matcher::announce_waits() noexcept {
+  guarded([&] {
+    std::optional<Series> done;
+    for (auto& [key, rendezvous] : agenda_) {
+      if (!rendezvous.call || std::exchange(done, key.series) == key.series) continue;
+      if (!std::exchange(rendezvous.aged, true)) continue;
+      const Notice notice = {
+          {.purpose = Notice::waiting, .key = key, .signature = rendezvous.call->signature}};
+      const Family near = family(key.series);
+      if (near.parent) tell(*near.parent, notice);
+      for (int child = 0; child < near.children; ++child) tell(near.first_child + child, notice);
+    }
+  });
+}
+
+void Matcher::fail_divergent(const std::string& text) {
+  divergence_ = text;
+  for (auto next = agenda_.begin(); next != agenda_.end();) {
+    const auto rendezvous = next++;
+    if (std::exchange(rendezvous->second.held, false)) conclude(rendezvous);
+  }
 }
 
 Matcher::Family Matcher::family(Series series) const noexcept {
@@ -165,7 +197,7 @@ Notice Matcher::report_on(const Call& call) const {
     report.fail(blame(rank(), call.failure));
   } else if (const std::int64_t total = total_bytes(signature);
              total != 0 && total <= largest_small &&
-             (signature.verb >= Verb::allreduce || only_gives(signature, rank()))) {
+             (signature.verb >= Verb::allreduce || signature.only_gives(rank()))) {
     const std::int64_t start = signature.verb == Verb::allgather ? rank() * signature.bytes() : 0;
     report.load.resize(total);
     std::memcpy(&report.load[start], call.source != nullptr ? call.source : call.data + start,
@@ -174,7 +206,6 @@ Notice Matcher::report_on(const Call& call) const {
   return report;
 }
 
-/// `notice` has its key as this rank sees it.
 void Matcher::tell(int rank, const Notice& notice) {
   Notice::Header header = notice.header;
   header.rank = rank_;
@@ -188,58 +219,84 @@ void Matcher::hear(Notice& notice) {
   const Key key = notice.header.key;
   switch (notice.header.purpose) {
     case Notice::ready:
-      return gather(meetings_.try_emplace(key).first,
+      return gather(agenda_.try_emplace(key).first,
                     1 + notice.header.rank - family(key.series).first_child, notice);
-    case Notice::verdict:
-      return decide(meetings_.find(key), notice);
+    case Notice::decision:
+      return decide(agenda_.find(key), notice);
     case Notice::closed:
-      return end_series(key.series, {key.number, notice.header.rank});
+      end_series(key.series, {key.number, notice.load});
+      return observer_.hear(notice);
     case Notice::gone:
-      return void(++gone_);
+      ++gone_;
+      return;
     case Notice::broken:
       return break_down(std::make_exception_ptr(Error(notice.load)));
+    default:
+      return observer_.hear(notice);
   }
 }
 
-void Matcher::gather(Meetings::iterator meeting, int place, Notice& report) {
-  auto& reports = meeting->second.reports;
-  reports.at(place) = std::move(report);
-  const Family near = family(meeting->first.series);
-  if (meeting->second.count++ != near.children) return;
+void Matcher::gather(Agenda::iterator rendezvous, int place, Notice& report) {
+  rendezvous->second.reports.at(place) = std::move(report);
+  if (rendezvous->second.count++ == family(rendezvous->first.series).children) conclude(rendezvous);
+}
+
+/// This rank and its children have all reported.
+void Matcher::conclude(Agenda::iterator rendezvous) {
+  auto& reports = rendezvous->second.reports;
+  const Family near = family(rendezvous->first.series);
+  const Signature& own = reports[0].header.signature;
+  for (int child = 1; child <= near.children && own.in_cluster(); ++child) {
+    const Notice::Header& other = reports.at(child).header;
+    if (own.matches(other.signature)) continue;
+    if (divergence_.empty()) {
+      rendezvous->second.held = true;
+      return observer_.suspect(other.rank);
+    }
+    reports[0].fail(divergence_);
+  }
 
   Notice all = std::move(reports[0]);
   for (int child = 1; child <= near.children; ++child) merge(all, reports.at(child));
   if (near.parent) return tell(*near.parent, all);
-  all.header.purpose = Notice::verdict;
-  decide(meeting, all);
+  all.header.purpose = Notice::decision;
+  decide(rendezvous, all);
 }
 
-void Matcher::decide(Meetings::iterator meeting, const Notice& verdict) {
-  const Family near = family(meeting->first.series);
-  for (int child = 0; child < near.children; ++child) tell(near.first_child + child, verdict);
-  if (verdict.header.failed) return refuse(adjourn(meeting), verdict.load);
-
-  Call& call = *meeting->second.call;
-  if (total_bytes(call.signature) > largest_small) return transfers_.add(adjourn(meeting));
-  if (!verdict.load.empty() && !only_gives(call.signature, rank()))
-    std::memcpy(call.data, verdict.load.data(), verdict.load.size());
-  call.buffers = {};  // So that they are free when a wait returns.
-  adjourn(meeting).done();
+void Matcher::decide(Agenda::iterator rendezvous, const Notice& decision) {
+  const Family near = family(rendezvous->first.series);
+  for (int child = 0; child < near.children; ++child) tell(near.first_child + child, decision);
+  Call& call = *rendezvous->second.call;
+  if (decision.header.failed) {
+    if (!hands_on(call) || !divergence_.empty())
+      return refuse(take_call(rendezvous), decision.load);
+  } else {
+    const bool takes = !call.signature.only_gives(rank());
+    if (takes && call.resize != nullptr) {
+      call.signature.count = decision.header.signature.count;
+      call.data = call.resize(call.cell, call.signature.count);
+    }
+    if (total_bytes(call.signature) > largest_small) return transfers_.add(take_call(rendezvous));
+    if (takes && !decision.load.empty())
+      std::memcpy(call.data, decision.load.data(), decision.load.size());
+  }
+  call.memory = {};  // So that it is free when a wait returns.
+  take_call(rendezvous).done();
 }
 
-void Matcher::end_series(Series series, End end) {
+void Matcher::end_series(Series series, const End& end) {
   End& earliest = ends_.try_emplace(series, end).first->second;
   if (end.number < earliest.number) earliest = end;
-  auto next = meetings_.lower_bound({series, end.number});
-  while (next != meetings_.end() && next->first.series == series) {
-    const auto meeting = next++;
-    if (meeting->second.call) refuse(adjourn(meeting), never_matched(end.rank));
+  auto next = agenda_.lower_bound({series, end.number});
+  while (next != agenda_.end() && next->first.series == series) {
+    const auto rendezvous = next++;
+    if (rendezvous->second.call) refuse(take_call(rendezvous), end.why);
   }
 }
 
-Call Matcher::adjourn(Meetings::iterator meeting) noexcept {
+Call Matcher::take_call(Agenda::iterator rendezvous) noexcept {
   --waiting_;
-  return std::move(*meetings_.extract(meeting).mapped().call);
+  return std::move(*agenda_.extract(rendezvous).mapped().call);
 }
 
 void Matcher::guarded(FunctionRef<void()> action) noexcept try {
@@ -260,8 +317,8 @@ void Matcher::break_down(const std::exception_ptr& cause) noexcept {
   breakdown_ = cause;
   mailbox_.close();
   transfers_.abandon(cause);
-  for (auto& [key, meeting] : std::exchange(meetings_, {})) {
-    if (meeting.call) meeting.call->done.fail(cause);
+  for (auto& [key, rendezvous] : std::exchange(agenda_, {})) {
+    if (rendezvous.call) rendezvous.call->done.fail(cause);
   }
 }
 

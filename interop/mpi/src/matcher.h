@@ -4,10 +4,10 @@
 //
 // The ranks of an exchange form a tree: a binary one under rank 0 for a collective, and the
 // receiver under the sender otherwise. Each reports to its parent when it and its children are
-// ready, and the root's verdict comes back down. So failures and mismatches reach every rank, and
-// transfers start everywhere in the order of their verdicts, which is all that MPI needs to match
+// ready, and the root's decision comes back down. So failures and mismatches reach every rank, and
+// transfers start everywhere in the order of their decisions, which is all that MPI needs to match
 // them. One that is not ready holds up no other. A small exchange needs no transfer: its elements
-// are combined on the way up, and come down with the verdict.
+// are combined on the way up, and come down with the decision.
 
 #include <array>
 #include <cstddef>
@@ -30,8 +30,20 @@ using Tally = std::map<Series, std::uint64_t>;
 /// breaks one for good, since ranks could no longer be sure that a message meets the right receive.
 class Matcher {
  public:
+  /// What a cluster adds to the protocol. It is called by whoever polls, and may call back.
+  class Observer {
+   public:
+    /// For a notice that closes a series, and for those that only a cluster sends.
+    virtual void hear(const Notice& /*notice*/) {}
+    /// A cluster's call has met one of `peer` that differs. Both wait for `fail_divergent`.
+    virtual void suspect(int /*peer*/) {}
+
+   protected:
+    ~Observer() = default;
+  };
+
   /// Duplicates the host's communicator.
-  explicit Matcher(Handle host);
+  Matcher(Handle host, Observer& observer);
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
   [[nodiscard]] int size() const noexcept { return size_; }
@@ -50,27 +62,38 @@ class Matcher {
   void begin(Call call) noexcept;
   /// Sends notices and moves elements. Returns whether a transfer has ended.
   bool advance() noexcept;
-  /// Tells every rank that this one will make no more calls.
-  void close(const Tally& tally) noexcept;
+  /// Tells every rank that this one will make no more calls, in copies of the `farewell`.
+  void close(const Tally& tally, FunctionRef<Notice()> farewell) noexcept;
   /// For after `close`, once all calls have ended.
   void leave() noexcept;
   /// Frees the duplicate and returns true, if every rank has left.
   [[nodiscard]] bool try_to_free() noexcept;
 
+  /// Queues a notice, whose key is as this rank sees it.
+  void tell(int rank, const Notice& notice);
+  /// This rank's call, if it awaits its decision.
+  [[nodiscard]] const Call* find(const Key& key) const noexcept;
+  /// Announces the oldest call of each series to the ranks next to it, if it was so last time too.
+  void announce_waits() noexcept;
+  /// From now on, a cluster's calls that differ fail with this text.
+  void fail_divergent(const std::string& text);
+
  private:
-  /// An exchange that awaits its verdict.
-  struct Meeting {
+  /// An exchange that awaits its decision.
+  struct Rendezvous {
     std::optional<Call> call;
     /// This rank's, and its children's. They are combined in this order, so that sums repeat.
     std::array<Notice, 3> reports;
     int count = 0;
+    bool held = false;  ///< For `fail_divergent`.
+    bool aged = false;  ///< For `announce_waits`.
   };
-  using Meetings = std::map<Key, Meeting>;
+  using Agenda = std::map<Key, Rendezvous>;
 
   /// Where a series ends, because a rank has closed.
   struct End {
     std::uint64_t number;
-    int rank;
+    std::string why;
   };
 
   /// The ranks next to this one in a tree.
@@ -83,25 +106,27 @@ class Matcher {
   [[nodiscard]] Family family(Series series) const noexcept;
   [[nodiscard]] std::int64_t total_bytes(const Signature& signature) const;
   [[nodiscard]] Notice report_on(const Call& call) const;
-  void tell(int rank, const Notice& notice);
   void hear(Notice& notice);
-  void gather(Meetings::iterator meeting, int place, Notice& report);
-  void decide(Meetings::iterator meeting, const Notice& verdict);
-  void end_series(Series series, End end);
-  [[nodiscard]] Call adjourn(Meetings::iterator meeting) noexcept;
+  void gather(Agenda::iterator rendezvous, int place, Notice& report);
+  void conclude(Agenda::iterator rendezvous);
+  void decide(Agenda::iterator rendezvous, const Notice& decision);
+  void end_series(Series series, const End& end);
+  [[nodiscard]] Call take_call(Agenda::iterator rendezvous) noexcept;
 
   void guarded(FunctionRef<void()> action) noexcept;
   void break_down(const std::exception_ptr& cause) noexcept;
 
+  Observer& observer_;
   Handle comm_;
   int rank_;
   int size_;
   Mailbox mailbox_{comm_, rank_};
   Transfers transfers_{comm_};
-  Meetings meetings_;
-  std::size_t waiting_ = 0;  // Meetings that have this rank's call.
+  Agenda agenda_;
+  std::size_t waiting_ = 0;  // Entries of the agenda that have this rank's call.
   std::map<Series, End> ends_;
   int gone_ = 0;  // Ranks.
+  std::string divergence_;
   std::exception_ptr breakdown_;
 };
 

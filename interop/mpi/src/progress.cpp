@@ -14,7 +14,6 @@
 
 #include "library.h"
 #include "plait/engine/detail/polling.h"
-#include "plait/ops/detail/message.h"
 
 namespace plait::detail::mpi {
 namespace {
@@ -31,12 +30,14 @@ constexpr auto watch_time = 1ms;
 constexpr auto burst_time = 400us;
 
 /// MPI cannot wake a thread, so it naps, for a small share of the time that it has waited already.
-/// It does not yield: that would give a worker a whole time slice.
 Clock::duration nap_after(Clock::duration quiet) {
   return std::clamp<Clock::duration>(quiet / 8, answer_time, 1ms);
 }
 
 constinit std::atomic<bool> forked = false;
+
+/// Whether this thread is inside a poll, which may run the body of another call.
+constinit thread_local bool polling = false;
 
 class Progress {
  public:
@@ -68,15 +69,22 @@ class Progress {
 
   void add(std::shared_ptr<Polled> polled) {
     const std::lock_guard turn(turn_);
-    if (finished_) fail<Error>("Communicator", "MPI is ending");
+    if (finished_) throw Error("MPI is ending");
     sweep();
     stranded_.reserve(stranded_.size() + all_.size() + 1);
     all_.push_back(std::move(polled));
+    request_poll();
   }
 
   void request_poll() noexcept {
     news_ = true;
     if (dozing_) wake();
+  }
+
+  void poll_now() noexcept {
+    news_ = true;
+    (void)poll_for_waiter();
+    if (dozing_ && wanted()) wake();
   }
 
   /// To `free` the communicators, it waits for the other ranks too.
@@ -105,11 +113,15 @@ class Progress {
       news_ = false;
     }
     Activity all;
+    polling = true;
     for (const std::shared_ptr<Polled>& polled : all_) {
       const Activity one = polled->poll();
-      all = {all.moved || one.moved, all.busy || one.busy, all.transferring || one.transferring};
+      all = {all.moved || one.moved, all.busy || one.busy, all.transferring || one.transferring,
+             all.listening || one.listening};
     }
-    if (!all.busy) busy_.store(false, std::memory_order_release);
+    polling = false;
+    listening_.store(all.listening, std::memory_order_relaxed);
+    busy_.store(all.busy, std::memory_order_release);
     return all;
   }
 
@@ -126,7 +138,7 @@ class Progress {
   }
 
   bool poll_for_waiter() noexcept {
-    if (!wanted()) return false;
+    if (!wanted() || polling) return false;
     attended_.store(true, std::memory_order_relaxed);
     if (const std::unique_lock turn(turn_, std::try_to_lock); turn) poll();
     return true;
@@ -154,7 +166,13 @@ class Progress {
     std::unique_lock lock(bed_);
     dozing_ = dozes;
     const auto woken = [&] { return woken_ || (dozes && news_); };
-    dozes && !wanted() ? alarm_.wait(lock, woken) : void(alarm_.wait_for(lock, time, woken));
+    if (!dozes || wanted()) {
+      alarm_.wait_for(lock, time, woken);
+    } else if (listening_) {
+      alarm_.wait_for(lock, listening_period, woken);
+    } else {
+      alarm_.wait(lock, woken);
+    }
     dozing_ = woken_ = false;
   }
 
@@ -167,7 +185,7 @@ class Progress {
         sleep(sleepers_ != 0 ? answer_time : Clock::duration(watch_time), false);
         continue;
       }
-      const Activity activity = wanted() ? poll() : Activity();
+      const Activity activity = wanted() || listening_ ? poll() : Activity();
       const bool crowded = std::ranges::any_of(all_, &Polled::crowded);
       turn.unlock();
 
@@ -176,12 +194,12 @@ class Progress {
       if (activity.moved || attended == now) moved = now;
       const Clock::duration quiet = now - moved;
       const bool awaited = sleepers_ != 0;
-      if (awaited && activity.busy && quiet < answer_time) continue;
       const bool relieved = attended == now || (!activity.busy && now - attended < 4 * watch_time);
-      if (crowded && activity.moved && !activity.transferring) continue;  // More may have come.
       if (crowded || (relieved && !awaited)) {
         sleep(watch_time, false);
-      } else if (!activity.transferring) {
+      } else if (activity.transferring || (awaited && activity.busy && quiet < answer_time)) {
+        if (activity.moved) std::this_thread::yield();  // What is now ready may need this core.
+      } else {
         sleep(nap_after(quiet), awaited || quiet > burst_time);
       }
     }
@@ -193,6 +211,7 @@ class Progress {
 
   std::atomic<bool> news_ = false;
   std::atomic<bool> busy_ = false;
+  std::atomic<bool> listening_ = false;
   std::atomic<bool> attended_ = false;  // A waiter has polled since the thread last looked.
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> finished_ = false;
@@ -212,6 +231,8 @@ void start_polling(std::shared_ptr<Polled> polled) {
 }
 
 void request_poll() noexcept { Progress::instance.load()->request_poll(); }
+
+void poll_now() noexcept { Progress::instance.load()->poll_now(); }
 
 bool in_forked_child() noexcept { return forked; }
 

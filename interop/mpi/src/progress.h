@@ -1,9 +1,11 @@
 #pragma once
 
 // Who polls MPI. A thread that waits for an engine does, when it has no body to run, so a call and
-// its wait need no other thread. One background thread polls when nobody else does. They take
-// turns, so Plait never makes two MPI calls at once, but for duplicating a communicator.
+// its wait need no other thread. So does a device's thread that runs out of work. One background
+// thread polls when nobody else does. They take turns, so Plait never makes two MPI calls at once,
+// but for duplicating a communicator.
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -13,7 +15,11 @@ struct Activity {
   bool moved = false;
   bool busy = false;          ///< It must be polled again.
   bool transferring = false;  ///< Elements move only while it is polled.
+  bool listening = false;     ///< It must be polled in each `listening_period`, busy or not.
 };
+
+/// A cluster's idle rank still answers one that has diverged from it, within about this long.
+inline constexpr std::chrono::milliseconds listening_period(100);
 
 enum class Fate : std::uint8_t {
   needed,
@@ -42,6 +48,9 @@ void start_polling(std::shared_ptr<Polled> polled);
 
 /// One of them has something new to do.
 void request_poll() noexcept;
+
+/// The same, but the calling thread polls once, unless a poll is under way.
+void poll_now() noexcept;
 
 /// Whether this process was forked from one that polled.
 [[nodiscard]] bool in_forked_child() noexcept;

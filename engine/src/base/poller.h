@@ -30,4 +30,7 @@ class PollingPause {
   const Poller* poller_ = process_poller.load(std::memory_order_acquire);
 };
 
+/// Has another thread take over the polling at once.
+inline void leave_polling() noexcept { const PollingPause pause; }
+
 }  // namespace plait::detail

@@ -1,0 +1,120 @@
+#include "courier.h"
+
+#include <utility>
+
+#include "plait/engine/detail/polling.h"
+
+namespace plait::detail::mpi {
+namespace {
+
+/// The type in which values of `type` travel.
+const ValueType& wire_type(const ValueType& type) {
+  return type.bytes != nullptr ? type : type_of<Bytes>();
+}
+
+Lane lane_for(const ValueType& type) { return type.waits ? Lane::blocking : Lane::compute; }
+
+}  // namespace
+
+void Courier::carry(const Replica& value, int from, int to) const {
+  if (channel_.rank() == from) return send(value, to);
+  receive(value, from);
+}
+
+void Courier::send(const Replica& value, int to) const {
+  const Parcel parcel = outgoing(value);
+  // It holds a packed value too, or the packing of later versions would run ahead of the receiver.
+  push("send", ticket(Verb::send, {Series::sends, to}, parcel), parcel,
+       {reads(parcel.local.var), reads(value.local.var), joined_});
+}
+
+void Courier::receive(const Replica& value, int from) const {
+  const bool direct = value.type.bytes != nullptr;
+  const Parcel parcel = direct ? Parcel{value.local, value.type} : fresh(value.type);
+  const Access target = overwrites(value.local.var);
+  push("receive", ticket(Verb::receive, {Series::receives, from}, parcel), parcel,
+       {target, overwrites(parcel.local.var), value.slot ? overwrites(value.slot) : target,
+        joined_});
+  if (direct) return;
+  const auto unpack = [&engine = engine_, &type = value.type, from = parcel.local.cell,
+                       to = value.local.cell] {
+    type.unpack(to, Unpacker(contents<Bytes>(from), &engine));
+  };
+  engine_.push({target, reads(parcel.local.var), joined_}, unpack,
+               {.name = "unpack", .lane = lane_for(value.type)}, site_);
+}
+
+Var Courier::broadcast(const Replica& value, Local& data) const {
+  const bool own = value.owner == channel_.rank();
+  const Parcel parcel = own ? outgoing(value) : fresh(value.type);
+  Ticket call = ticket(Verb::broadcast, {}, parcel);
+  call.call().signature.root = value.owner;
+  Var done = engine_.var();
+  push("get", std::move(call), parcel,
+       {overwrites(done), Access(parcel.local.var, own ? Mode::read : Mode::overwrite), joined_});
+  data = parcel.local;
+  return done;
+}
+
+Var Courier::agree(const std::exception_ptr& failure) const {
+  const Parcel nothing = fresh(type_of<void>());
+  Ticket call = ticket(Verb::broadcast, {}, nothing);
+  call.call().failure = failure;
+  push("wait_all", std::move(call), nothing, {overwrites(nothing.local.var), joined_});
+  return nothing.local.var;
+}
+
+Courier::Parcel Courier::outgoing(const Replica& value) const {
+  if (value.type.bytes != nullptr) return {value.local, value.type};
+  Parcel parcel = fresh(value.type);
+  const auto pack = [&engine = engine_, &type = value.type, from = value.local.cell,
+                     to = static_cast<Cell<Bytes>*>(parcel.local.cell)] {
+    type.pack(from, Packer(to->data.emplace(), &engine));
+  };
+  engine_.push({overwrites(parcel.local.var), reads(value.local.var), joined_}, pack,
+               {.name = "pack", .lane = lane_for(value.type)}, site_);
+  return parcel;
+}
+
+Courier::Parcel Courier::fresh(const ValueType& type) const {
+  return {wire_type(type).make_empty(engine_), wire_type(type)};
+}
+
+Ticket Courier::ticket(Verb verb, Series series, const Parcel& parcel) const {
+  Ticket made(channel_, verb, series, mark_);
+  Call& call = made.call();
+  call.engine = &engine_;
+  call.cell = parcel.local.cell;
+  call.resize = parcel.type.resize;
+  call.memory[0] = parcel.local.var;
+  return made;
+}
+
+void Courier::push(const char* what, Ticket ticket, const Parcel& parcel,
+                   AccessList accesses) const {
+  const Title title(what, channel_.rank(), ticket.call().key.series);
+  const bool gives = ticket.call().signature.only_gives(channel_.rank());
+  auto body = [ticket = std::move(ticket), &type = parcel.type, gives](Context& context,
+                                                                       Completion done) mutable {
+    Call& call = ticket.call();
+    try {
+      if (context.failure()) {
+        call.failure =
+            call.signature.verb == Verb::send ? context.take_failure() : context.failure();
+      } else if (gives) {
+        const std::span<std::byte> bytes = type.bytes(call.cell);
+        call.data = bytes.data();
+        call.signature.count = std::ssize(bytes);
+      }
+    } catch (...) {
+      call.failure = std::current_exception();
+    }
+    call.done = std::move(done);
+    ticket.submit();
+  };
+  with_body<true>(std::move(body), [&](Body erased) {
+    push_inline(engine_, accesses, erased, {.name = title.view(), .always = true}, site_);
+  });
+}
+
+}  // namespace plait::detail::mpi
