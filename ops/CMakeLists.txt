@@ -12,7 +12,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 # Each of these includes itself once for every vector target.
 set(vectorised
   cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/mask.cpp cpu/math_loops.cpp cpu/philox.cpp
-  cpu/sorter.cpp cpu/transpose.cpp)
+  cpu/running_value.cpp cpu/sorter.cpp cpu/transpose.cpp)
 set_source_files_properties(${vectorised} cpu/private_blas.cpp cpu/system_blas.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -29,6 +29,7 @@ plait_add_layer(ops
   cuda/module.cpp
   cuda/operators.cpp
   fusion/fuse.cpp
+  fusion/instruction.cpp
   fusion/passes.cpp
   fusion/plan.cpp
   fusion/player.cpp

@@ -107,6 +107,7 @@ void share_out(Context& context, std::int64_t count, double cost,
 
 MapKernel::MapKernel(const Task& task, std::span<const Operand> operands)
     : loop_(task.loop),
+      id_(task.id),
       count_(operands.size()),
       takes_any_steps_(task.takes_any_steps),
       size_(operands[0].array->size()),
@@ -141,7 +142,7 @@ void MapKernel::retarget(const Shape& shape, const Shape& strides) {
 
 std::optional<MapKernel::Call> MapKernel::call() const noexcept {
   if (block_ != INT64_MAX) return {};
-  Call call{loop_, {}, {}};
+  Call call{loop_, {}, {}, id_, slots_[0].dtype};
   for (std::size_t k = 0; k < count_; ++k) {
     call.steps[k] = steps_[k];
     if (slots_[k].array < 0) call.numbers[k] = &slots_[k].number;

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "plait/ops/detail/walk.h"
+#include "plait/ops/elementwise.h"
 
 namespace plait::detail {
 
@@ -36,8 +37,9 @@ class MapKernel {
   };
   struct Task {
     Loop loop;
-    bool takes_any_steps = false;  ///< As a `cast_loop`; or else as an `elementwise_loop`.
-    double cost;                   ///< As in `LaunchOptions`.
+    bool takes_any_steps = false;        ///< As a `cast_loop`; or else as an `elementwise_loop`.
+    double cost;                         ///< As in `LaunchOptions`.
+    std::optional<Elementwise> id = {};  ///< If it is an operator's own loop.
   };
 
   /// The first operand is the result, which the others must broadcast to.
@@ -55,6 +57,8 @@ class MapKernel {
     Loop loop;
     std::array<std::int64_t, max_operands> steps;
     std::array<const Number*, max_operands> numbers;  ///< The arrays take the places of the nulls.
+    std::optional<Elementwise> id;
+    DType dtype;  ///< Of the result.
   };
   /// Unset if an operand must pass through a buffer.
   [[nodiscard]] std::optional<Call> call() const noexcept;
@@ -100,6 +104,7 @@ class MapKernel {
                 std::int64_t begin, std::int64_t count) const;
 
   Loop loop_;
+  std::optional<Elementwise> id_;
   std::size_t count_;
   bool takes_any_steps_;
   bool direct_ = true;              ///< Whether the loop can take any range where it lies.

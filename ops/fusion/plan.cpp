@@ -83,7 +83,11 @@ std::string Plan::description() const {
     for (const Step* step : pass.steps) add(step == pass.steps.front() ? ", " : "+", *step, "");
   }
   for (const Step* step : left_out_ | std::views::reverse) add(", (", *step, ")");
-  return text.erase(0, 2);
+  text.erase(0, 2);
+  // A trace shows only the start of a long name.
+  if (needed_.size() <= 12) return text;
+  return std::to_string(needed_.size()) + " operators in " + std::to_string(passes_.size()) +
+         (passes_.size() == 1 ? " pass: " : " passes: ") + text;
 }
 
 }  // namespace plait::detail

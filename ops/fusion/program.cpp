@@ -14,8 +14,6 @@ namespace {
 constexpr std::int64_t slab_bytes = 8192;
 // But each step's call must repay itself.
 constexpr std::int64_t least_slab = 512;
-// It is quicker to pack shorter lines than to call the loop for each.
-constexpr std::int64_t shortest_line = 32;
 // A step takes about this share of its time alone, since its operands are mostly in cache.
 constexpr double fused_cost = 0.25;
 // Enough to even out the threads' shares.
@@ -79,114 +77,30 @@ Program::Program(const Pass& pass, std::span<PlannedBuffer> buffers)
   ScratchLayout layout;
   instructions_.reserve(pass.steps.size());
   for (const Step* step : pass.steps) {
-    Instruction& next = instructions_.emplace_back(step, step->size / rows_, step->results / rows_);
-    cost_ += fused_cost * step->cost * static_cast<double>(next.width);
-    if (step->results < rows_) {
-      next.partial = Memory::make(std::get<Reducer>(step->kernel).partial_bytes());
-      (void)next.partial->data();
-    }
+    cost_ += fused_cost * step->cost * static_cast<double>(step->size) / static_cast<double>(rows_);
     if (PlannedBuffer& made = buffers[step->result().buffer]; made.temporary && step->fresh) {
-      made.row_bytes = next.results * step->result().item_size;
+      made.row_bytes = step->results / rows_ * step->result().item_size;
       made.scratch_offset = layout.take(slab_ * made.row_bytes);
     }
-    for (std::size_t k = 0; const Step::View& view : step->operands()) {
-      const PlannedBuffer& buffer = buffers[view.buffer];
-      next.operands[k++] = {buffer.address, buffer.scratch_offset + view.place.byte_offset,
-                            buffer.row_bytes};
-    }
+    const Instruction& added = instructions_.emplace_back(*step, rows_, buffers);
+    if (!pass.cuts) line_ = std::min(line_, added.line_length().value_or(rows_));
     for (const Step::View& view : step->operands()) {
       const PlannedBuffer& buffer = buffers[view.buffer];
       const auto* const first = std::ranges::find(step->views, view.buffer, &Step::View::buffer);
       if (buffer.temporary && buffer.last_user == step && first == &view)
         layout.give(buffer.scratch_offset, slab_ * buffer.row_bytes);
     }
-    const auto* const map = std::get_if<MapKernel>(&step->kernel);
-    if (const auto call = map != nullptr ? map->call() : std::nullopt)
-      next.call_loop_directly(*call);
-    if (next.loop != nullptr && next.width == 1 && !pass.cuts)
-      line_ = std::min(line_, next.line_length);
   }
   scratch_bytes_ = layout.size();
-}
 
-// It leaves the step to its kernel if the operands have too many axes, or short lines.
-void Program::Instruction::call_loop_directly(const MapKernel::Call& call) {
-  // Each stands for some neighbouring axes, along all of which every operand is evenly spaced.
-  struct Level {
-    std::int64_t extent = 1;
-    std::size_t axis = 0;  // The innermost.
-  };
-  std::array<Level, 3> levels;
-  std::size_t top = 0;
-  for (std::size_t axis = step->shape.size(); axis-- > 0;) {
-    if (step->shape[axis] == 1) continue;
-    const auto goes_on = [&](const Step::View& view) {
-      return view.strides[axis] == view.strides[levels[top].axis] * levels[top].extent;
-    };
-    if (levels[top].extent != 1 && !std::ranges::all_of(step->operands(), goes_on)) ++top;
-    if (top == levels.size()) return;
-    if (levels[top].extent == 1) levels[top].axis = axis;
-    levels[top].extent *= step->shape[axis];
+  // In wider rows, a step may read what a later one writes to another element.
+  for (std::size_t i = 0; pass.largest == rows_ && i + 1 < instructions_.size(); ++i) {
+    auto found =
+        Combination::find(std::span(instructions_).subspan(i), pass.steps.subspan(i), buffers);
+    if (!found) continue;
+    i += found->instructions().size() - 1;
+    combinations_.push_back(std::move(*found));
   }
-  if (top != 0 && levels[0].extent < shortest_line) return;
-
-  loop = call.loop;
-  steps = call.steps;
-  line_length = levels[0].extent;
-  lines_in_plane = levels[1].extent;
-  const auto arrays = std::exchange(operands, {});
-  for (std::size_t k = 0, i = 0; k < operands.size(); ++k) {
-    if (call.numbers[k] != nullptr) {
-      operands[k].base = const_cast<std::byte*>(call.numbers[k]->data());
-    } else if (i < step->count) {
-      const Shape& strides = step->views[i].strides;
-      operands[k] = arrays[i++];
-      if (top >= 1) operands[k].line_stride = strides[levels[1].axis];
-      if (top == 2) operands[k].plane_stride = strides[levels[2].axis];
-    }
-  }
-}
-
-inline void Program::Instruction::run_lines(std::byte* scratch, std::int64_t first,
-                                            std::int64_t last) const {
-  std::int64_t column = first * width;
-  std::int64_t left = (last - first) * width;
-  std::array<std::byte*, Launch::max_operands> data;
-  if (lines_in_plane == 1) {
-    for (std::size_t k = 0; k < data.size(); ++k)
-      data[k] = operands[k].at(scratch, first) + (column * steps[k]);
-    return loop(data.data(), steps.data(), left);
-  }
-  std::int64_t line = column / line_length;
-  column %= line_length;
-  std::int64_t plane = line < lines_in_plane ? 0 : line / lines_in_plane;
-  line -= plane * lines_in_plane;
-  for (; left != 0; column = 0) {
-    for (std::size_t k = 0; k < data.size(); ++k) {
-      const Address& operand = operands[k];
-      data[k] = operand.at(scratch, first) + ((plane * operand.plane_stride) +
-                                              (line * operand.line_stride) + (column * steps[k]));
-    }
-    const std::int64_t count = std::min(left, line_length - column);
-    loop(data.data(), steps.data(), count);
-    left -= count;
-    if (++line != lines_in_plane) continue;
-    line = 0;
-    ++plane;
-  }
-}
-
-void Program::Instruction::run_kernel(std::byte* scratch, std::int64_t first,
-                                      std::int64_t last) const {
-  std::array<Origin, Launch::max_operands> at;
-  for (std::size_t k = 0; k < step->count; ++k) at[k] = operands[k].at(scratch, first);
-  if (const auto* map = std::get_if<MapKernel>(&step->kernel))
-    return map->run(at.data(), first * width, last * width);
-  const auto& reducer = std::get<Reducer>(step->kernel);
-  std::byte* const x = at[1] + (first * width * step->views[1].item_size);
-  if (partial) return reducer.feed(partial->data(), x, first, last);
-  reducer.run(nullptr, at[0] + (first * results * step->result().item_size), x,
-              (last - first) * results);
 }
 
 void Program::run_rows(std::byte* scratch, std::int64_t first, std::int64_t last) const {
@@ -196,13 +110,14 @@ void Program::run_rows(std::byte* scratch, std::int64_t first, std::int64_t last
       const std::int64_t line_start = end - (end % line_);
       if (line_start > first) end = line_start;
     }
-    for (const Instruction& instruction : instructions_) {
-      if (instruction.loop != nullptr) {
-        instruction.run_lines(scratch, first, end);
-      } else {
-        instruction.run_kernel(scratch, first, end);
-      }
+    const Slab slab{scratch, first, end};
+    const Instruction* next = instructions_.data();
+    for (const Combination& combination : combinations_) {
+      for (; next != combination.instructions().data(); ++next) next->run(slab);
+      combination.run(slab);
+      next += combination.instructions().size();
     }
+    for (; next != instructions_.data() + instructions_.size(); ++next) next->run(slab);
     first = end;
   }
 }
@@ -225,11 +140,7 @@ void Program::run(Context& context, Scratch& scratch, int threads) const {
       }
     });
   });
-  for (const Instruction& instruction : instructions_) {
-    if (!instruction.partial) continue;
-    std::get<Reducer>(instruction.step->kernel)
-        .finish(context, instruction.operands[0].base, instruction.partial->data());
-  }
+  for (const Instruction& instruction : instructions_) instruction.finish(context);
 }
 
 }  // namespace plait::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -8,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "fusion/plan.h"
+#include "fusion/instruction.h"
 
 namespace plait::detail {
 
@@ -49,33 +48,6 @@ class Program {
   void run_rows(std::byte* scratch, std::int64_t first, std::int64_t last) const;
 
  private:
-  /// Where an operand's elements lie for the slab that starts at a row.
-  struct Address {
-    [[nodiscard]] Origin at(std::byte* scratch, std::int64_t row) const noexcept {
-      return {base != nullptr ? base : scratch, offset - (row * row_bytes)};
-    }
-
-    std::byte* base;         ///< Null for a temporary.
-    std::int64_t offset;     ///< Of the first element, for the first slab.
-    std::int64_t row_bytes;  ///< Of a temporary. Each slab puts its first row in the same place.
-    std::int64_t plane_stride = 0, line_stride = 0;
-  };
-  /// A step. Most maps are a stack of planes of *lines*, on each of which they call their loop.
-  struct Instruction {
-    void call_loop_directly(const MapKernel::Call& call);
-    void run_lines(std::byte* scratch, std::int64_t first, std::int64_t last) const;
-    void run_kernel(std::byte* scratch, std::int64_t first, std::int64_t last) const;
-
-    const Step* step;
-    std::int64_t width;    ///< Its elements in a row.
-    std::int64_t results;  ///< Its results in a row.
-    Loop loop = nullptr;   ///< Null unless it runs by lines. Then its numbers are operands too.
-    std::int64_t line_length = 0, lines_in_plane = 0;
-    std::array<std::int64_t, Launch::max_operands> steps = {};
-    std::array<Address, Launch::max_operands> operands = {};
-    std::unique_ptr<Memory> partial = {};  ///< Of a reduction that is fed.
-  };
-
   const Pass* pass_;
   std::int64_t rows_;
   std::int64_t slab_;  ///< In rows.
@@ -83,6 +55,7 @@ class Program {
   double cost_ = 0;    ///< Of a row, in nanoseconds.
   std::int64_t scratch_bytes_ = 0;
   std::vector<Instruction> instructions_;
+  std::vector<Combination> combinations_;  ///< In order. Each takes the place of its instructions.
 };
 
 }  // namespace plait::detail

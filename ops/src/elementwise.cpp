@@ -153,7 +153,7 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
     if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);
   }
   const Loop loop = elementwise_loop(op.id, elementwise_dtype(typing.common));
-  launch_map(op.name, {.loop = loop, .cost = cost_of(op, typing.common, inputs)},
+  launch_map(op.name, {.loop = loop, .cost = cost_of(op, typing.common, inputs), .id = op.id},
              std::span(operands).first(inputs.size() + 1), target, may_fail(op, typing, inputs));
 }
 

@@ -153,7 +153,7 @@ TEST_F(CudaMemory, CReachesTheDevice) {
     return plait_status{PLAIT_OK};
   };
   const plait_access access = {plait_array_var(there), PLAIT_WRITES};
-  const plait_push_options options = {sizeof options, "set", device, 0, 0};
+  const plait_push_options options = {sizeof options, "set", device, 0, 0, {}, {}};
   ASSERT_EQ(plait_push(nullptr, &access, 1, body, there, nullptr, &options), PLAIT_OK);
   std::array<std::int32_t, 2> read = {};
   EXPECT_EQ(plait_array_read(there, read.data(), sizeof read), PLAIT_OK);

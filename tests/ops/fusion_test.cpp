@@ -12,6 +12,7 @@
 
 #include "plait/engine/detail/built_in.h"
 #include "plait/ops.h"
+#include "plait/ops/detail/cast.h"
 #include "plait/storage.h"
 #include "support/gates.h"
 
@@ -168,6 +169,36 @@ TEST_F(Fusion, ATimeLoopWithBoundariesGivesTheBitsOfItsOperatorsRunSingly) {
     return values(u);
   };
   EXPECT_EQ(solve(false), solve(true));
+}
+
+TEST_F(Fusion, ArithmeticInRegistersKeepsTheBitsAlsoOfNaNs) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const std::int64_t width : {33, 50, 64, 97, 129, 200, 1300}) {
+      const auto compute = [&](bool singly) {
+        const auto step = [&](Array result) {
+          if (singly) engine.wait_all();
+          return result;
+        };
+        const Shape shape = {40'000 / width, width + 1};
+        const Array all = astype(Rng(1, engine).uniform(shape, {.low = -0.004}), dtype);
+        const Array a = slice(sqrt(all), {1}, 1);  // NaNs of either sign.
+        const Array b = slice(-sqrt(all), {1}, 1);
+        const Array column = slice(all, {0, 1}, 1);
+        Array running = step(a + b * 3);
+        running = step(2 - running);
+        running = step(column / running);
+        running = step(b * running);
+        running = step(running - a);
+        running = step(running / 7);
+        a += std::exchange(running, {});
+        std::string bytes(detail::byte_size(a), ' ');
+        const detail::ReadingTurn turn(a, "test");
+        detail::gather(bytes.data(), dtype, a);
+        return bytes;
+      };
+      EXPECT_TRUE(compute(false) == compute(true)) << dtype << ' ' << width;
+    }
+  }
 }
 
 TEST_F(Fusion, ThreadsThatOnlyReadAnArrayKeepTheirTapesOpen) {
