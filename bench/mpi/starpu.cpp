@@ -48,9 +48,10 @@ class OnStarPu {
     codelet.where = STARPU_CPU;
     codelet.cpu_funcs[0] = [](void** buffers, void* /*argument*/) {
       std::array<double*, reads + 1> data = {};
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      for (int i = 0; i <= reads; ++i)
+      for (int i = 0; i <= reads; ++i) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         data.at(i) = reinterpret_cast<double*>(STARPU_VECTOR_GET_PTR(buffers[i]));
+      }
       kernel(side, data[0], data.data() + 1);
     };
     codelet.nbuffers = reads + 1;

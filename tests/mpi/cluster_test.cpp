@@ -102,6 +102,16 @@ TEST_F(Cluster, OtherOutputsGoBackToTheirOwners) {
   EXPECT_THAT(c.get(), ElementsAre(0, 0, 2));
 }
 
+TEST_F(Cluster, BodiesMayTakeAContextSuspendOrGiveNoResult) {
+  const auto a = on(0, 1);
+  const auto done = cluster.submit(
+      {.name = "abc"},
+      [](Context& context, int& x) { x = static_cast<int>(context.name().size()); }, writes(a));
+  const auto later = cluster.submit([](const int& x) -> Task<int> { co_return x; }, reads(done),
+                                    reads(a), mpi::on(last));
+  EXPECT_EQ(later.get(), 3);
+}
+
 TEST_F(Cluster, AReductionHasTheBitsOfASerialLoop) {
   const auto sum = on(0, 0.0F);
   float expected = 0;
@@ -274,6 +284,7 @@ Ints made_from(std::int64_t seed) {
 Ints run_program(unsigned seed, auto& runner, const auto& make, const auto& drop) {
   std::mt19937 draw(seed);
   std::vector<decltype(make(0, 1))> values;
+  values.reserve(12);
   for (int i = 0; i < 12; ++i) values.push_back(make(i, i + 1));
   Ints seen;
   const auto look = [&](const auto& value) {

@@ -52,7 +52,7 @@ struct Ranks : ::testing::Test {
 struct OnCluster : ::testing::Test {
   /// A value on a rank that counts round them.
   template <class T>
-  mpi::Value<T> on(int place, T initial) {
+  mpi::Value<T> on(int place, const T& initial) {
     return cluster.value(place % size, [initial] { return initial; });
   }
   /// What this rank's engine has yet to report.

@@ -7,11 +7,6 @@
 namespace plait::detail::mpi {
 namespace {
 
-/// The type in which values of `type` travel.
-const ValueType& wire_type(const ValueType& type) {
-  return type.bytes != nullptr ? type : type_of<Bytes>();
-}
-
 Lane lane_for(const ValueType& type) { return type.waits ? Lane::blocking : Lane::compute; }
 
 }  // namespace
@@ -77,7 +72,8 @@ Courier::Parcel Courier::outgoing(const Replica& value) const {
 }
 
 Courier::Parcel Courier::fresh(const ValueType& type) const {
-  return {wire_type(type).make_empty(engine_), wire_type(type)};
+  const ValueType& wire = type.bytes != nullptr ? type : type_of<Bytes>();
+  return {wire.make_empty(engine_), wire};
 }
 
 Ticket Courier::ticket(Verb verb, Series series, const Parcel& parcel) const {
