@@ -10,7 +10,7 @@ set(sources
   sched/region sched/serial_executor sched/thread_pool sched/worker
   deps/commute_locks deps/compiled_graph deps/explain deps/failure_log deps/tracker deps/uses
   deps/wait_graph deps/walk
-  trace/recorder trace/trace_file trace/writers
+  trace/analysis trace/recorder trace/trace_file trace/writers
   runtime/backpressure runtime/closure_limit runtime/coroutines runtime/dispatcher runtime/fork
   runtime/deferrals runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
   runtime/main_thread runtime/routes runtime/scope runtime/scoped runtime/streams runtime/wait

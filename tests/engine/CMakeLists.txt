@@ -1,7 +1,7 @@
 find_package(TBB REQUIRED)
 plait_add_tests(engine_tests
   SOURCES choice_test.cpp failure_test.cpp graph_test.cpp host.cpp host_test.cpp order_test.cpp
-          scheduling_test.cpp trace_file_test.cpp
+          scheduling_test.cpp trace_file_test.cpp trace_test.cpp
   LIBRARIES plait::engine TBB::tbb)
 plait_add_tests(value_tests
   SOURCES coroutine_test.cpp task_group_test.cpp value_test.cpp wait_graph_test.cpp
@@ -13,7 +13,8 @@ set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=th
 # A shared library does not export the engine's parts.
 if(NOT BUILD_SHARED_LIBS)
   plait_add_tests(engine_part_tests
-    SOURCES executor_test.cpp platform_test.cpp tracker_test.cpp LIBRARIES plait::engine)
+    SOURCES executor_test.cpp platform_test.cpp timeline_test.cpp tracker_test.cpp
+    LIBRARIES plait::engine)
   target_include_directories(engine_part_tests PRIVATE ${PROJECT_SOURCE_DIR}/engine/src)
   target_compile_definitions(engine_part_tests PRIVATE $<$<BOOL:${PLAIT_YIELDS}>:PLAIT_YIELDS>)
 endif()

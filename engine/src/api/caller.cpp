@@ -39,7 +39,6 @@ void trace_call(Engine& engine, std::uint64_t started, FunctionRef<std::string()
   if (op.has(Operation::traced)) {
     op.trace_entry->pushed = op.trace_entry->started = started;
     op.trace_entry->kind = OpKind::body;
-    op.trace_entry->lane = Lane::blocking;
   }
   lock.unlock();
   op.phase = Phase::open;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -110,6 +111,11 @@ void Context::parallel_for(std::int64_t count, std::int64_t grain,
   std::exception_ptr error;
   const auto run_pieces = [&](std::int64_t first, std::int64_t last) noexcept {
     const detail::ExecutionScope scope(runtime_, op_);
+    std::optional<detail::TracedSlice> slice;
+    if (pieces > 1 && op_->has(detail::Operation::traced)) [[unlikely]] {
+      slice.emplace(runtime_->recorder(), *op_, detail::SliceKind::piece, first * grain,
+                    last == pieces ? count : last * grain);
+    }
     try {
       for (; first != last && !failed.load(std::memory_order_relaxed); ++first) {
         const std::int64_t begin = first * grain;

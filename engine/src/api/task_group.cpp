@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "plait/engine/detail/recycler.h"
@@ -142,6 +143,9 @@ class TaskGroup::State final : private detail::SideTask {
 
   void call(Child& child) noexcept {
     const std::unique_ptr<Child> owned(&child);
+    std::optional<detail::TracedSlice> slice;
+    if (op_.has(detail::Operation::traced) && !detail::ExecutionScope::has_own()) [[unlikely]]
+      slice.emplace(runtime_.recorder(), op_, detail::SliceKind::child);
     const detail::ExecutionScope scope(&runtime_, &op_);
     try {
       Context context = Internals::context(runtime_, op_);

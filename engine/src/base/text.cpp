@@ -79,6 +79,11 @@ std::string place_of(std::source_location site) {
   return site.file_name() + (':' + std::to_string(site.line()));
 }
 
+std::string short_place_of(std::source_location site) {
+  const std::string place = place_of(site);
+  return place.substr(place.rfind('/') + 1);
+}
+
 std::string title_of(std::string_view name, std::source_location site) {
   const std::string title = name.empty() ? "an unnamed operation" : "operation " + quote(name);
   return site.line() == 0 ? title : title + " (pushed at " + place_of(site) + ')';

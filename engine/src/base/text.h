@@ -20,6 +20,9 @@ namespace plait::detail {
 /// `file:line`.
 [[nodiscard]] std::string place_of(std::source_location site);
 
+/// The same, without the folders.
+[[nodiscard]] std::string short_place_of(std::source_location site);
+
 /// `operation "name" (pushed at file:line)`.
 [[nodiscard]] std::string title_of(std::string_view name, std::source_location site);
 

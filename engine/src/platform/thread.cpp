@@ -1,6 +1,7 @@
 #include "platform/thread.h"
 
 #include <array>
+#include <ctime>
 #include <system_error>
 
 #include "platform/machine.h"
@@ -42,6 +43,12 @@ pthread_t start_thread(void* (*main)(void*), void* argument) {
   pthread_attr_destroy(&attributes);
   if (error != 0) throw std::system_error(error, std::generic_category());
   return thread;
+}
+
+std::chrono::nanoseconds thread_time() noexcept {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 Stack own_stack() noexcept {

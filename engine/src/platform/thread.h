@@ -3,21 +3,32 @@
 // Starting a thread, and what it inherits.
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
 
 namespace plait::detail {
 
+/// The `thread_number` of the process's main thread, or 0 if that has not asked.
+inline constinit std::atomic<std::uint64_t> main_thread_number = 0;
+
 /// Never reused, unlike a `std::thread::id`: a lease may outlive its thread.
 [[nodiscard]] inline std::uint64_t thread_number() noexcept {
   static constinit std::atomic<std::uint64_t> count = 0;
   static constinit thread_local std::uint64_t number = 0;
-  if (number == 0) number = count.fetch_add(1, std::memory_order_relaxed) + 1;
+  if (number == 0) [[unlikely]] {
+    number = count.fetch_add(1, std::memory_order_relaxed) + 1;
+    if (gettid() == getpid()) main_thread_number = number;
+  }
   return number;
 }
+
+/// The processor time that the calling thread has used.
+[[nodiscard]] std::chrono::nanoseconds thread_time() noexcept;
 
 /// Starts a thread with as much stack as the main thread may have. It blocks the signals that are
 /// sent to a whole process, which are for the host's threads. Throws `std::system_error`.

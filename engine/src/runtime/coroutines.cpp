@@ -1,6 +1,7 @@
 #include "runtime/coroutines.h"
 
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "runtime/wait.h"
@@ -43,6 +44,8 @@ JobList Coroutines::drive(Operation& op, RunContext& context) noexcept {
   for (;; resumed = true) {
     if (resumed) runtime_.backpressure().count_resumption();
     try {
+      std::optional<TracedSlice> slice;
+      if (resumed) slice.emplace(runtime_.recorder(), op, SliceKind::resumed);
       dispatcher.call_body(op, context);
     } catch (...) {
       failure = runtime_.failures().add(op, std::current_exception());

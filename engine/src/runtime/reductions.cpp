@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "deps/compiled_graph.h"
-#include "trace/recorder.h"
+#include "runtime/runtime.h"
 
 namespace plait::detail {
 
@@ -52,7 +52,10 @@ FailurePtr Reductions::combine(Operation& op) noexcept {
     failure = FailureLog::of_inputs(op);
   }
   RunContext untimed = Dispatcher::outside();
-  if (!failure && !op.thrown) attempt(op, untimed);
+  if (!failure && !op.thrown) {
+    const TracedSlice slice(dispatcher_.runtime().recorder(), op, SliceKind::combine);
+    attempt(op, untimed);
+  }
   if (!op.thrown) return failure;
   const FailurePtr own = failures_.add(op, std::exchange(op.thrown, nullptr));
   return failure ? failure : own;

@@ -30,6 +30,8 @@ class ExecutionScope {
 
   /// Whether the calling thread is inside one.
   [[nodiscard]] static bool active() noexcept { return innermost != nullptr || owner() != nullptr; }
+  /// Whether it has made one itself.
+  [[nodiscard]] static bool has_own() noexcept { return innermost != nullptr; }
   [[nodiscard]] static bool may_wait() noexcept {
     if (innermost != nullptr) return innermost->may_wait;
     const Frame* const body = owner();

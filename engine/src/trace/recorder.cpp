@@ -4,6 +4,8 @@
 #include <new>
 #include <ranges>
 
+#include "base/text.h"
+#include "deps/parts.h"
 #include "plait/engine/detail/extension.h"
 
 namespace plait::detail {
@@ -20,9 +22,21 @@ std::span<const std::uint64_t> predecessors_of(const Recorder::Chunk& chunk, std
   return std::span(chunk.predecessors).first(chunk.entries[index].predecessors_end).subspan(begin);
 }
 
-void sort_and_unique(auto& numbers) {
+void sort_and_unique(std::vector<std::uint64_t>& numbers) {
   std::ranges::sort(numbers);
   numbers.resize(numbers.size() - std::ranges::unique(numbers).size());
+}
+
+/// `lease of model, scores at main.cpp:12`.
+std::string name_of_lease(const Operation& lease) {
+  std::string name;
+  for (const Use use : lease.uses) {
+    const std::string& variable = whole_of(use.var()).name;
+    if (!variable.empty() && name.size() < Recorder::longest_name / 2)
+      name += (name.empty() ? " of " : ", ") + variable.substr(0, Recorder::longest_name / 2);
+  }
+  if (lease.site.line() != 0) name += " at " + short_place_of(lease.site);
+  return "lease" + name;
 }
 
 }  // namespace
@@ -33,6 +47,10 @@ void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept { memory_gauge =
   TraceEntry& entry = *op.trace_entry;
   op.traits &= static_cast<std::uint8_t>(~Operation::traced);
   entry.failed = failed;
+  if (entry.kind == OpKind::lease) {
+    const bool by_holder = entry.started != 0 && entry.thread == thread_number();
+    entry.holder_time = by_holder ? thread_time() - entry.holder_time : std::chrono::nanoseconds();
+  }
   if (const auto gauge = memory_gauge.load()) entry.memory = gauge();
   entry.ended.store(cycle_count(), std::memory_order_release);
 }
@@ -41,6 +59,9 @@ void Recorder::start(Kind kind, const TraceOptions& options, std::uint64_t next_
   if (running(kind)) throw Error("start_trace: a trace is already running; call stop_trace first");
   trim();
   sessions_[kind].emplace(Session{.limit = options.max_operations, .first_seq = next_seq});
+  const auto room =
+      static_cast<std::int64_t>(std::min<std::size_t>(options.max_operations, INT32_MAX));
+  slices_left_ = room + (on_ ? std::max<std::int64_t>(slices_left_, 0) : 0);
   filling_ = nullptr;
   on_ = true;
 }
@@ -49,6 +70,7 @@ Recorder::Session Recorder::stop(Kind kind) {
   if (!running(kind)) throw Error("stop_trace: no trace is running; call start_trace first");
   Session session = std::move(*sessions_[kind]);
   sessions_[kind].reset();
+  session.lacks_slices = slices_left_ < 0;
   session.stop_cycles = cycle_count();
   session.stop = Clock::now();
   filling_ = nullptr;
@@ -70,15 +92,25 @@ void Recorder::forget() noexcept {
 
 [[gnu::noinline]] void Recorder::record_push(Operation& op, const Variable* replaced) {
   earlier_.clear();
-  const auto add = [&](std::span<const Handle> handles) PLAIT_ORDERED {
-    for (const Handle handle : handles) earlier_.push_back(handle.seq);
+  const auto add = [&](std::span<const Handle> handles, std::uint64_t mark) PLAIT_ORDERED {
+    for (const Handle handle : handles) earlier_.push_back(handle.seq | mark);
   };
-  if (replaced != nullptr) add(replaced->history.predecessors(Mode::write));
-  for (const Use use : op.uses) add(use.var().history.predecessors(use.mode()));
+  if (replaced != nullptr) add(replaced->history.predecessors(Mode::write), 0);
+  for (const Use use : op.uses) {
+    const bool is_late = use.reduces() && op.starts_early();
+    add(use.var().history.predecessors(use.mode()), is_late ? late_bit : 0);
+  }
   if (op.parted || replaced != nullptr) {  // One history does not tell all.
     for (const Operation* earlier : op.predecessors) earlier_.push_back(earlier->seq);
   }
-  record(op, op.name());
+  const bool is_lease = op.kind == OpKind::lease && !op.uses.empty();
+  record(op, is_lease ? std::string_view(name_of_lease(op)) : op.name());
+}
+
+void Recorder::add_slice(Operation& op, const SliceEntry& slice) noexcept {
+  if (slices_left_.fetch_sub(1, std::memory_order_relaxed) <= 0) return;
+  auto* const entry = new (std::nothrow) SliceEntry(slice);
+  if (entry != nullptr) entry->next = op.trace_entry->slices.exchange(entry);
 }
 
 std::span<const std::uint64_t> Recorder::listed_for(const Operation& op) const {
@@ -131,6 +163,7 @@ void Recorder::record(Operation& op, std::string_view name) {
     entry.device = op.device;
     entry.lane = op.lane;
     entry.kind = op.kind;
+    entry.reduces = op.has(Operation::reduces);
     entry.pushed = cycle_count();
     op.trace_entry = &entry;
     op.traits |= Operation::traced;
@@ -165,6 +198,8 @@ Timeline Recorder::Session::timeline(int threads) const {
   std::ranges::sort(places, {}, &Place::seq);
 
   Timeline result{start, stop, threads, left_out, std::vector<Span>(places.size())};
+  result.main_thread = main_thread_number;
+  result.lacks_slices = lacks_slices;
   for (std::size_t at = 0; const auto& [seq, chunk, index] : places) {
     const TraceEntry& entry = chunk->entries[index];
     Span& span = result.spans[at++];
@@ -181,14 +216,24 @@ Timeline Recorder::Session::timeline(int threads) const {
     span.device = device_of(entry.device);
     span.lane = entry.lane;
     span.failed = entry.failed;
-    const auto follow = [&](std::uint64_t earlier) {
+    span.reduces = entry.reduces;
+    if (entry.kind == OpKind::lease) span.lease = entry.holder_time;
+    for (const SliceEntry* slice = entry.slices; slice != nullptr; slice = slice->next) {
+      span.slices.push_back({slice->kind, slice->thread, time(slice->started), time(slice->ended),
+                             slice->begin, slice->end});
+    }
+    const auto follow = [&](std::uint64_t marked) {
+      const std::uint64_t earlier = marked & ~late_bit;
       const auto found = std::ranges::lower_bound(places, earlier, {}, &Place::seq);
-      if (found != places.end() && found->seq == earlier)
-        span.predecessors.push_back(static_cast<std::uint32_t>(found - places.begin()));
+      if (found == places.end() || found->seq != earlier) return;
+      span.predecessors.push_back(
+          {static_cast<std::uint32_t>(found - places.begin()), marked != earlier});
     };
     std::ranges::for_each(predecessors_of(*chunk, index), follow);
     if (entry.kind == OpKind::run) follow(seq - 1);  // The graph's last node.
-    sort_and_unique(span.predecessors);
+    std::ranges::sort(span.predecessors);
+    const auto repeated = std::ranges::unique(span.predecessors, {}, &Edge::from);
+    span.predecessors.erase(repeated.begin(), repeated.end());
   }
   return result;
 }
