@@ -44,6 +44,11 @@ function(plait_add_layer name)
                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   plait_compile_options(plait_${name})
+  # A host's -fsanitize=thread would see Plait's own locks, which order all operations and so hide
+  # its races. The engine tells the sanitizer the declared order instead.
+  if(NOT PLAIT_SANITIZE)
+    target_compile_options(plait_${name} PRIVATE -fno-sanitize=thread)
+  endif()
   # Or GCC would inline no function that a header declares, lest another library replace it.
   target_compile_options(plait_${name} PRIVATE -fno-semantic-interposition)
   if(BUILD_SHARED_LIBS)

@@ -4,15 +4,16 @@ find_package(Threads REQUIRED)
 
 # Each folder includes only those before it.
 set(sources
-  base/lock base/perturbation base/text
+  base/lock base/perturbation base/text base/tsan
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
   sched/arena sched/batches sched/cpu_device sched/parallel_executor sched/queue_executor
   sched/region sched/serial_executor sched/thread_pool sched/worker
-  deps/commute_locks deps/compiled_graph deps/explain deps/failure_log deps/tracker deps/uses
-  deps/wait_graph deps/walk
+  deps/commute_locks deps/compiled_graph deps/declared_order deps/explain deps/failure_log
+  deps/tracker deps/uses deps/wait_graph deps/walk
   trace/analysis trace/recorder trace/trace_file trace/writers
-  runtime/backpressure runtime/closure_limit runtime/coroutines runtime/dispatcher runtime/fork
-  runtime/deferrals runtime/life runtime/lifetime runtime/push runtime/reductions runtime/replay
+  runtime/backpressure runtime/check_executor runtime/closure_limit runtime/coroutines
+  runtime/deferrals runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push
+  runtime/reductions runtime/replay
   runtime/main_thread runtime/routes runtime/scope runtime/scoped runtime/streams runtime/wait
   process/background process/process
   api/built_in api/caller api/engine api/extension api/graph api/handles api/in_place api/partition

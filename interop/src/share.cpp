@@ -18,7 +18,8 @@ struct Share::Published {
 };
 
 Share::Published& Share::published() {
-  static auto* const all = new Published;  // An export may end during the exit.
+  // An export may end during the exit.
+  static auto* const all = make_singleton([] { return new Published; });
   return *all;
 }
 

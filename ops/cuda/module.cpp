@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "cuda/tasks.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/table.h"
 #include "plait/storage/budget.h"
@@ -33,8 +34,9 @@ constexpr std::array kernel_names = {PLAIT_CUDA_KERNELS(PLAIT_ROW)
 class Module {
  public:
   static Module& of(Device device) {
+    // For work at exit too.
     static auto* const modules =
-        new std::array<Module, Device::max_cudas>;  // For work at exit too.
+        make_singleton([] { return new std::array<Module, Device::max_cudas>; });
     return modules->at(device.index());
   }
 

@@ -87,7 +87,7 @@ Memory::Memory(std::span<std::byte> bytes, bool read_only) noexcept
 std::unique_ptr<Memory> Memory::make(std::size_t size, Device device) {
   if (!device.is_cpu()) return std::make_unique<DeviceMemory>(size, device, false);
   require_within_limit(size);
-  if (size > small_size || address_sanitized()) return std::make_unique<Pooled>(size);
+  if (size > small_size || sanitized()) return std::make_unique<Pooled>(size);
   if (size <= small_size / 8) return std::make_unique<Small<small_size / 8>>(size);
   if (size <= small_size / 4) return std::make_unique<Small<small_size / 4>>(size);
   if (size <= small_size / 2) return std::make_unique<Small<small_size / 2>>(size);

@@ -49,13 +49,13 @@ std::byte* allocate_huge_pages(std::size_t capacity) {
 
 std::byte* allocate_block(std::size_t size) {
   if (exceeds_machine(size)) return nullptr;
-  if (address_sanitized()) return allocate_small_pages(size);
+  if (sanitized()) return allocate_small_pages(size);
   const std::size_t capacity = size_class(size).capacity;
   return capacity < huge_page ? allocate_small_pages(capacity) : allocate_huge_pages(capacity);
 }
 
 void free_block(void* data, std::size_t capacity) {
-  if (address_sanitized() || capacity < huge_page) {
+  if (sanitized() || capacity < huge_page) {
     std::free(data);
   } else {
     munmap(data, capacity);
@@ -88,7 +88,7 @@ void BlockPool::Link::remove() const noexcept {
 BlockPool::BlockPool() { lock_across_fork(mutex_); }
 
 BlockPool& BlockPool::instance() {
-  static auto* const pool = new BlockPool;
+  static auto* const pool = make_singleton([] { return new BlockPool; });
   return *pool;
 }
 
@@ -107,13 +107,13 @@ std::byte* BlockPool::take(std::size_t size) {
 }
 
 std::byte* BlockPool::take_zeroed(std::size_t size) noexcept {
-  return size >= 16 * huge_page && !address_sanitized() ? allocate_block(size) : nullptr;
+  return size >= 16 * huge_page && !sanitized() ? allocate_block(size) : nullptr;
 }
 
 void BlockPool::give(std::byte* data, std::size_t size) noexcept {
   const auto [index, capacity] = size_class(size);
   std::unique_lock lock(mutex_);
-  if (capacity > cap_ || address_sanitized()) {
+  if (capacity > cap_ || sanitized()) {
     lock.unlock();
     free_block(data, capacity);
     return;

@@ -423,6 +423,8 @@ TEST(Settings, ComeFromTheEnvironmentUnlessAnOptionIsGiven) {
 }
 
 TEST(Settings, ThatAreBadAreNamed) {
+  EXPECT_THAT(thrown_by([] { Engine({.schedule = Schedule::check}); }),
+              HasSubstr("-fsanitize=thread"));
   const std::vector<std::pair<const char*, std::string>> bad = {
       {"PLAIT_THREADS", "0"},           {"PLAIT_THREADS", "4x"},
       {"PLAIT_THREADS", "99999999999"}, {"PLAIT_SCHEDULE", "fast"},

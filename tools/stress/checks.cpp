@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
@@ -46,13 +47,17 @@ void on_threads(int count, Random& random, detail::FunctionRef<void(Random&)> wo
 }
 
 EngineOptions random_engine(Random& random, int threads) {
-  return {.threads = random.one_in(2) ? threads : 1 + random.below(threads),
-          .max_pending = random.pick<std::size_t>({0, 0, 0, 0, 0, 3000, 3000, 100}),
-          .schedule = random.one_in(8) ? random.pick({Schedule::serial, Schedule::shuffle})
-                                       : Schedule::parallel,
-          .pusher_helps = !random.one_in(4),
-          .seed = random(),
-          .blocking_threads = random.pick({1, 4, 256})};
+  EngineOptions options{.threads = random.one_in(2) ? threads : 1 + random.below(threads),
+                        .max_pending = random.pick<std::size_t>({0, 0, 0, 0, 0, 3000, 3000, 100}),
+                        .schedule = random.one_in(8)
+                                        ? random.pick({Schedule::serial, Schedule::shuffle})
+                                        : Schedule::parallel,
+                        .pusher_helps = !random.one_in(4),
+                        .seed = random(),
+                        .blocking_threads = random.pick({1, 4, 256})};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets one.
+  if (std::getenv("PLAIT_SCHEDULE") != nullptr) options.schedule.reset();
+  return options;
 }
 
 }  // namespace plait::stress

@@ -68,7 +68,7 @@ void complete(const Step& step, bool input_failed, Completion done) {
     const Presence presence(step);
     step.perform(&Cell::real, input_failed);
   }
-  if (step.fate == Fate::succeeds) done();
+  if (step.fate == Fate::succeeds) return done();  // That may free `step`.
   if (step.fate == Fate::throws) done.fail(std::make_exception_ptr(Injected()));
 }
 

@@ -31,6 +31,10 @@ bool wait_on(Runtime& runtime, const Access& access, std::string_view caller,
 
 bool wait_on_all(Runtime& runtime, std::optional<Clock::time_point> deadline) {
   if (!Wait::for_all(runtime, deadline)) return false;
+  if (detail::tsan::must_tell()) {
+    detail::tsan::acquire(&runtime);
+    detail::tsan::count_wait();
+  }
   const auto [earliest, count] = runtime.failures().take_unreported(runtime.tracker().next_seq());
   if (count == 0) return true;
   runtime.host().stop_if_exiting();

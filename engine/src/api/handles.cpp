@@ -52,6 +52,7 @@ Var::Var(const Var& other) noexcept : state_(other.state_) {
 }
 
 void Var::drop() noexcept {
+  detail::tsan::release(&state_->owners);
   // The last one acquires what was done through the others.
   if (state_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1)
     state_->runtime->retire(*state_);
@@ -97,6 +98,8 @@ int Context::worker() const {
     throw Error("worker: all " + std::to_string(runtime_->workers()) +
                 " indices are taken; raise oneTBB's limit on threads before you make the engine");
   }
+  if (detail::tsan::must_tell() && region->place().indices == nullptr)
+    detail::tsan::borrow(&region->place());
   return static_cast<int>(*index);
 }
 

@@ -30,7 +30,9 @@ class TaskGroup::State final : private detail::SideTask {
       : runtime_(Internals::runtime(context)), op_(Internals::operation(context)) {}
 
   void release() noexcept {
-    if (owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+    if (owners_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+    const detail::tsan::Ignoring ignoring;  // A request may outlast the group.
+    delete this;
   }
 
   void start(detail::Body body, bool has_stack) {
@@ -50,6 +52,7 @@ class TaskGroup::State final : private detail::SideTask {
       detail::parking_spot(this).wait_until([this] { return taken_aside_.load() == 0; });
       if (detail::ArenaGroup* const tasks = tasks_.load()) tasks->wait();
     } while (has_deferred() || taken_aside_.load() != 0);
+    detail::tsan::acquire(this);
     delete tasks_.exchange(nullptr);
     const detail::Guard guard(lock_);
     return std::exchange(error_, nullptr);
@@ -106,6 +109,7 @@ class TaskGroup::State final : private detail::SideTask {
       child.unstarted->fetch_add(1, std::memory_order_relaxed);
       return tasks_.load()->run({on_task, this, &child}, child.region->children());
     }
+    detail::tsan::release(&child);
     detail::Guard guard(lock_);
     child.next = std::exchange(deferred_, &child);
     guard.unlock();
@@ -122,6 +126,7 @@ class TaskGroup::State final : private detail::SideTask {
       taken_aside_.fetch_add(1);
       guard.unlock();
       call(child);
+      detail::tsan::release(this);
       taken_aside_.fetch_sub(1);
       detail::parking_spot(this).notify();
     } else {
@@ -142,6 +147,7 @@ class TaskGroup::State final : private detail::SideTask {
   }
 
   void call(Child& child) noexcept {
+    detail::tsan::acquire(&child);
     const std::unique_ptr<Child> owned(&child);
     std::optional<detail::TracedSlice> slice;
     if (op_.has(detail::Operation::traced) && !detail::ExecutionScope::has_own()) [[unlikely]]

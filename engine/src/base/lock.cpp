@@ -20,13 +20,25 @@ namespace plait::detail {
   return syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, 1) > 0;
 }
 
+[[gnu::noinline]] void AdaptiveLock::tell_locked() noexcept {
+  if (shown_) tsan::acquire(this);
+  tsan::begin_ignoring();
+}
+
+[[gnu::noinline]] void AdaptiveLock::tell_unlocking() noexcept {
+  tsan::end_ignoring();
+  if (shown_) tsan::release(this);
+}
+
 bool AdaptiveLock::yield() noexcept {
   if (word_.load(std::memory_order_relaxed) != contended) return false;
   const std::uint32_t before = handovers_.load();
+  if (tsan::must_tell()) tell_unlocking();
   word_.store(free, std::memory_order_release);
   // Otherwise this thread would have the lock again long before the other was awake.
   if (wake_one()) parking_spot(this).wait_until([&] { return handovers_.load() != before; });
   if (!try_take()) contend();
+  if (tsan::must_tell()) tell_locked();
   return true;
 }
 

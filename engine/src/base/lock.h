@@ -7,6 +7,7 @@
 #include "base/assert.h"
 #include "base/atomic.h"
 #include "base/spin.h"
+#include "base/tsan.h"
 
 namespace plait::detail {
 
@@ -18,9 +19,11 @@ class PLAIT_LOCKING(capability("mutex")) AdaptiveLock {
     if (!try_take()) [[unlikely]]
       contend();
     if constexpr (assertions_on) ++held;
+    if (tsan::must_tell()) tell_locked();
   }
   void unlock() noexcept PLAIT_RELEASE() {
     PLAIT_ASSERT(held-- > 0);
+    if (tsan::must_tell()) tell_unlocking();
     if (word_.exchange(free, std::memory_order_release) == contended) [[unlikely]]
       (void)wake_one();
   }
@@ -30,6 +33,10 @@ class PLAIT_LOCKING(capability("mutex")) AdaptiveLock {
 
   /// For the child of a `fork`, where the holder may be gone.
   void reset() noexcept { word_.store(free); }
+
+  /// ThreadSanitizer ignores what happens under a lock. From now on it also learns the order in
+  /// which threads take this one, for data that they hand over under it.
+  void show_to_sanitizer() noexcept { shown_ = true; }
 
   /// For assertions.
   [[nodiscard]] static bool none_held() noexcept { return held == 0; }
@@ -42,12 +49,15 @@ class PLAIT_LOCKING(capability("mutex")) AdaptiveLock {
     return word_.compare_exchange_strong(expected, taken, std::memory_order_acquire);
   }
   void contend() noexcept;
+  void tell_locked() noexcept;
+  void tell_unlocking() noexcept;
   /// Returns whether a thread was parked.
   [[nodiscard]] bool wake_one() noexcept;
 
   static inline constinit thread_local int held = 0;
   Atomic<std::uint32_t> word_ = free;
   Atomic<std::uint32_t> handovers_ = 0;  ///< How often a thread has taken it after parking.
+  bool shown_ = false;
 };
 
 /// For longer stretches, and those with a system call.

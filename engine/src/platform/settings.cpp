@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/text.h"
+#include "base/tsan.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/engine/error.h"
 #include "platform/machine.h"
@@ -51,8 +52,11 @@ void read_schedule(Settings& settings) {
     settings.seed = *seed;
   } else if (text == "serial") {
     settings.schedule = Schedule::serial;
+  } else if (text == "check") {
+    settings.schedule = Schedule::check;
   } else if (!text.empty() && text != "parallel") {
-    refuse("PLAIT_SCHEDULE", "parallel, serial or shuffle:SEED, with a whole number for SEED");
+    refuse("PLAIT_SCHEDULE",
+           "parallel, serial, check or shuffle:SEED, with a whole number for SEED");
   }
 }
 
@@ -99,6 +103,13 @@ Settings::Settings(const EngineOptions& options)
     schedule = *options.schedule;
   } else {
     read_schedule(*this);
+  }
+  checks = schedule == Schedule::check;
+  if (checks) schedule = Schedule::serial;
+  if (checks && !tsan::must_tell()) {
+    throw Error(
+        "Engine: the check schedule needs ThreadSanitizer in the program, but not in Plait; "
+        "compile and link the program with -fsanitize=thread, and leave PLAIT_SANITIZE unset");
   }
 
   if (options.bindings.size() > Device::max_cpus) {

@@ -36,6 +36,7 @@ struct Settings {
   int blocking_threads;
   std::size_t max_pending;
   Schedule schedule = Schedule::parallel;
+  bool checks = false;  ///< For `Schedule::check`. Then `schedule` is serial.
   std::uint64_t seed;
   bool pusher_helps;
   std::vector<cpu_set_t> bindings;  ///< By device. An empty set means any core.

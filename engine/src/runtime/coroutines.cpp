@@ -53,9 +53,11 @@ JobList Coroutines::drive(Operation& op, RunContext& context) noexcept {
     if (!resumed) trace_return(op);
     if (failure || !op.has(Operation::partway)) break;
     runtime_.backpressure().count_suspension();
+    if (tsan::must_tell()) tsan::hand_on(op);
     Phase running = Phase::running;
     if (op.phase.compare_exchange_strong(running, Phase::open)) return {};
     op.phase.store(Phase::running, std::memory_order_relaxed);  // It has been woken already.
+    if (tsan::must_tell()) tsan::acquire_turn(op);
   }
   return dispatcher.complete(op, std::move(failure), context);
 }
@@ -73,6 +75,7 @@ bool Awaits::add(Await& await, const Var& var, bool quick) {
   if (task != nullptr) runtime_.waits().check_await(lock, *task, state);
   if (runtime_.ended()) {
     lock.unlock();
+    tsan::acquire(&runtime_);
     deliver(runtime_, await, runtime_.failures().of(state));
     return false;
   }
@@ -84,6 +87,7 @@ bool Awaits::add(Await& await, const Var& var, bool quick) {
   const Handle last = state.history.predecessors(Mode::write).back();
   if (tracker.is_pending(lock, last) && last.op->has(Operation::joinable)) {
     std::exchange(awaiting(*last.op).last, &await)->next = &await;
+    tsan::release(last.op->clock());
     if (task != nullptr) task->awaited = last;
     return true;
   }
@@ -114,6 +118,7 @@ JobList Awaits::drive(Operation& op, RunContext& context) noexcept {
     const OrderLock lock(runtime_.tracker().lock());
     op.notes.store(0, std::memory_order_relaxed);
   }
+  tsan::acquire(op.clock());  // Others may have joined it until now.
   FailurePtr failure = runtime_.dispatcher().reason_to_skip(op);
   for (Await* next = awaiting(op).first; next != nullptr;) {
     Await& await = *std::exchange(next, next->next);

@@ -8,6 +8,7 @@
 #include "base/internals.h"
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
+#include "deps/declared_order.h"
 #include "platform/thread.h"
 #include "runtime/scope.h"
 #include "trace/recorder.h"
@@ -53,6 +54,7 @@ PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {
   PLAIT_ASSERT(op.status.pending() && op.unchecked == 0);
   const ExecutionScope scope(&runtime_, &op);
   op.phase.store(Phase::running, std::memory_order_relaxed);
+  if (tsan::must_tell()) tsan::acquire_turn(op, op.starts_early());
   if (op.has(Operation::driven)) return drive(op, context);
 
   if (const Job* waiter = op.status.newest_waiter()) {  // It arrives while the body runs.
@@ -75,6 +77,7 @@ PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {
   if (!op.type->async) return complete(op, std::move(failure), context);
 
   trace_return(op);
+  if (tsan::must_tell()) tsan::hand_on(op);
   Phase running = Phase::running;
   if (!op.phase.compare_exchange_strong(running, Phase::open))
     return complete_async(op, context);  // Its completion has fired already.
@@ -135,6 +138,7 @@ void Dispatcher::call_body(Operation& op) {
 
 [[gnu::noinline]] JobList Dispatcher::complete_async(Operation& op,
                                                      const RunContext& context) noexcept {
+  if (tsan::must_tell()) tsan::acquire_turn(op);
   FailurePtr failure;
   if (op.thrown || op.cause) failure = failures_.add(op, op.thrown ? op.thrown : op.cause);
   op.thrown = op.cause = nullptr;
@@ -177,6 +181,7 @@ void destroy_kept(Operation& op) noexcept {
 JobList Dispatcher::release_successors(Operation& op, const RunContext& context,
                                        bool kept) noexcept {
   trace_end(op, false);
+  if (tsan::must_tell()) tsan::release_turn(op, &runtime_);
   const bool counted = op.kind != OpKind::node;
   auto [ready, watched_seq] = tracker_.release_successors(op, kept);
   if (!ready.empty()) ready = distribute(ready, context);

@@ -20,6 +20,7 @@ Runtime::Runtime(const EngineOptions& options, const Host& host)
       dispatcher_(*this, settings_, host, stage_, tracker_, failures_, [this] { trim(); }),
       streams_(settings_, stage_, tracker_, failures_, dispatcher_),
       backpressure_(settings_, stage_, tracker_, dispatcher_) {
+  if (!settings_.checks) tracker_.lock().show_to_sanitizer();
   if (settings_.trace_file.empty()) return;
   trace_file_.emplace(settings_.trace_file);
   const OrderLock lock(tracker_.lock());
@@ -97,6 +98,7 @@ void Runtime::drain_earlier() noexcept {
   deferrals_.close_all_or_warn(lock);
   lock.unlock();
   drain([limit = tracker_.next_seq()](const Operation& op) { return op.origin < limit; });
+  tsan::acquire(this);
 }
 
 /// Lets the successors of open completions and leases go on, to fail. Their closures and variables
@@ -116,6 +118,7 @@ bool Runtime::abandon_open_operations() noexcept {
   }
   while (Job* const job = open.pop_front()) {
     Operation& op = operation_of(*job);
+    if (tsan::must_tell()) tsan::acquire_turn(op);
     for (const Use use : op.uses)
       whole_of(use.var()).owners.fetch_add(1, std::memory_order_relaxed);
     if (op.kind != OpKind::lease) {
@@ -152,6 +155,7 @@ void Runtime::end() noexcept {
   const ScopedGilRelease gil;
   released_.wait_until([this] { return !ending_.exchange(true); });
   if (!ended()) shut_down();
+  tsan::release(this);
   ending_ = false;
   released_.notify();
 }
@@ -169,6 +173,7 @@ void Runtime::shut_down() noexcept {
     abandoned = tracker_.pending() != 0 && abandon_open_operations();
   }
   stage_ = Stage::ended;
+  tsan::acquire(this);
   bool stuck = false;
   tracker_.for_each_pending(lock, [&](Operation& op) {
     stuck = op.kind != OpKind::lease;

@@ -43,6 +43,8 @@ std::string release_name(const Variable& var) noexcept {
 void destroy(Variable*& var) noexcept {
   Runtime& runtime = *var->runtime;
   const ExecutionScope scope(&runtime, nullptr);
+  tsan::acquire(&var->owners);
+  if (tsan::must_tell()) tsan::acquire_turn(*var, Mode::write);
   try {
     if (var->resource) var->resource->release();
   } catch (...) {
@@ -52,6 +54,7 @@ void destroy(Variable*& var) noexcept {
   if (var->failure) runtime.failures().set(*var, nullptr);
   while (var->divisions != nullptr) delete std::exchange(var->divisions, var->divisions->next);
   delete var;
+  tsan::release(&runtime);
   runtime.references().release();
 }
 
@@ -68,6 +71,7 @@ void complete(Fired& fired) noexcept {
 }  // namespace
 
 void release_owner(Variable& var) noexcept {
+  tsan::release(&var.owners);
   if (var.owners.fetch_sub(1, std::memory_order_acq_rel) == 1) unwind<Variable*, destroy>(&var);
 }
 
@@ -76,6 +80,7 @@ void release_owners(Variable* list) noexcept {
 }
 
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
+  tsan::release(op.clock());
   const Phase phase = op.phase.exchange(Phase::fired);
   if (phase == Phase::abandoned) clear_away(*runtime, op);
   if (phase != Phase::open) return;
@@ -86,6 +91,7 @@ void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
 
 void clear_away(Runtime& runtime, Operation& op) noexcept {
   const ExecutionScope scope(&runtime, nullptr);
+  if (tsan::must_tell()) tsan::acquire_turn(op);
   destroy_attachments(op);
   for (const Use use : op.uses) release_owner(whole_of(use.var()));
 }

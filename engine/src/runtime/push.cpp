@@ -45,6 +45,7 @@ namespace {
 
 // Flattened, since this is the path that every operation takes.
 PLAIT_FLATTEN void Runtime::push(const Request& request) {
+  if (tsan::must_tell() && push_boxed(request)) return;
   claim(request, "push");
   const BodyType& type = *request.body.type;
   const int priority = request.options.priority;
@@ -81,6 +82,15 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
   lock.unlock();
   if (flush) executor.flush(!ExecutionScope::active());
   if (urgent) dispatcher_.compute().flush(false);
+}
+
+/// Returns false if the request is to be pushed as it is.
+[[gnu::noinline]] bool Runtime::push_boxed(const Request& request) {
+  if (request.kind != OpKind::body || tsan::is_boxed(request.body)) return false;
+  Request boxed = request;
+  boxed.body = tsan::boxed(request.body);
+  push(boxed);
+  return true;
 }
 
 void Runtime::check(const Access& access, std::size_t index, std::string_view caller) const {
@@ -241,10 +251,13 @@ void Runtime::clear_failures(AccessList accesses, std::source_location site) {
 }
 
 void Runtime::retire(Variable& var) noexcept {
+  bool defers = false;
   bool flush = false;
   {
     const OrderLock lock(tracker_.lock());
-    if (tracker_.must_wait(lock, Internals::access(var, Mode::write))) {
+    // To release it on this thread would put that after its users, and so hide their races.
+    defers = settings_.checks && accepts_pushes(lock) && tsan::used_since_last_wait(var);
+    if (defers || tracker_.must_wait(lock, Internals::access(var, Mode::write))) {
       var.owners.fetch_add(1, std::memory_order_relaxed);
       const auto release = [target = &var] { release_owner(*target); };
       const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
@@ -255,6 +268,11 @@ void Runtime::retire(Variable& var) noexcept {
       }
     }
     tracker_.forget(lock, var);
+  }
+  if (defers) [[unlikely]] {
+    const std::shared_ptr<Runtime> kept = shared_from_this();
+    release_owner(var);
+    return dispatcher_.compute().flush(false);
   }
   if (flush) dispatcher_.compute().flush(false);
   release_owner(var);  // Last, since it may be all that keeps this runtime alive.

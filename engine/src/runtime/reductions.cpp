@@ -16,6 +16,7 @@ JobList Reductions::drive(Operation& op, RunContext& context) noexcept {
       attempt(op, context);
     }
     trace_return(op);
+    if (tsan::must_tell()) tsan::hand_on(op);
     op.notes.fetch_xor(Operation::unreduced);
     if (op.early != op.predecessors.size()) {
       op.unchecked = op.predecessors.size();
@@ -45,6 +46,7 @@ void Reductions::attempt(Operation& op, RunContext& context) noexcept {
 }
 
 FailurePtr Reductions::combine(Operation& op) noexcept {
+  if (tsan::must_tell()) tsan::acquire_turn(op);
   FailurePtr failure;
   if (op.has(Operation::skipped) || dispatcher_.abandoning()) {
     failure = dispatcher_.find_reason_to_skip(op);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "platform/thread.h"
+#include "runtime/check_executor.h"
 #include "runtime/dispatcher.h"
 #include "sched/parallel_executor.h"
 #include "sched/serial_executor.h"
@@ -43,6 +44,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   if (static_cast<Lane>(route) == Lane::blocking)
     return plain("plait-blocking", settings_.blocking_threads);
   is_parallel_ = false;
+  if (settings_.checks) return std::make_unique<CheckExecutor>(settings_, *this);
   if (settings_.schedule != Schedule::parallel || !host_.has_tbb())
     return std::make_unique<SerialExecutor>(settings_, *this, host_.has_tbb());
   try {

@@ -10,6 +10,7 @@
 
 #include "base/internals.h"
 #include "base/ref_count.h"
+#include "deps/declared_order.h"
 #include "deps/wait_graph.h"
 #include "runtime/backpressure.h"
 #include "runtime/coroutines.h"
@@ -29,7 +30,10 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Runtime(const EngineOptions& options, const Host& host);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
-  ~Runtime() { host_.forget(*this); }
+  ~Runtime() {
+    tsan::acquire(this);
+    host_.forget(*this);
+  }
 
   [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
   [[nodiscard]] const Host& host() const noexcept { return host_; }
@@ -116,6 +120,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
  private:
   void check(const Access& access, std::size_t index, std::string_view caller) const;
   void revoke(Variable& var, Mode mode) const noexcept;
+  [[nodiscard]] bool push_boxed(const Request& request);
   void pass_gate(OrderLock& lock) PLAIT_ORDERED;
   void order(OrderLock& lock, Operation& op, const Request& request) PLAIT_ORDERED;
   [[nodiscard]] bool push_internal(const OrderLock& lock, Variable& var, const Request& request,

@@ -11,6 +11,7 @@
 
 #include "platform/thread.h"
 #include "sched/arena.h"
+#include "sched/thread_pool.h"
 
 namespace plait::detail {
 namespace {
@@ -70,7 +71,7 @@ const Frame* ExecutionScope::find_owner() noexcept {
   if (published != nullptr && published->load(std::memory_order_relaxed) != nullptr) return nullptr;
   const auto context = reinterpret_cast<std::uintptr_t>(Arena::task_context());
   if (context == 0) {
-    may_be_worker = false;
+    may_be_worker = ThreadPool::is_member();  // A device's thread may also poll between tasks.
     return nullptr;
   }
   for (const ListedThread& thread : std::span(listed_threads).first(most_listed)) {

@@ -93,7 +93,7 @@ class ExecutionScope {
   static inline constinit thread_local const Frame* innermost = nullptr;
   /// Where other threads find this one's outermost body.
   static inline constinit thread_local std::atomic<const Frame*>* published = nullptr;
-  /// Until it is seen outside all oneTBB tasks, where an arena's threads run no user code.
+  /// Until it is seen outside all oneTBB tasks, where oneTBB's workers run no user code.
   static inline constinit thread_local bool may_be_worker = true;
   Frame frame_;
 };

@@ -78,6 +78,8 @@ void push_in_scope(Runtime& runtime, Request request) {
     if (scope.try_enter(exempt)) break;
     Wait::for_room(runtime, scope, [&] { require_way_out(runtime, scope); });
   }
+  // The limit is an order that holds, but that no access declares.
+  if (!runtime.settings().checks && scope.limit() != 0) tsan::acquire(&scope);
   try {
     // Again, since the operation whose end made room may have failed.
     if (!request.options.always) require_healthy(runtime, scope);

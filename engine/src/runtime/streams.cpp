@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
+#include "deps/declared_order.h"
 #include "runtime/scope.h"
 #include "trace/recorder.h"
 
@@ -157,6 +158,7 @@ JobList Streams::launch(State& state, Operation& op, const RunContext& context) 
     op.thrown = std::current_exception();
   }
   trace_return(op);
+  if (tsan::must_tell()) tsan::release_turn(op, &dispatcher_.runtime());  // For those that follow.
   return mark_launched(state, op, context);  // Also if it threw, as it may have queued work first.
 }
 
@@ -237,6 +239,7 @@ void Streams::finish(Operation& op, std::exception_ptr fault) noexcept {
       dispatcher_.await({earlier, seq}, tuning::patience);
   }
   const ExecutionScope scope(&dispatcher_.runtime(), &op);
+  if (tsan::must_tell()) tsan::acquire_turn(op);
   std::exception_ptr cause = std::exchange(op.thrown, nullptr);
   if (!cause) cause = std::move(fault);
   try {

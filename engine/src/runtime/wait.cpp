@@ -349,7 +349,12 @@ bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
   OrderLock lock(runtime.tracker().lock());
   wait.begin(lock, {access});
   lock.unlock();
-  return wait.finish(give_up);
+  if (!wait.finish(give_up)) return false;
+  if (tsan::must_tell()) {
+    tsan::acquire_turn(*Internals::variable(access), access.mode());
+    tsan::count_wait();
+  }
+  return true;
 }
 
 Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
@@ -357,12 +362,17 @@ Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
   runtime.claim(accesses, caller);
   Operation* const op = await_lease(runtime, accesses, caller, site);
   if (op == nullptr) {
+    tsan::acquire(&runtime);
     for (const Access& access : accesses) {
       if (access.mode() != Mode::overwrite) report(runtime, runtime.failures().of(access));
     }
     return {};
   }
   trace_start(*op);
+  if (tsan::must_tell()) {
+    tsan::acquire_turn(*op);
+    tsan::count_wait();
+  }
   if (const FailurePtr failure = FailureLog::of_inputs(*op)) {
     (void)runtime.dispatcher().release_successors(*op, Dispatcher::outside());
     report(runtime, failure);

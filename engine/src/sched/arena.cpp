@@ -18,12 +18,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/tsan.h"
 #include "platform/machine.h"
-
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's names.
-extern "C" [[gnu::weak]] void __tsan_acquire(void* address);
-extern "C" [[gnu::weak]] void __tsan_release(void* address);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace plait::detail {
 namespace {
@@ -47,6 +43,7 @@ void introduce_thread() {
   if (introduced) [[likely]]
     return;
   introduced = true;
+  if (tsan::must_tell()) tsan::ignore_end_of_thread();  // There oneTBB destroys that arena.
   const std::lock_guard lock(recycling);
   tbb::this_task_arena::isolate([] {});
 }
@@ -159,6 +156,8 @@ Arena::~Arena() {
   execute([this] {
     for (tbb::task_group& group : state_->groups) group.wait();
   });
+  // ThreadSanitizer sees neither that wait, nor the lock on oneTBB's list of arenas.
+  const tsan::Ignoring ignoring;
   delete state_;
 }
 

@@ -60,7 +60,7 @@ void QueueExecutor::run_jobs(FunctionRef<Job*()> take, WaitPredicate* predicate)
     while (Job* const job = take()) {
       ++stats_.run;
       unlock_and_call(guard);
-      const JobList ready = runner_.run(*job, context);
+      const JobList ready = run(*job, context);
       const bool reached = predicate != nullptr && predicate->reached(false);
       guard.lock();
       add(ready);

@@ -37,6 +37,7 @@ class QueueExecutor : public Executor {
   virtual void serve() noexcept;
   /// For a thread that has a place: calls `work`, which runs jobs.
   virtual void enter(FunctionRef<void()> work) noexcept;
+  virtual JobList run(Job& job, RunContext& context) noexcept { return runner_.run(job, context); }
   /// Gives a job the priority by which it waits in the heap.
   virtual void rank(Job& /*job*/) const noexcept {}
 

@@ -11,7 +11,7 @@ namespace plait::detail {
 /// the system gives no thread.
 ///
 /// A plain thread runs what no thread of the program does.
-class SerialExecutor final : public QueueExecutor {
+class SerialExecutor : public QueueExecutor {
  public:
   SerialExecutor(const Settings& settings, Runner& runner, bool use_tbb)
       : QueueExecutor(settings, runner, "plait-worker", 1),
@@ -24,13 +24,15 @@ class SerialExecutor final : public QueueExecutor {
   void run_beside(FunctionRef<void()> work) noexcept override;
   void stop() noexcept override;
 
+ protected:
+  void enter(FunctionRef<void()> work) noexcept override;
+
  private:
   void begin_blocking() noexcept override;
   void end_blocking() noexcept override;
   void count_sleepers(int change) noexcept override;
 
   void serve() noexcept override;
-  void enter(FunctionRef<void()> work) noexcept override;
   void rank(Job& job) const noexcept override;
 
   [[nodiscard]] bool try_occupy() noexcept;

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/tsan.h"
+
 namespace plait::detail {
 
 /// The values of `Context::worker`. A thread takes one only when a body asks.
@@ -26,12 +28,17 @@ class WorkerIndices {
   }
   /// Releases what the thread has written to the scratch space of that index.
   void give_back(std::size_t index) noexcept {
+    tsan::release(&entries_[index]);
     entries_[index].taken.store(false, std::memory_order_release);
   }
 
  private:
   struct alignas(64) Entry {
-    bool try_take() noexcept { return !taken.exchange(true, std::memory_order_acquire); }
+    bool try_take() noexcept {
+      if (taken.exchange(true, std::memory_order_acquire)) return false;
+      tsan::acquire(this);
+      return true;
+    }
     std::atomic<bool> taken = false;
   };
   std::vector<Entry> entries_;

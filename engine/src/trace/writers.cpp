@@ -99,8 +99,11 @@ void write_json(const Timeline& timeline, std::ostream& out) {
     }
     // An open completion, a held lease, a suspended task or work on a stream.
     if (span.returned != span.ended && !span.reduces) {
-      event('b', name_of(span), span, span.returned) << R"(,"cat":"open","id":)" << span.seq << '}';
-      event('e', name_of(span), span, span.ended) << R"(,"cat":"open","id":)" << span.seq << '}';
+      // With a local id, Perfetto shows it under its device.
+      for (const auto& [phase, time] : {std::pair('b', span.returned), {'e', span.ended}}) {
+        event(phase, name_of(span), span, time)
+            << R"(,"cat":"open","id2":{"local":")" << span.seq << "\"}}";
+      }
     }
     for (const Edge edge : span.predecessors) {
       const Span& earlier = timeline.spans[edge.from];

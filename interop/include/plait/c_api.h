@@ -53,7 +53,12 @@ typedef struct plait_engine plait_engine;
 typedef struct plait_var plait_var;
 typedef void (*plait_destructor)(void* user);
 
-enum { PLAIT_SCHEDULE_PARALLEL = 1, PLAIT_SCHEDULE_SERIAL = 2, PLAIT_SCHEDULE_SHUFFLE = 3 };
+enum {
+  PLAIT_SCHEDULE_PARALLEL = 1,
+  PLAIT_SCHEDULE_SERIAL = 2,
+  PLAIT_SCHEDULE_SHUFFLE = 3,
+  PLAIT_SCHEDULE_CHECK = 4
+};
 /// Zero is every field's default, but for the first.
 typedef struct {
   size_t size;             ///< `sizeof(plait_engine_options)`, so that the struct can grow.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "library.h"
+#include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/polling.h"
 
 namespace plait::detail::mpi {
@@ -226,7 +227,7 @@ class Progress {
 }  // namespace
 
 void start_polling(std::shared_ptr<Polled> polled) {
-  static auto* const progress = new Progress;
+  static auto* const progress = make_singleton([] { return new Progress; });
   progress->add(std::move(polled));
 }
 

@@ -19,7 +19,7 @@ EngineOptions options_from(const plait_engine_options* given) {
                      .pusher_helps = options.pusher_never_helps == 0,
                      .seed = options.seed};
   if (options.blocking_threads != 0) made.blocking_threads = options.blocking_threads;
-  if (checked<int>(options.schedule, PLAIT_SCHEDULE_SHUFFLE, "schedule") != 0)
+  if (checked<int>(options.schedule, PLAIT_SCHEDULE_CHECK, "schedule") != 0)
     made.schedule = static_cast<Schedule>(options.schedule - 1);
   if (options.on_main_thread_ready != nullptr)
     made.on_main_thread_ready = [options] { options.on_main_thread_ready(options.user); };

@@ -42,7 +42,7 @@ struct Shelves {
 
 // Never destroyed, since buffers may outlive every static.
 Shelves& all() {
-  static auto* const instance = new Shelves;
+  static auto* const instance = make_singleton([] { return new Shelves; });
   return *instance;
 }
 

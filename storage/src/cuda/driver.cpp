@@ -67,7 +67,7 @@ struct Machine {
 
 // Never destroyed, since buffers may outlive every static.
 Machine& machine() {
-  static auto* const instance = new Machine;
+  static auto* const instance = make_singleton([] { return new Machine; });
   return *instance;
 }
 

@@ -60,6 +60,9 @@ enum class Schedule : std::uint8_t {
   serial,
   /// One compute body at a time, in a seeded random order that the access lists allow.
   shuffle,
+  /// As `serial`, but ThreadSanitizer reports any two bodies that share data without declaring it.
+  /// The program must be built with `-fsanitize=thread`.
+  check,
 };
 
 /// The cores that a CPU device's compute bodies run on. The default is any.

@@ -104,4 +104,14 @@ void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 /// if the build lacks `PLAIT_YIELDS`.
 bool set_perturbation(std::uint64_t seed) noexcept;
 
+/// Calls `work`, whose reads and writes ThreadSanitizer then ignores.
+void call_unobserved(FunctionRef<void()> work);
+/// Returns what `make` does, for a static that threads share. The sanitizer cannot see the guard of
+/// a static in a library that was built without it, and would take the allocation for a race.
+[[nodiscard]] auto* make_singleton(const auto& make) {
+  decltype(make()) made = nullptr;
+  call_unobserved([&] { made = make(); });
+  return made;
+}
+
 }  // namespace plait::detail

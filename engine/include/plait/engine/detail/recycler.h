@@ -10,9 +10,10 @@
 
 namespace plait::detail {
 
-/// Whether the program runs under AddressSanitizer, even if Plait was built without it. Each
-/// request is then an exact allocation that is never reused, so that every stray access is seen.
-[[nodiscard]] bool address_sanitized() noexcept;
+/// Whether the program runs under AddressSanitizer or ThreadSanitizer, even if Plait was built
+/// without it. Each request is then an exact allocation that is never reused, so that the one sees
+/// every stray access, and the other takes no reuse for a race.
+[[nodiscard]] bool sanitized() noexcept;
 
 /// Memory for small objects that one thread makes and another destroys. `malloc` takes a lock for
 /// each such object, which costs more than a small operation does. Here each thread keeps a batch
@@ -60,7 +61,7 @@ class Recycler {
         own_batch.thread_ended = true;
       }
     };
-    if (own_batch.thread_ended || address_sanitized()) return false;
+    if (own_batch.thread_ended || sanitized()) return false;
     thread_local const AtThreadEnd at_end;
     return true;
   }
