@@ -32,10 +32,10 @@ def row(
 # The name of a set of rows, the side of its square arrays, its peers, and the targets for each row
 # and for the mean.
 COMPARISONS = (
-    ("9M", 3000, EAGER, None, 5),
-    ("9M, jax.jit", 3000, JAX, None, 1.5),
+    ("9M", 3000, EAGER, None, 8),
+    ("9M, jax.jit", 3000, JAX, 1, None),
     ("9M, numexpr", 3000, NUMEXPR, 1, None),
-    ("64K", 256, EAGER, 1, 2),
+    ("64K", 256, EAGER, 1, 2.5),
     ("64K, jax.jit", 256, JAX, None, None),
     ("64", 8, NUMPY, None, 1),
 )

@@ -50,6 +50,14 @@ def test_an_exception_cancels_what_has_not_started_and_joins_the_rest():
     assert (log, future.cancelled()) == (["stopped"], True)
 
 
+def test_a_cancelled_scope_raises_its_own_kind_of_error():
+    with pytest.raises(plait.Cancelled), plait.Scope() as scope:
+        scope.cancel()
+        scope.push(lambda: None)
+    with pytest.raises(TypeError, match="integer"):
+        plait.Scope(limit=2.5)
+
+
 def test_ctrl_c_at_the_blocks_end_cancels_too():
     var, log = plait.Var(), []
 

@@ -167,7 +167,7 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
     const bool ready = std::ranges::all_of(op.predecessors, [&](const Operation* earlier) {
       return earlier->status.number() >= op.seq;
     });
-    if (taken != nullptr && *taken == nullptr && ready && op.built_in == BuiltIn::brief) {
+    if (taken != nullptr && *taken == nullptr && ready && op.built_in >= BuiltIn::brief) {
       op.unchecked = 0;
       *taken = &op;
     } else if (dispatcher.append(lock, op)) {

@@ -16,7 +16,7 @@
 namespace plait::detail {
 namespace {
 
-bool is_brief(const Operation& op) noexcept { return op.built_in == BuiltIn::brief; }
+bool is_brief(const Operation& op) noexcept { return op.built_in >= BuiltIn::brief; }
 
 /// Returns null if the engine has ended.
 Operation* await_lease(Runtime& runtime, AccessList accesses, std::string_view caller,
@@ -118,6 +118,11 @@ void Wait::run_taken() noexcept {
   Executor& compute = runtime_.dispatcher().compute();
   if (barrier_ == 0 && done()) return compute.submit(JobList(op));
   gil_.emplace();
+  if (op.built_in == BuiltIn::slight) {
+    RunContext context = Dispatcher::outside();
+    (void)runtime_.dispatcher().run(op, context);
+    return;
+  }
   helps_until_ = Clock::now() + tuning::poll_time;
   compute.run_or_submit(op, *this);
   helps_until_.reset();

@@ -1,5 +1,6 @@
 """One job's operations."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ class Scope:
     """
 
     def __init__(self, limit: int | None = None) -> None:
-        if limit is not None and limit < 1:
+        if limit is not None and operator.index(limit) < 1:
             raise ValueError(f"Scope: limit is {limit}, but must be at least 1, or None")
         self._native = _core._Scope(limit or 0)
 

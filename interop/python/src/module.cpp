@@ -20,6 +20,7 @@ namespace plait::python {
 namespace {
 
 constinit PyObject* error_type = nullptr;
+constinit PyObject* cancelled_type = nullptr;
 
 template <class Kind>
 bool is(const std::exception& error) {
@@ -34,7 +35,7 @@ PyObject* natural_type(const std::exception& error) {
   if (is<BufferError>(error)) return PyExc_BufferError;
   if (is<FileError>(error)) return PyExc_OSError;
   if (is<MemoryError>(error) || is<std::bad_alloc>(error)) return PyExc_MemoryError;
-  return error_type;
+  return is<Cancelled>(error) ? cancelled_type : error_type;
 }
 
 // A message may quote a file's name or contents, which need not be UTF-8.
@@ -134,6 +135,10 @@ NB_MODULE(_core, module) {
       "plait._core.Error", "Misuse of the engine, or a failure with no more natural type.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(error_type);
+  cancelled_type = PyErr_NewExceptionWithDoc("plait._core.Cancelled",
+                                             "An operation was cancelled before it started.",
+                                             error_type, nullptr);
+  module.attr("Cancelled") = nb::handle(cancelled_type);
   module.attr("_version") = plait_version();
   nb::register_exception_translator(translate);
 
