@@ -4,6 +4,7 @@
 #include <array>
 #include <exception>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -98,8 +99,8 @@ class Player {
     const auto fits = [&](const StandIn& spare) {
       return spare.memory->size() == buffer.memory->size() && spare.pitch == pitch;
     };
-    if (const auto spare = std::find_if(spares_.rbegin(), spares_.rend(), fits);
-        spare != spares_.rend()) {
+    const auto latest_first = spares_ | std::views::reverse;
+    if (const auto spare = std::ranges::find_if(latest_first, fits); spare != latest_first.end()) {
       stand_in = std::move(*spare);
       spares_.erase(std::prev(spare.base()));
     } else {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <variant>
 
 #include "cpu/map_kernel.h"
@@ -41,8 +42,8 @@ struct Step {
 
   /// `arrays` are the call's operands, and broadcast to `extents`.
   template <class AnyKernel>
-  Step(const Launch& call, std::span<const Operand> arrays, const Shape& extents, AnyKernel&& work)
-      : kernel(std::forward<AnyKernel>(work)), shape(extents) {
+  Step(const Launch& call, std::span<const Operand> arrays, Shape extents, AnyKernel&& work)
+      : kernel(std::forward<AnyKernel>(work)), shape(std::move(extents)) {
     describe(call, arrays);
   }
 

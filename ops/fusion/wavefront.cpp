@@ -69,37 +69,38 @@ bool Wavefront::try_add(Program& program, std::int64_t positions,
   return true;
 }
 
-// Returns false if a view of memory that is written does not keep step with the others.
 bool Wavefront::list_uses(const Pass& pass, bool as_a_whole,
                           std::span<const PlannedBuffer> buffers) {
   uses_.clear();
   for (const Step* step : pass.steps) {
     for (const Step::View& view : step->operands()) {
       const PlannedBuffer& buffer = buffers[view.buffer];
-      if (buffer.temporary) continue;
-      const auto number = static_cast<std::size_t>(
-          std::ranges::find(trial_, buffer.address, &Storage::address) - trial_.begin());
-      if (number == most_storages) return false;
-      if (number == trial_.size()) trial_.push_back({buffer.address});
-      Storage& storage = trial_[number];
-      const bool writes = &view == &step->result();
-      // Any pitch is right for a view that has one position.
-      const std::int64_t pitch =
-          as_a_whole ? static_cast<std::int64_t>(buffer.memory->size()) : view.strides[0];
-      if (storage.pitch == 0 && pitch > 0) storage.pitch = pitch;
-      if (as_a_whole || (pitch > 0 && pitch == storage.pitch)) {
-        if (writes && storage.read_out_of_step) return false;
-        uses_.push_back({number, step->first_row(view, as_a_whole ? 0 : 1), writes});
-        continue;
-      }
-      const auto written = [&](const PlacedView& use) {
-        return use.writes && use.storage == number;
-      };
-      if (writes || storage.writes || std::ranges::any_of(uses_, written)) return false;
-      storage.read_out_of_step = true;
+      if (!buffer.temporary && !list_use(*step, view, buffer, as_a_whole)) return false;
     }
   }
   return true;
+}
+
+// Returns false if the memory is written, and the view does not keep step with its others.
+bool Wavefront::list_use(const Step& step, const Step::View& view, const PlannedBuffer& buffer,
+                         bool as_a_whole) {
+  const auto number = static_cast<std::size_t>(
+      std::ranges::find(trial_, buffer.address, &Storage::address) - trial_.begin());
+  if (number == most_storages) return false;
+  if (number == trial_.size()) trial_.push_back({buffer.address});
+  Storage& storage = trial_[number];
+  const bool writes = &view == &step.result();
+  // Any pitch is right for a view that has one position.
+  const std::int64_t pitch =
+      as_a_whole ? static_cast<std::int64_t>(buffer.memory->size()) : view.strides[0];
+  if (storage.pitch == 0 && pitch > 0) storage.pitch = pitch;
+  if (as_a_whole || (pitch > 0 && pitch == storage.pitch)) {
+    uses_.push_back({number, step.first_row(view, as_a_whole ? 0 : 1), writes});
+    return !writes || !storage.read_out_of_step;
+  }
+  storage.read_out_of_step = true;
+  const auto written = [&](const PlacedView& use) { return use.writes && use.storage == number; };
+  return !writes && !storage.writes && std::ranges::none_of(uses_, written);
 }
 
 // Position `j` of a use touches the bytes [begin, end) + j * pitch. It must come no sooner than
@@ -179,8 +180,8 @@ void Wavefront::run(Context& context, Scratch& scratch) {
       if (number == 0 || number == chunks) return {};
       return positions * number / chunks;
     };
-    context.parallel_for(chunks, 1, [&](std::int64_t chunk, std::int64_t next) {
-      scratch.use([&](std::byte* own) { run_chunk(own, cut(chunk), cut(next)); });
+    context.parallel_for(chunks, 1, [&](std::int64_t number, std::int64_t next) {
+      scratch.use([&](std::byte* own) { run_chunk(own, cut(number), cut(next)); });
     });
     context.parallel_for(
         widest_seam_ == 0 ? 0 : chunks - 1, 1, [&](std::int64_t, std::int64_t next) {

@@ -72,6 +72,8 @@ class Wavefront {
                              std::span<const PlannedBuffer> buffers);
   [[nodiscard]] bool list_uses(const Pass& pass, bool as_a_whole,
                                std::span<const PlannedBuffer> buffers);
+  [[nodiscard]] bool list_use(const Step& step, const Step::View& view, const PlannedBuffer& buffer,
+                              bool as_a_whole);
   [[nodiscard]] Timing earliest_timing() const;
   /// Notes the uses, and returns how many bytes must stay in cache between the uses of each row.
   [[nodiscard]] std::int64_t note_uses(Timing timing);
