@@ -70,15 +70,17 @@ bool Worker::help(CpuDevice& device, WaitPredicate& predicate, Candidates candid
 
 /// Runs `job`, if not null, and then whatever this thread should.
 void Worker::run_jobs(Job* job) noexcept {
-  Arena::isolate([&] PLAIT_FLATTEN() {
-    const IsolatedRegion::Member member(region_, predicate_ != nullptr);
-    while (job != nullptr || (job = find_job()) != nullptr) {
-      job = job == &device_.watcher_ ? watch() : run(*job);
-      if (predicate_ != nullptr && predicate_->reached(false)) break;
-    }
-    stop_draining();
-    if (job != nullptr) hand_back(JobList(*job));
-  });
+  Arena::isolate([&] { run_jobs_in_isolation(job); });
+}
+
+PLAIT_FLATTEN void Worker::run_jobs_in_isolation(Job* job) noexcept {
+  const IsolatedRegion::Member member(region_, predicate_ != nullptr);
+  while (job != nullptr || (job = find_job()) != nullptr) {
+    job = job == &device_.watcher_ ? watch() : run(*job);
+    if (predicate_ != nullptr && predicate_->reached(false)) break;
+  }
+  stop_draining();
+  if (job != nullptr) hand_back(JobList(*job));
 }
 
 /// Returns the successor to run next, while what this job wrote is still in cache.

@@ -42,6 +42,7 @@ class Worker {
 
   [[nodiscard]] Job* redeem(Job* job, std::uint64_t seq) noexcept;
   void run_jobs(Job* job) noexcept;
+  void run_jobs_in_isolation(Job* job) noexcept;
   [[nodiscard]] Job* run(Job& job) noexcept;
   void note_time(std::uint8_t body_class) noexcept;
   [[nodiscard]] Job* choose_successor(JobList ready) noexcept;
