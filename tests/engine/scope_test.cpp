@@ -84,13 +84,62 @@ TEST_P(Scopes, APushThrowsTheEarliestFailureEvenIfThatComesLast) {
   EXPECT_THAT(thrown_by<OpError>([&] { scope.push({}, nothing); }), HasSubstr("first"));
 }
 
-TEST(Scope, APushThrowsThoughAnEarlierOperationWaitsForThePusher) {
-  Engine engine;
+TEST(Scope, APushWaitsForAnEarlierComputeBodyHoweverLong) {
+  Engine engine({.threads = 2, .schedule = Schedule::parallel});
+  std::promise<void> thrown;
+  std::latch started(1);
   Scope scope(engine);
-  Completion open = open_in(scope);
-  EXPECT_THROW(scope.submit(fails("second")).get(), OpError);
-  EXPECT_THAT(thrown_by<OpError>([&] { scope.push({}, nothing); }), HasSubstr("second"));
-  open();
+  scope.push({}, [&] {
+    started.count_down();
+    (void)thrown.get_future().wait_for(1200ms);
+    throw Error("first");
+  });
+  started.wait();
+  EXPECT_THROW(scope.submit({.lane = Lane::blocking}, fails("second")).get(), OpError);
+  EXPECT_THAT(thrown_by<OpError>([&] { scope.push({}, nothing); }), HasSubstr("first"));
+  thrown.set_value();
+}
+
+TEST(Scope, AnEarlierFailureThatAPushCouldNotWaitForIsLeftForWaitAll) {
+  Engine engine;
+  {
+    Scope scope(engine);
+    Completion open = open_in(scope);
+    EXPECT_THROW(scope.submit(fails("second")).get(), OpError);
+    EXPECT_THAT(thrown_by<OpError>([&] { scope.push({}, nothing); }), HasSubstr("second"));
+    open.fail(std::make_exception_ptr(Error("first")));
+  }
+  EXPECT_THAT(thrown_by([&] { engine.wait_all(); }), HasSubstr("first"));
+}
+
+/// Pushes an operation whose own second push throws, since its first has failed.
+void push_refused_parent(Scope& scope) {
+  scope.push({}, [&scope]() -> Task<void> {
+    const Value<void> child = scope.submit({.name = "child"}, fails("no such file"));
+    const Value<void> after = scope.submit({.always = true}, nothing, reads(child));
+    co_await after;
+    scope.push({}, nothing);
+  });
+}
+
+TEST_P(Scopes, AFailureThatOnlyItsOwnBodiesSawIsLeftForWaitAll) {
+  {
+    Scope scope(engine);
+    push_refused_parent(scope);
+  }
+  EXPECT_THAT(thrown_by([&] { engine.wait_all(); }), HasSubstr("no such file"));
+}
+
+TEST_P(Scopes, WaitThrowsTheCauseAndNotTheBodyWhosePushItStopped) {
+  Scope scope(engine);
+  push_refused_parent(scope);
+  try {
+    scope.wait();
+    ADD_FAILURE();
+  } catch (const OpError& error) {
+    EXPECT_EQ(error.operation(), "child");
+  }
+  engine.wait_all();
 }
 
 TEST_P(Scopes, CancelSkipsWhatHasNotStartedButForAlways) {
@@ -215,6 +264,17 @@ TEST_P(Scopes, OnlyABlockingBodyMayMakeOne) {
   };
   EXPECT_EQ(engine.submit({.lane = Lane::blocking}, job).get(), 10);
   EXPECT_THAT(thrown_by([&] { engine.submit(job).get(); }), HasSubstr("use a TaskGroup"));
+}
+
+TEST(Scope, TheEnginesEndReleasesABodyThatWaitsForRoom) {
+  std::optional<Engine> own(std::in_place, EngineOptions{.schedule = Schedule::parallel});
+  Scope scope(*own, {.limit = 1});
+  const Completion open = open_in(scope);
+  ::testing::internal::CaptureStderr();
+  const auto pusher = own->submit({.lane = Lane::blocking}, [&] { scope.push({}, nothing); });
+  own.reset();
+  (void)::testing::internal::GetCapturedStderr();
+  EXPECT_THAT(thrown_by([&] { pusher.get(); }), HasSubstr("the engine ended"));
 }
 
 TEST(Scope, MayOutliveItsEngine) {

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -151,6 +152,45 @@ TEST_F(CEngine, ABodySharesALoopAndGetsAPiecesStatus) {
   EXPECT_EQ(plait_wait(var), PLAIT_INDEX_ERROR);
   EXPECT_EQ(total, 1000);
   EXPECT_GT(plait_engine_workers(engine), 0);
+}
+
+TEST_F(CEngine, StatsCountWhatHasRun) {
+  for (int i = 0; i < 5; ++i) plait_push(engine, &write, 1, increment, &ran, nullptr, nullptr);
+  plait_wait(var);
+  plait_stats stats = {};
+  EXPECT_EQ(plait_engine_stats(engine, &stats), PLAIT_OK);
+  EXPECT_EQ(stats.run, 5);
+  EXPECT_EQ(plait_engine_stats(engine, nullptr), PLAIT_VALUE_ERROR);
+}
+
+TEST(CEngineOptions, ABindingKeepsADeviceOnItsCore) {
+  const int core = sched_getcpu();
+  std::array<plait_binding, 2> bindings = {{{}, {&core, 1, nullptr}}};
+  plait_engine_options settings = {};
+  settings.size = sizeof settings;
+  settings.schedule = PLAIT_SCHEDULE_PARALLEL;
+  settings.bindings = bindings.data();
+  settings.binding_count = bindings.size();
+  plait_engine* engine = nullptr;
+  ASSERT_EQ(plait_engine_create(&settings, &engine), PLAIT_OK);
+  plait_push_options options = {};
+  options.size = sizeof options;
+  options.device = {PLAIT_CPU, 1};
+  const plait_body look = [](plait_context* /*context*/, void* cores) -> plait_status {
+    return sched_getaffinity(0, sizeof(cpu_set_t), static_cast<cpu_set_t*>(cores));
+  };
+  cpu_set_t allowed = {};
+  plait_push(engine, nullptr, 0, look, &allowed, nullptr, &options);
+  plait_engine_destroy(engine);
+  EXPECT_EQ(CPU_COUNT(&allowed), 1);
+  EXPECT_TRUE(CPU_ISSET(core, &allowed));
+
+  const int node = 9999;
+  bindings[1].numa_node = &node;
+  EXPECT_EQ(plait_engine_create(&settings, &engine), PLAIT_ERROR);
+  EXPECT_THAT(plait_last_error(), testing::HasSubstr("bindings[1] names NUMA node 9999"));
+  bindings[1].cores = nullptr;
+  EXPECT_EQ(plait_engine_create(&settings, &engine), PLAIT_VALUE_ERROR);
 }
 
 }  // namespace

@@ -86,6 +86,18 @@ def exit_with_an_open_completion(plait):
 
 
 @case
+def exit_while_a_thread_needs_the_main_one(plait):
+    def draw_late():
+        threading.main_thread().join()
+        error = plait.submit(int, lane="main_thread").exception()
+        if "main thread, which has ended" in str(error) and queued.result() == 7:
+            ok()
+
+    queued = plait.submit(int, "7", lane="main_thread")
+    threading.Thread(target=draw_late).start()
+
+
+@case
 def exit_with_an_unreported_failure(plait):
     plait.push(lambda: 1 / 0, name="divide")
     ok()

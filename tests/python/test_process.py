@@ -15,6 +15,7 @@ from process_cases import run_case
         ("exit_with_work_queued", 20),
         ("exit_with_exports_and_globals", 20),
         ("exit_with_completions_on_other_threads", 2),
+        ("exit_while_a_thread_needs_the_main_one", 1),
         ("exit_of_a_multiprocessing_child", 2),
         ("fork_while_bodies_log_and_use_a_pool", 3),
         ("last_owner_while_python_is_busy", 10),

@@ -40,7 +40,7 @@ Scope::~Scope() {
     detail::warn(detail::message_of(std::current_exception()));
     join_each(*runtime_, *scope_);
   }
-  settle(*runtime_, *scope_);
+  report_late_failures(*runtime_, *scope_);
 }
 
 void Scope::wait() {
@@ -56,7 +56,7 @@ void detail::require_healthy(Scope& scope) {
 
 void detail::join(Scope& scope) {
   join(Internals::runtime(scope), *Internals::scope(scope), "Scope::wait");
-  settle(Internals::runtime(scope), *Internals::scope(scope));
+  report_late_failures(Internals::runtime(scope), *Internals::scope(scope));
 }
 
 void detail::detach(Scope& scope) noexcept { Internals::var(scope) = {}; }

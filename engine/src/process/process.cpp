@@ -211,6 +211,8 @@ void drain_at_exit() noexcept {
   drain();
   await_background();
   drain();  // They may have pushed.
+  // An interpreter goes on to join its other threads, which may wait for this one's lane.
+  if (ScopedGilRelease().interpreted()) close_main_lanes(nullptr);
 }
 
 void begin_fork() noexcept PLAIT_UNCHECKED {

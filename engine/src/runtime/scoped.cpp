@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <exception>
 #include <vector>
 
 #include "base/tuning.h"
@@ -26,30 +25,38 @@ bool is_exempt(const Runtime& runtime, const ScopeState& scope) noexcept {
 
 /// Throws `Error` if all the places are held by operations that wait for this thread's own lease or
 /// operation.
-void require_way_out(Runtime& runtime, const ScopeState& scope) {
-  std::exception_ptr refusal;
+void refuse_deadlock(Runtime& runtime, const ScopeState& scope) {
+  const std::vector<Handle> members = members_of(runtime, scope);
   std::size_t stuck = 0;
-  for (const Handle member : members_of(runtime, scope)) {
+  // It stops once too few are left to fill the scope, which is mostly after the first.
+  for (std::size_t i = 0; stuck + (members.size() - i) >= scope.limit(); ++i) {
     try {
       Wait wait(runtime, "push");
-      begin(wait, runtime, scope, [&](Handle other) { return other.seq == member.seq; });
+      begin(wait, runtime, scope, [&](Handle other) { return other.seq == members[i].seq; });
     } catch (const Error&) {
-      refusal = std::current_exception();
-      ++stuck;
+      if (++stuck == scope.limit()) throw;
     }
   }
-  if (stuck >= scope.limit()) std::rethrow_exception(refusal);
+}
+
+/// Whether a compute body that was pushed before operation `seq` is running or ready.
+bool computes_before(Runtime& runtime, std::uint64_t seq) {
+  OrderLock lock(runtime.tracker().lock());
+  return runtime.waits().can_progress(lock, [seq](const Operation& op) {
+    return op.lane == Lane::compute && op.status.number() < seq;
+  });
 }
 
 /// An operation that was pushed before the failed one may yet fail too, and which failure a push
-/// throws must not depend on time. But such an operation may also be waiting for this thread, so
-/// this gives up when none has ended for a while.
+/// throws must not depend on time. But a completion or a body on another lane may be waiting for
+/// this thread, so this gives up when only those are left and none has ended for a while.
 void await_earlier(Runtime& runtime, const ScopeState& scope) {
-  const std::uint64_t failed = runtime.failures().first_failed(scope.failures);
+  const std::uint64_t failed = runtime.failures().earliest(scope.failures).second;
   const auto is_earlier = [&](Handle member) { return member.seq < failed; };
   for (auto before = PTRDIFF_MAX;;) {
+    const bool computes = computes_before(runtime, failed);
     const auto left = std::ranges::count_if(members_of(runtime, scope), is_earlier);
-    if (left == 0 || std::exchange(before, left) == left) return;
+    if (left == 0 || (std::exchange(before, left) == left && !computes)) return;
     Wait wait(runtime, "push", Clock::now() + tuning::patience);
     begin(wait, runtime, scope, is_earlier);
     wait.finish();
@@ -60,7 +67,9 @@ void await_earlier(Runtime& runtime, const ScopeState& scope) {
 
 void require_healthy(Runtime& runtime, ScopeState& scope) {
   if (!scope.failures.any.load()) return;
-  if (!is_exempt(runtime, scope) && !scope.has_thrown.load()) await_earlier(runtime, scope);
+  // Whoever joins the scope has not seen what a body's push throws, so that is no report.
+  if (is_exempt(runtime, scope)) throw runtime.failures().earliest(scope.failures).first->error();
+  if (!scope.failures.thrown.load()) await_earlier(runtime, scope);
   report(runtime, scope);
 }
 
@@ -76,7 +85,7 @@ void push_in_scope(Runtime& runtime, Request request) {
   for (const bool exempt = is_exempt(runtime, scope);;) {
     if (!request.options.always) require_healthy(runtime, scope);
     if (scope.try_enter(exempt)) break;
-    Wait::for_room(runtime, scope, [&] { require_way_out(runtime, scope); });
+    Wait::for_room(runtime, scope, [&] { refuse_deadlock(runtime, scope); });
   }
   // The limit is an order that holds, but that no access declares.
   if (!runtime.settings().checks && scope.limit() != 0) tsan::acquire(&scope);
@@ -118,14 +127,13 @@ void join_each(Runtime& runtime, const ScopeState& scope) noexcept try {
 void report(Runtime& runtime, ScopeState& scope) {
   if (!scope.failures.any.load()) return;
   runtime.host().stop_if_exiting();
-  scope.has_thrown = true;
   const auto [earliest, others] =
       runtime.failures().report(scope.failures, runtime.tracker().next_seq());
   throw earliest->error(others);
 }
 
-void settle(Runtime& runtime, const ScopeState& scope) noexcept {
-  if (scope.has_thrown.load())
+void report_late_failures(Runtime& runtime, ScopeState& scope) noexcept {
+  if (scope.failures.thrown.load())
     runtime.failures().report(scope.failures, runtime.tracker().next_seq());
 }
 

@@ -23,7 +23,7 @@ void join_each(Runtime& runtime, const ScopeState& scope) noexcept;
 
 /// Throws its earliest failure, if it has one. All then count as reported.
 void report(Runtime& runtime, ScopeState& scope);
-/// If it has thrown, the failures that have come since count as reported too.
-void settle(Runtime& runtime, const ScopeState& scope) noexcept;
+/// If it has thrown its earliest failure, those that have come since count as reported too.
+void report_late_failures(Runtime& runtime, ScopeState& scope) noexcept;
 
 }  // namespace plait::detail

@@ -129,7 +129,7 @@ void Wait::run_taken() noexcept {
 }
 
 bool Wait::done() noexcept {
-  if (scope_ != nullptr) return !scope_->full();
+  if (waiter_.scope != nullptr) return !waiter_.scope->full();
   // The newest mostly ends last, so this sleeps about once.
   for (; left_ != 0; --left_) {
     const Handle target = waiter_.targets[left_ - 1];
@@ -180,7 +180,7 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
 
 void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check) {
   Wait wait(runtime, "push");
-  wait.scope_ = &scope;
+  wait.waiter_.scope = &scope;
   wait.list(OrderLock(runtime.tracker().lock()));
   const auto checked = [&] {
     if (wait.waiter_.indexed) check();
@@ -222,7 +222,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   if (only_.job != nullptr) return {&only_, 1};
   if (std::exchange(prepared_, true)) return needed_;
   OrderLock lock(runtime_.tracker().lock());
-  if (barrier_ != 0 || scope_ != nullptr) {
+  if (barrier_ != 0 || waiter_.scope != nullptr) {
     runtime_.tracker().for_each_recent(lock, [&](Operation& op) {
       if (wants(op)) needed_.push_back({&op, op.seq, op.cpu});
     });
@@ -249,10 +249,10 @@ bool Wait::wants(const Job& job) noexcept {
   const Operation& op = operation_of(job);
   if (helps_until_ && !is_brief(op)) return false;
   if (barrier_ != 0) return op.origin < barrier_;
-  if (scope_ != nullptr) {
+  if (waiter_.scope != nullptr) {
     // While a pusher ran a long body, the other threads would run dry.
     return runtime_.settings().pusher_helps && runtime_.dispatcher().compute().is_short(op) &&
-           op.has_use([&](Use use) { return &use.var() == &scope_->var(); });
+           op.has_use([&](Use use) { return &use.var() == &waiter_.scope->var(); });
   }
   const std::uint64_t seq = op.kind == OpKind::node ? op.graph->run_seq() : op.seq;
   return seq == waiter_.targets.back().seq ||
@@ -267,14 +267,15 @@ bool Wait::reached(bool idle) noexcept {
   if (runtime_.dispatcher().main_thread().has_work_here()) return true;
   if (helps_until_ && Clock::now() >= *helps_until_) return true;
   // A pusher that has begun to help makes room for several pushes.
-  if (scope_ != nullptr && !idle) return scope_->pending() <= scope_->limit() / 2;
+  if (waiter_.scope != nullptr && !idle)
+    return waiter_.scope->pending() <= waiter_.scope->limit() / 2;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
 
 /// Moves what it needs ahead of other work, unless that is most of the work anyway.
 void Wait::expedite() noexcept try {
   const std::size_t most = std::min(tuning::most_expedited, runtime_.tracker().pending() / 2);
-  if (barrier_ != 0 || scope_ != nullptr || left_ > most) return;
+  if (barrier_ != 0 || waiter_.scope != nullptr || left_ > most) return;
   OrderLock lock(runtime_.tracker().lock());
   const auto nodes = runtime_.waits().walk(lock, std::span(waiter_.targets).first(left_), most);
   if (nodes.size() > most) return;
@@ -303,9 +304,10 @@ void Wait::require_thread() {
 
 /// Returns as `Dispatcher::sleep` does.
 bool Wait::sleep_once(Clock::duration at_most) {
-  if (scope_ == nullptr) return runtime_.dispatcher().await(waiter_.targets[left_ - 1], at_most);
-  const EventCount::Key key = scope_->room().prepare_wait();
-  return scope_->full() && runtime_.dispatcher().sleep(scope_->room(), key, at_most);
+  if (waiter_.scope == nullptr)
+    return runtime_.dispatcher().await(waiter_.targets[left_ - 1], at_most);
+  const EventCount::Key key = waiter_.scope->room().prepare_wait();
+  return waiter_.scope->full() && runtime_.dispatcher().sleep(waiter_.scope->room(), key, at_most);
 }
 
 bool Wait::sleep(const FunctionRef<bool()>* give_up) {
@@ -322,7 +324,8 @@ bool Wait::sleep(const FunctionRef<bool()>* give_up) {
     require_thread();
     if (report_at_ && now >= *report_at_) {
       report_at_ = Clock::time_point::max();
-      const std::vector<Handle> members = scope_ ? members_of(runtime_, *scope_) : waiter_.targets;
+      const std::vector<Handle> members =
+          waiter_.scope != nullptr ? members_of(runtime_, *waiter_.scope) : waiter_.targets;
       report_stall(runtime_, caller_, members, subject_);
     }
     until = std::min(until, report_at_.value_or(until));

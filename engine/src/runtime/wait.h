@@ -62,10 +62,9 @@ class Wait final : private WaitPredicate {
   std::optional<Clock::time_point> report_at_;  ///< For the watchdog.
   std::optional<ScopedGilRelease> gil_;
   bool listed_ = false;
-  bool expired_ = false;         ///< It was over before it began.
-  std::size_t left_ = 0;         ///< The targets from here on have ended.
-  std::uint64_t barrier_ = 0;    ///< If not 0, it waits for all whose origin is below this.
-  ScopeState* scope_ = nullptr;  ///< If not null, it waits for any one of these to end.
+  bool expired_ = false;       ///< It was over before it began.
+  std::size_t left_ = 0;       ///< The targets from here on have ended.
+  std::uint64_t barrier_ = 0;  ///< If not 0, it waits for all whose origin is below this.
   bool prepared_ = false;
   bool awaits_brief_ = false;   ///< Its last target is a brief built-in operation.
   Operation* taken_ = nullptr;  ///< Deferred work that it has closed, and no executor has.

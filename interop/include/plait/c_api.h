@@ -59,6 +59,12 @@ enum {
   PLAIT_SCHEDULE_SHUFFLE = 3,
   PLAIT_SCHEDULE_CHECK = 4
 };
+/// The cores that a CPU device's compute bodies run on. With all fields zero, that is any.
+typedef struct {
+  const int* cores;
+  size_t core_count;
+  const int* numa_node;  ///< Unless it is null, the cores of this NUMA node are added.
+} plait_binding;
 /// Zero is every field's default, but for the first.
 typedef struct {
   size_t size;             ///< `sizeof(plait_engine_options)`, so that the struct can grow.
@@ -71,12 +77,25 @@ typedef struct {
   /// Called with `user`, on any thread, when `plait_run_main_thread` has work. It must not wait.
   void (*on_main_thread_ready)(void* user);
   void* user;
+  const plait_binding* bindings;  ///< `bindings[n]` binds CPU device `n`. They are copied.
+  size_t binding_count;
 } plait_engine_options;
 
 /// `options` may be null.
 plait_status plait_engine_create(const plait_engine_options* options, plait_engine** engine);
 /// Waits for the work that can run, and fails what awaits an open completion. Null is ignored.
 void plait_engine_destroy(plait_engine* engine);
+
+/// What an engine's scheduler has done since the engine was made, or since a `fork`.
+typedef struct {
+  uint64_t run;           ///< Operations that were started or skipped, the engine's own too.
+  uint64_t bypassed;      ///< Those of them that ran at once on the thread that made them ready.
+  uint64_t batched;       ///< Those that were taken in push order, in a batch.
+  uint64_t wake_ups;      ///< How often a thread was asked for.
+  uint64_t throttled_ns;  ///< How long pushes were held back, over all threads.
+} plait_stats;
+/// Never waits.
+plait_status plait_engine_stats(plait_engine* engine, plait_stats* stats);
 
 /// `name` and `release` may be null. `release(user)` runs once, on any thread: after the handle and
 /// the last operation, or at once if this call fails.

@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -23,6 +25,12 @@ EngineOptions options_from(const plait_engine_options* given) {
     made.schedule = static_cast<Schedule>(options.schedule - 1);
   if (options.on_main_thread_ready != nullptr)
     made.on_main_thread_ready = [options] { options.on_main_thread_ready(options.user); };
+  for (const plait_binding& from : required(options.bindings, options.binding_count, "bindings")) {
+    const std::span cores = required(from.cores, from.core_count, "cores");
+    Binding& binding = made.bindings.emplace_back();
+    binding.cores.assign(cores.begin(), cores.end());
+    if (from.numa_node != nullptr) binding.numa_node = *from.numa_node;
+  }
   return made;
 }
 
@@ -44,6 +52,14 @@ plait_status plait_engine_create(const plait_engine_options* options, plait_engi
 }
 
 void plait_engine_destroy(plait_engine* engine) { delete engine; }
+
+plait_status plait_engine_stats(plait_engine* engine, plait_stats* stats) {
+  return guarded([&] {
+    const auto [run, bypassed, batched, wake_ups, throttled] = engine_or_default(engine).stats();
+    required(stats, "stats") = {run, bypassed, batched, wake_ups,
+                                static_cast<std::uint64_t>(throttled.count())};
+  });
+}
 
 plait_status plait_var_create(plait_engine* engine, const char* name, plait_destructor release,
                               void* user, plait_var** var) {
