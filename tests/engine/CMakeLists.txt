@@ -8,7 +8,7 @@ plait_add_tests(value_tests
   LIBRARIES plait::engine)
 plait_add_tests(embedding_tests
   SOURCES main_thread_test.cpp range_test.cpp scope_test.cpp LIBRARIES plait::engine)
-set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread,address)
+set_source_files_properties(host.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 
 # A shared library does not export the engine's parts.
 if(NOT BUILD_SHARED_LIBS)

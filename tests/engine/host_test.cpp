@@ -60,6 +60,10 @@ struct LoopPlace {
 class APieceOfABodysOwnLoop : public ::testing::TestWithParam<LoopPlace> {
  protected:
   void SetUp() override {
+#ifdef PLAIT_SANITIZED
+    if (GetParam().schedule != Schedule::parallel || GetParam().lane != Lane::compute)
+      GTEST_SKIP() << "AddressSanitizer moves the loop off the stack";
+#endif
     if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
   }
   void push(const std::function<void()>& piece) {
