@@ -17,7 +17,7 @@ endif()
 
 # Python has no Cluster.
 add_library(plait_mpi_cluster OBJECT src/cluster.cpp src/cluster_channel.cpp src/codec.cpp src/courier.cpp
-            src/history.cpp)
+            src/history.cpp src/origins.cpp)
 plait_compile_options(plait_mpi_cluster)
 set_target_properties(plait_mpi_cluster PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(plait_mpi_cluster PUBLIC plait_mpi_core)

@@ -230,6 +230,33 @@ TEST_F(Cluster, AFailureTravelsAsDataDoesAndIsReportedOnce) {
   EXPECT_EQ(b.get(), 5);
 }
 
+TEST_F(Cluster, OfFailuresThatMeetTheEarliestIsNamedWhereverTheyLive) {
+  const auto failed = [&](int place, const char* why) {
+    return cluster.value(place % size, [why]() -> int { throw Error(why); });
+  };
+  const auto expect_first = [](const auto& value) {
+    EXPECT_THAT(thrown_by<OpError>([&] { value.get(); }), HasSubstr("the first"));
+  };
+  for (int places = 0; places < 27; ++places) {
+    const auto first = failed(places % 3, "the first");
+    const auto second = failed(places / 3 % 3, "the second");
+    const auto runner = mpi::on(places / 9 % size);
+    expect_first(cluster.submit([](int, int) {}, reads(second), reads(first), runner));
+    const auto packed = cluster.submit([](int n) { return Traveller(n); }, reads(first), runner);
+    expect_first(cluster.submit([](int, const Traveller&) -> Task<int> { co_return 1; },
+                                reads(second), reads(packed)));
+    cluster.submit([](int, int&) {}, reads(second), reduces(first, std::plus()), runner);
+    expect_first(first);
+    cluster.submit([](const auto&) {}, writes(std::vector{second, first}), runner);
+    expect_first(second);
+    cluster.submit([](int& x) { x = 1; }, overwrites(first), runner);
+    const auto third = failed(places, "the third");
+    const auto later = cluster.submit([](int, int) {}, reads(first), reads(third));
+    EXPECT_THAT(thrown_by<OpError>([&] { later.get(); }), HasSubstr("the third"));
+    (void)unreported();
+  }
+}
+
 TEST_F(Cluster, WaitAllThrowsOneRanksFailureOnAll) {
   cluster.submit([] { throw Error("the disk is full"); }, mpi::on(last));
   EXPECT_THAT(thrown_by<OpError>([&] { cluster.wait_all(); }), HasSubstr("the disk is full"));
@@ -274,13 +301,14 @@ std::int64_t digest(const Ints& x) {
 }
 
 Ints made_from(std::int64_t seed) {
-  if (seed % 41 == 0) throw Error("an unlucky seed");
+  if (seed % 41 == 0) throw Error("an unlucky seed " + std::to_string(seed));
   Ints made(seed % 3 == 0 ? seed % 700 : seed % 5);
   std::iota(made.begin(), made.end(), seed);
   return made;
 }
 
-/// Runs a program on an engine or a cluster, and returns the digests that it reads, or -1.
+/// Runs a program on an engine or a cluster, and returns the digests that it reads. A failure
+/// gives -1, and then its seed.
 Ints run_program(unsigned seed, auto& runner, const auto& make, const auto& drop) {
   std::mt19937 draw(seed);
   std::vector<decltype(make(0, 1))> values;
@@ -291,8 +319,9 @@ Ints run_program(unsigned seed, auto& runner, const auto& make, const auto& drop
     try {
       seen.push_back(digest(value.get()));
     } catch (const OpError& error) {
-      EXPECT_THAT(error.what(), HasSubstr("an unlucky seed"));
-      seen.push_back(-1);
+      const std::string text = error.what();
+      EXPECT_THAT(text, HasSubstr("an unlucky seed"));
+      seen.insert(seen.end(), {-1, -std::stoll(text.substr(text.rfind(' ')))});
     }
   };
   for (int step = 0; step < 400; ++step) {

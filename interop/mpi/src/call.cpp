@@ -71,6 +71,7 @@ std::ostream& operator<<(std::ostream& stream, const Signature& signature) {
 }
 
 std::string blame(int rank, const std::exception_ptr& cause) {
+  if (auto words = words_of_refusal(cause)) return *words;
   std::string text = "rank " + std::to_string(rank) + " failed";
   try {
     std::rethrow_exception(cause);

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -113,6 +114,10 @@ struct Call {
   std::array<Var, 2> memory;
   /// Why this rank cannot take part, if so.
   std::exception_ptr failure;
+  /// In a cluster, the number of the push at which `failure` arose.
+  std::uint64_t origin = 0;
+  /// A cluster's receive is told the origin and the words of a failure that comes in place of data.
+  std::function<void(std::uint64_t origin, const std::string& words)> on_failure;
   /// Unless there is a failure, it is valid until `done` has fired.
   Engine* engine = nullptr;
   Completion done;
@@ -138,7 +143,8 @@ struct Notice {
     int rank = 0;  ///< The sender.
     Key key = {};  ///< As the addressee sees it.
     Signature signature = {};
-    std::size_t size = 0;  ///< Of the load.
+    std::uint64_t origin = 0;  ///< That of a sender's failure. See `Call`.
+    std::size_t size = 0;      ///< Of the load.
   };
 
   Header header;

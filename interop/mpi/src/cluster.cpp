@@ -11,6 +11,7 @@
 #include "cluster_channel.h"
 #include "copies.h"
 #include "courier.h"
+#include "origins.h"
 #include "pacer.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/in_place.h"
@@ -22,7 +23,8 @@ namespace plait::detail::mpi {
 class Flow {
  public:
   Flow(Handle host, Engine& engine, const plait::mpi::ClusterOptions& options)
-      : joined_(engine.var("cluster")),
+      : joined_(make_named_var(engine, "cluster", std::make_unique<Origins>())),
+        origins_(static_cast<Origins&>(*resource_of(joined_))),
         engine_(engine_of(joined_)),
         most_copies_(std::max<std::size_t>(options.copies, 1)),
         channel_(Channel::open<ClusterChannel>(host, "Cluster")),
@@ -42,7 +44,7 @@ class Flow {
     auto result = std::make_shared<Replica>(self, push.result, pushes_ + 1, runner);
     step(word, push.site, [&](const Courier& courier) {
       for (const Operand& operand : push.operands) bring(operand, runner, courier);
-      if (runner == rank_) result->local = run(engine_, reads(joined_));
+      if (runner == rank_) result->local = run({engine_, reads(joined_), origins_, pushes_});
       for (const auto& [value, use] : push.operands) {
         if (use != Operand::reads) settle(**value, runner, courier);
       }
@@ -127,7 +129,7 @@ class Flow {
       pushes_ = mark.push;
       stepping_ = true;
       try {
-        act(Courier(*channel_, engine_, joined_, mark, site));
+        act(Courier(*channel_, engine_, joined_, origins_, mark, site));
         acted = true;
       } catch (...) {
         stepping_ = false;
@@ -199,7 +201,8 @@ class Flow {
     }
   }
 
-  Var joined_;  // Every operation reads it, so that the end can wait for them all.
+  Var joined_;        // Every operation reads it, so that the end can wait for them all.
+  Origins& origins_;  // It belongs to `joined_`, and so outlasts those operations.
   Engine& engine_;
   Pacer pacer_{engine_};
   std::size_t most_copies_;

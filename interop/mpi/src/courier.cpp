@@ -9,6 +9,19 @@ namespace {
 
 Lane lane_for(const ValueType& type) { return type.waits ? Lane::blocking : Lane::compute; }
 
+/// Has `call` give the earliest failure of an input that has failed.
+void give_failure(int rank, Call& call, const Context& context,
+                  const std::optional<Origins::Origin>& origin) {
+  call.failure = context.failure();
+  call.origin = origin ? origin->push : call.signature.mark.push;
+  if (origin && origin->words && *origin->words != blame(rank, call.failure)) {
+    // The engine chose a later one, which is left for `wait_all`.
+    call.failure = std::make_exception_ptr(Refusal(*origin->words));
+  } else if (call.signature.verb == Verb::send) {
+    context.take_failure();
+  }
+}
+
 }  // namespace
 
 void Courier::carry(const Replica& value, int from, int to) const {
@@ -19,7 +32,7 @@ void Courier::carry(const Replica& value, int from, int to) const {
 void Courier::send(const Replica& value, int to) const {
   const Parcel parcel = outgoing(value);
   // It holds a packed value too, or the packing of later versions would run ahead of the receiver.
-  push("send", ticket(Verb::send, {Series::sends, to}, parcel), parcel,
+  push("send", ticket(Verb::send, {Series::sends, to}, parcel), parcel, value.local.var,
        {reads(parcel.local.var), reads(value.local.var), joined_});
 }
 
@@ -27,7 +40,7 @@ void Courier::receive(const Replica& value, int from) const {
   const bool direct = value.type.bytes != nullptr;
   const Parcel parcel = direct ? Parcel{value.local, value.type} : fresh(value.type);
   const Access target = overwrites(value.local.var);
-  push("receive", ticket(Verb::receive, {Series::receives, from}, parcel), parcel,
+  push("receive", ticket(Verb::receive, {Series::receives, from}, parcel), parcel, value.local.var,
        {target, overwrites(parcel.local.var), value.slot ? overwrites(value.slot) : target,
         joined_});
   if (direct) return;
@@ -45,7 +58,7 @@ Var Courier::broadcast(const Replica& value, Local& data) const {
   Ticket call = ticket(Verb::broadcast, {}, parcel);
   call.call().signature.root = value.owner;
   Var done = engine_.var();
-  push("get", std::move(call), parcel,
+  push("get", std::move(call), parcel, value.local.var,
        {overwrites(done), Access(parcel.local.var, own ? Mode::read : Mode::overwrite), joined_});
   data = parcel.local;
   return done;
@@ -55,7 +68,7 @@ Var Courier::agree(const std::exception_ptr& failure) const {
   const Parcel nothing = fresh(type_of<void>());
   Ticket call = ticket(Verb::broadcast, {}, nothing);
   call.call().failure = failure;
-  push("wait_all", std::move(call), nothing, {overwrites(nothing.local.var), joined_});
+  push("wait_all", std::move(call), nothing, {}, {overwrites(nothing.local.var), joined_});
   return nothing.local.var;
 }
 
@@ -86,18 +99,22 @@ Ticket Courier::ticket(Verb verb, Series series, const Parcel& parcel) const {
   return made;
 }
 
-void Courier::push(const char* what, Ticket ticket, const Parcel& parcel,
+void Courier::push(const char* what, Ticket ticket, const Parcel& parcel, const Var& value,
                    AccessList accesses) const {
-  const Title title(what, channel_.rank(), ticket.call().key.series);
-  const bool gives = ticket.call().signature.only_gives(channel_.rank());
-  auto body = [ticket = std::move(ticket), &type = parcel.type, gives](Context& context,
-                                                                       Completion done) mutable {
+  const int rank = channel_.rank();
+  const Title title(what, rank, ticket.call().key.series);
+  auto body = [ticket = std::move(ticket), &type = parcel.type, rank, &origins = origins_,
+               use = VarUse(value, Operand::reads)](Context& context, Completion done) mutable {
     Call& call = ticket.call();
     try {
       if (context.failure()) {
-        call.failure =
-            call.signature.verb == Verb::send ? context.take_failure() : context.failure();
-      } else if (gives) {
+        give_failure(rank, call, context, origins.of(use));
+      } else if (call.signature.verb == Verb::receive) {
+        origins.heal(use);
+        call.on_failure = [&origins, use](std::uint64_t origin, const std::string& words) {
+          origins.receive(use, origin, words);
+        };
+      } else if (call.signature.only_gives(rank)) {
         const std::span<std::byte> bytes = type.bytes(call.cell);
         call.data = bytes.data();
         call.signature.count = std::ssize(bytes);

@@ -6,6 +6,7 @@
 #include <source_location>
 
 #include "channel.h"
+#include "origins.h"
 #include "plait/mpi/replica.h"
 
 namespace plait::detail::mpi {
@@ -13,9 +14,14 @@ namespace plait::detail::mpi {
 /// It serves one of the cluster's pushes. Every operation that it pushes reads `joined`.
 class Courier {
  public:
-  Courier(Channel& channel, Engine& engine, const Var& joined, Mark mark,
+  Courier(Channel& channel, Engine& engine, const Var& joined, Origins& origins, Mark mark,
           std::source_location site) noexcept
-      : channel_(channel), engine_(engine), joined_(reads(joined)), mark_(mark), site_(site) {}
+      : channel_(channel),
+        engine_(engine),
+        joined_(reads(joined)),
+        origins_(origins),
+        mark_(mark),
+        site_(site) {}
 
   /// For both ranks. It overwrites `value.local` on `to`, once it is the turn of `value.slot` if
   /// that is set. If the value has failed, it is for `to` to report that.
@@ -40,11 +46,14 @@ class Courier {
   [[nodiscard]] Parcel outgoing(const Replica& value) const;
   [[nodiscard]] Parcel fresh(const ValueType& type) const;
   [[nodiscard]] Ticket ticket(Verb verb, Series series, const Parcel& parcel) const;
-  void push(const char* what, Ticket ticket, const Parcel& parcel, AccessList accesses) const;
+  /// `value` is the variable whose failure it gives or takes, if there is one.
+  void push(const char* what, Ticket ticket, const Parcel& parcel, const Var& value,
+            AccessList accesses) const;
 
   Channel& channel_;
   Engine& engine_;
   Access joined_;
+  Origins& origins_;
   Mark mark_;
   std::source_location site_;
 };

@@ -192,7 +192,8 @@ std::int64_t Matcher::total_bytes(const Signature& signature) const {
 
 Notice Matcher::report_on(const Call& call) const {
   const Signature& signature = call.signature;
-  Notice report = {{.rank = rank(), .key = call.key, .signature = signature}};
+  Notice report = {
+      {.rank = rank(), .key = call.key, .signature = signature, .origin = call.origin}};
   if (call.failure) {
     report.fail(blame(rank(), call.failure));
   } else if (const std::int64_t total = total_bytes(signature);
@@ -268,6 +269,7 @@ void Matcher::decide(Agenda::iterator rendezvous, const Notice& decision) {
   for (int child = 0; child < near.children; ++child) tell(near.first_child + child, decision);
   Call& call = *rendezvous->second.call;
   if (decision.header.failed) {
+    if (call.on_failure) call.on_failure(decision.header.origin, decision.load);
     if (!hands_on(call) || !divergence_.empty())
       return refuse(take_call(rendezvous), decision.load);
   } else {

@@ -11,6 +11,7 @@
 
 #include "plait/engine.h"
 #include "plait/mpi/value.h"
+#include "plait/mpi/watched.h"
 
 namespace plait::detail::mpi {
 
@@ -134,21 +135,9 @@ class Cluster {
     static_assert((own::Traits<Items>::places || ...),
                   "plait: this operation names none of the cluster's values, so name its rank with "
                   "plait::mpi::on(rank)");
-    const auto submit_here = [&](Engine& engine, const PushOptions& chosen, const Access& joined) {
-      return engine.submit(chosen, std::forward<F>(body),
-                           own::access_to(items, own::local_of(items))..., joined);
-    };
-    using Result = decltype(own::result_type(submit_here(std::declval<Engine&>(), options, {})));
-    const auto run = [&](Engine& engine, const Access& joined) {
-      // A compute body may use only the arrays that it declares.
-      constexpr bool waits =
-          own::needs<Result>() == own::Needs::waits || (own::Traits<Items>::waits || ...);
-      if (!waits || options.lane != Lane::compute)
-        return own::Local::of(submit_here(engine, options, joined));
-      PushOptions blocking = options;
-      blocking.lane = Lane::blocking;
-      return own::Local::of(submit_here(engine, blocking, joined));
-    };
+    // The engine's `submit` also explains a body that does not fit its accesses.
+    using Result = decltype(own::result_type(std::declval<Engine&>().submit(
+        options, std::forward<F>(body), own::access_to(items, own::local_of(items))...)));
 
     constexpr bool grows = (own::Traits<Items>::is_range || ...);
     constexpr std::size_t most = (std::size_t{own::IsNamed<Items>} + ...);
@@ -169,6 +158,26 @@ class Cluster {
     };
     (describe(items), ...);
     request.operands = operands;
+
+    using Uses =
+        std::conditional_t<grows, std::vector<own::VarUse>, std::array<own::VarUse, most + 1>>;
+    const auto submit_here = [&](const own::PushTarget& target, const PushOptions& chosen) {
+      Uses uses;
+      if constexpr (grows) uses.resize(count + 1);
+      for (std::size_t i = 0; const auto& [value, use] : operands)
+        uses[i++] = {(*value)->local.var, use};
+      return own::submit_watched(target, std::move(uses), chosen, std::forward<F>(body),
+                                 own::access_to(items, own::local_of(items))...);
+    };
+    const auto run = [&](const own::PushTarget& target) {
+      // A compute body may use only the arrays that it declares.
+      constexpr bool waits =
+          own::needs<Result>() == own::Needs::waits || (own::Traits<Items>::waits || ...);
+      if (!waits || options.lane != Lane::compute) return submit_here(target, options);
+      PushOptions blocking = options;
+      blocking.lane = Lane::blocking;
+      return submit_here(target, blocking);
+    };
     return own::Handles::make<Result>(own::submit(flow_, request, run));
   }
 

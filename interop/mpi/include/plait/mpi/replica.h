@@ -19,6 +19,7 @@
 namespace plait::detail::mpi {
 
 class Flow;
+class Origins;
 
 /// A `plait::Value` without its type.
 struct Local {
@@ -146,8 +147,16 @@ struct Push {
   std::source_location site = {};
 };
 
-/// Pushes the body to the engine, with one more access, and returns its result.
-using Run = FunctionRef<Local(Engine& engine, const Access& joined)>;
+/// What a body is pushed with, on the rank that runs it.
+struct PushTarget {
+  Engine& engine;
+  Access joined;  ///< One more access.
+  Origins& origins;
+  std::uint64_t push;
+};
+
+/// Pushes the body to the engine, and returns its result.
+using Run = FunctionRef<Local(const PushTarget& target)>;
 
 [[nodiscard]] std::shared_ptr<Replica> submit(const std::shared_ptr<Flow>& flow, const Push& push,
                                               Run run);

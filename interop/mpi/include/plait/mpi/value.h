@@ -84,7 +84,7 @@ struct Handles {
 
 /// Makes the engine's access to a local value, or to a range of them.
 template <Operand::Use how>
-struct Plainly {
+struct PlainAccess {
   static constexpr Operand::Use use = how;
   auto operator()(const auto& local) const {
     if constexpr (use == Operand::reads) {
@@ -161,11 +161,11 @@ NamedRange<T, How> name(Range& values, How how) {
 
 /// One of a cluster's values, or a range of them.
 template <class Values>
-concept Nameable = requires(Values& values) { mpi::name(values, Plainly<Operand::reads>()); };
+concept Nameable = requires(Values& values) { mpi::name(values, PlainAccess<Operand::reads>()); };
 
 template <Operand::Use use>
-auto name_plainly(auto& values) {
-  return mpi::name(values, Plainly<use>());
+auto name_for(auto& values) {
+  return mpi::name(values, PlainAccess<use>());
 }
 
 }  // namespace plait::detail::mpi
@@ -175,20 +175,20 @@ namespace plait {
 // As for the engine's values, but for `Cluster::submit` alone.
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto reads(Values&& values) {
-  return detail::mpi::name_plainly<detail::mpi::Operand::reads>(values);
+  return detail::mpi::name_for<detail::mpi::Operand::reads>(values);
 }
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto writes(Values&& values) {
-  return detail::mpi::name_plainly<detail::mpi::Operand::writes>(values);
+  return detail::mpi::name_for<detail::mpi::Operand::writes>(values);
 }
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto overwrites(Values&& values) {
-  return detail::mpi::name_plainly<detail::mpi::Operand::overwrites>(values);
+  return detail::mpi::name_for<detail::mpi::Operand::overwrites>(values);
 }
 /// Such operations run in push order, so that the result is the same on any number of ranks.
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto commutes(Values&& values) {
-  return detail::mpi::name_plainly<detail::mpi::Operand::writes>(values);
+  return detail::mpi::name_for<detail::mpi::Operand::writes>(values);
 }
 template <detail::mpi::Nameable Values, class Combine, class... Identity>
 [[nodiscard]] auto reduces(Values&& values, Combine combine, Identity... identity) {
