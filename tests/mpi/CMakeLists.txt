@@ -60,6 +60,8 @@ endfunction()
 plait_add_cluster_misuse_test(AValueMustBeAbleToTravel 1 "cannot travel")
 plait_add_cluster_misuse_test(AViewCannotTravel 2 "cannot travel")
 plait_add_cluster_misuse_test(AnOperationWithoutAValueNeedsARank 3 "name its rank")
+plait_add_cluster_misuse_test(AViewCannotTravelInAnotherType 4 "cannot travel")
+plait_add_cluster_misuse_test(AValueTakesAFunction 5 "takes a function")
 
 # The same under MPICH, where Debian has it beside Open MPI.
 find_package(PkgConfig REQUIRED)

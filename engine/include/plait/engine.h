@@ -76,7 +76,7 @@ class Engine : public detail::Pusher {
   /// on the caller's own operation or lease.
   void wait(const Var& var) { wait_turn(writes(var)); }
 
-  /// As `wait`, but returns false after `timeout`, and runs no body itself.
+  /// As `wait`, but returns false after `timeout`, and runs no body but the main thread's.
   template <class Rep, class Period>
   [[nodiscard]] bool wait_for(const Var& var, std::chrono::duration<Rep, Period> timeout) {
     return wait_seconds(writes(var), std::chrono::duration<double>(timeout).count());
@@ -86,7 +86,7 @@ class Engine : public detail::Pusher {
   /// Throws the earliest failure that no wait has reported, after which all count as reported.
   void wait_all();
 
-  /// As `wait_all`, but returns false after `timeout`, and runs no body itself.
+  /// As `wait_all`, but returns false after `timeout`, and runs no body but the main thread's.
   template <class Rep, class Period>
   [[nodiscard]] bool wait_all_for(std::chrono::duration<Rep, Period> timeout) {
     return wait_all_seconds(std::chrono::duration<double>(timeout).count());

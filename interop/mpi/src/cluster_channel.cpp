@@ -54,7 +54,8 @@ Notice ClusterChannel::farewell() {
                    divergence_};
   if (!diverged_) {
     notice.load = "rank " + std::to_string(rank()) + " left the cluster " +
-                  (abandoned_ ? "by an exception, " : "") + history_.last_place();
+                  (abandoned_ ? "by an exception, " : "") + history_.last_place() +
+                  (abandoned_ ? "" : "; every rank must make the same calls, `get` included");
   }
   own_end_ = notice;
   compare_ends();

@@ -93,7 +93,9 @@ std::string History::compare(int rank, std::string_view excerpt, int other_rank,
   std::ostringstream text;
   text << "the ranks diverged " << (exact ? "at" : "before") << " call " << push << ": rank "
        << rank << " was at " << line << ", and rank " << other_rank << " at " << other_line;
-  if (exact && line == other_line) text << " with other values or another rank";
+  if (exact && line == other_line)
+    text << " with other values or another rank, or their clusters have other options";
+  text << "; every rank must make the same calls, `get` included";
   return text.str();
 }
 

@@ -98,7 +98,11 @@ class Cluster {
   /// Throws `IndexError` if there is no such rank.
   template <class F>
   [[nodiscard]] auto value(int owner, F&& make, Site site = Site::current()) {
-    return push("value", {}, std::forward<F>(make), on(owner), site);
+    constexpr bool callable = detail::SyncBody<F>;
+    static_assert(callable,
+                  "plait: a cluster's value takes a function that makes the data, as in "
+                  "cluster.value(0, [] { return 42; })");
+    if constexpr (callable) return push("value", {}, std::forward<F>(make), on(owner), site);
   }
 
   /// As `Engine::submit`, on one rank: that of `on(rank)`, or else the owner of the first value

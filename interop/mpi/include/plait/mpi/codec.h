@@ -8,12 +8,16 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <iterator>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "plait/ops/array.h"
@@ -38,10 +42,30 @@ concept Coded = requires(const T& value) {
 template <class T>
 using Code = std::remove_cvref_t<decltype(plait::mpi::Codec<T>::pack(std::declval<const T&>()))>;
 
+/// Whether it is seen to hold an address. A struct's members cannot be seen.
+template <class T>
+inline constexpr bool points = std::is_pointer_v<T> || std::is_member_pointer_v<T> ||
+                               std::ranges::view<T> || std::contiguous_iterator<T>;
+template <class T>
+inline constexpr bool points<const T> = points<T>;
+template <class T>
+inline constexpr bool points<T&> = true;
+template <class T>
+inline constexpr bool points<std::reference_wrapper<T>> = true;
+template <class T>
+inline constexpr bool points<std::optional<T>> = points<T>;
+template <class T, std::size_t count>
+inline constexpr bool points<std::array<T, count>> = points<T>;
+template <class A, class B>
+inline constexpr bool points<std::pair<A, B>> = points<A> || points<B>;
+template <class... Parts>
+inline constexpr bool points<std::tuple<Parts...>> = (points<Parts> || ...);
+template <class... Parts>
+inline constexpr bool points<std::variant<Parts...>> = (points<Parts> || ...);
+
 /// Its bytes mean the same in another process.
 template <class T>
-concept Flat = std::is_trivially_copyable_v<T> && !Coded<T> && !std::is_pointer_v<T> &&
-               !std::is_member_pointer_v<T> && !std::ranges::view<T>;
+concept Flat = std::is_trivially_copyable_v<T> && !Coded<T> && !points<T>;
 
 template <class T>
 inline constexpr bool is_list = false;

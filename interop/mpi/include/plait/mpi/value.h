@@ -24,7 +24,8 @@ template <class T>
 class Value {
   static_assert(
       detail::mpi::needs<T>() != detail::mpi::Needs::codec,
-      "plait: this type cannot travel between ranks; specialise plait::mpi::Codec for it");
+      "plait: this type cannot travel between ranks; if it points to data, use one that owns it, "
+      "such as std::string; or else specialise plait::mpi::Codec for it, with pack and unpack");
 
  public:
   /// An empty handle. To use it is an error.
