@@ -3,6 +3,10 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <array>
+#include <list>
 
 namespace plait::testing {
 
@@ -16,6 +20,19 @@ int enqueue_for_each_worker(void (*task)()) {
 
 void tbb_for(int count, const std::function<void(int)>& body) {
   tbb::parallel_for(0, count, body, tbb::simple_partitioner());
+}
+
+void in_new_arena(const std::function<void()>& work) { tbb::task_arena(1).execute(work); }
+
+void beside_task_on_heap(const std::function<void()>& task, const std::function<void()>& own) {
+  struct Block {
+    std::array<char, 100'000> filler;  // Too small to get a mapping of its own.
+    tbb::task_group group;
+  };
+  std::list<Block> blocks(20);
+  blocks.back().group.run(task);
+  own();
+  blocks.back().group.wait();
 }
 
 void cancel_current_tbb_loop() { tbb::task::current_context()->cancel_group_execution(); }

@@ -114,6 +114,53 @@ TEST_P(APieceOfABodysOwnLoop, CannotWaitForThatBody) {
   EXPECT_THAT(message, HasSubstr(may_wait ? "would never end" : "cannot wait inside"));
 }
 
+TEST_P(APieceOfABodysOwnLoop, StillCannotAfterItHasPushedFromAnotherArena) {
+  std::string message;
+  push([&] {
+    in_new_arena([&] { engine.push({}, [] {}); });
+    message = thrown_by([&] { engine.wait(var); });
+  });
+  engine.wait_all();
+  const bool may_wait = GetParam().lane == Lane::blocking;
+  EXPECT_THAT(message, HasSubstr(may_wait ? "would never end" : "cannot wait inside"));
+}
+
+/// Exits with 0 if a task of the host's can wait while the main thread is in a body.
+[[noreturn]] void wait_in_task_on_heap() {
+  Engine engine({.schedule = Schedule::serial});
+  const Var var = engine.var();
+  engine.push({}, [] {});
+  std::latch in_body(2);
+  std::latch waited(2);
+  bool failed = false;
+  const auto task = [&] {
+    in_body.arrive_and_wait();
+    try {
+      engine.wait(var);
+    } catch (const Error&) {
+      failed = true;
+    }
+    waited.count_down();
+  };
+  const auto body = [&] {
+    in_body.arrive_and_wait();
+    waited.arrive_and_wait();
+  };
+  beside_task_on_heap(task, [&] { engine.push({}, body); });
+  _exit(failed ? 1 : 0);
+}
+
+TEST(ATaskOfTheHosts, BelongsToNoBodyThoughTheStackIsUnlimited) {
+  if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
+  rlimit before{};
+  getrlimit(RLIMIT_STACK, &before);
+  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+  if (setrlimit(RLIMIT_STACK, &unlimited) != 0) GTEST_SKIP() << "the stack has a hard limit";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // The limit counts from the next `exec`.
+  EXPECT_EXIT(wait_in_task_on_heap(), ::testing::ExitedWithCode(0), "");
+  setrlimit(RLIMIT_STACK, &before);
+}
+
 TEST(APieceOfTheHostsLoop, MayWaitWhileTheThreadThatStartedItRunsABody) {
   if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
   Engine engine({.schedule = Schedule::serial});

@@ -9,9 +9,9 @@
 #include <array>
 #include <span>
 
+#include "platform/machine.h"
 #include "platform/thread.h"
 #include "sched/arena.h"
-#include "sched/thread_pool.h"
 
 namespace plait::detail {
 namespace {
@@ -23,6 +23,18 @@ struct alignas(cache_padding) ListedThread {
     body = nullptr;
     stack_top = 0;
     stack_bottom = 0;
+  }
+
+  /// Stacks grow downwards. A scope above a loop's context lasts until the loop has ended, and one
+  /// below it is a body that a piece of the host's own loop is helping with.
+  [[nodiscard]] const Frame* body_above(std::uintptr_t context) const noexcept {
+    const std::uintptr_t bottom = stack_bottom;
+    const std::uintptr_t top = stack_top;
+    if (bottom == 0 || context < bottom || context >= top) return nullptr;
+    const Frame* const frame = body.load(std::memory_order_acquire);
+    const auto address = reinterpret_cast<std::uintptr_t>(frame);
+    // If another thread has taken the entry meanwhile, the bounds may be of two stacks.
+    return context < address && address < top && stack_bottom == bottom ? frame : nullptr;
   }
 
   std::atomic<std::uintptr_t> stack_bottom = 0;  ///< 0 if the entry is free.
@@ -48,12 +60,15 @@ constinit thread_local std::atomic<const Frame*> unlisted = nullptr;
 
   published = &unlisted;
   const Stack stack = own_stack();
+  const std::uintptr_t top = stack.bottom + stack.size;
+  // Without a limit, the main thread's stack is said to cover all that the heap will grow into.
+  const std::uintptr_t bottom = top - std::min(stack.size, main_stack_size());
   auto* const entry = std::ranges::find_if(listed_threads, [&](ListedThread& each) {
     std::uintptr_t none = 0;
-    return stack.size != 0 && each.stack_bottom.compare_exchange_strong(none, stack.bottom);
+    return bottom != 0 && each.stack_bottom.compare_exchange_strong(none, bottom);
   });
   if (entry == listed_threads.end()) return;
-  entry->stack_top = stack.bottom + stack.size;
+  entry->stack_top = top;
   const auto count = static_cast<std::size_t>(entry - listed_threads.begin()) + 1;
   for (std::size_t most = most_listed; most < count;)
     most_listed.compare_exchange_weak(most, count);
@@ -69,18 +84,17 @@ void ExecutionScope::reset_after_fork() noexcept {
 
 const Frame* ExecutionScope::find_owner() noexcept {
   if (published != nullptr && published->load(std::memory_order_relaxed) != nullptr) return nullptr;
-  const auto context = reinterpret_cast<std::uintptr_t>(Arena::task_context());
-  if (context == 0) {
-    may_be_worker = ThreadPool::is_member();  // A device's thread may also poll between tasks.
+  if (!Arena::knows_this_thread()) {
+    may_be_worker = false;
     return nullptr;
   }
-  for (const ListedThread& thread : std::span(listed_threads).first(most_listed)) {
-    if (context < thread.stack_bottom || context >= thread.stack_top) continue;
-    // Stacks grow downwards. A scope above the context lasts until the loop has ended, and one
-    // below it is a body that a piece of the host's own loop is helping with.
-    const Frame* const body = thread.body.load(std::memory_order_acquire);
-    const auto address = reinterpret_cast<std::uintptr_t>(body);
-    if (context < address && address < thread.stack_top) return body;
+  // A worker has no context either while its task is inside another arena.
+  if (const auto context = reinterpret_cast<std::uintptr_t>(Arena::task_context())) {
+    for (const ListedThread& thread : std::span(listed_threads).first(most_listed)) {
+      if (const Frame* const body = thread.body_above(context)) return body;
+    }
+  } else if (thread_number() == main_thread_number) {
+    may_be_worker = false;
   }
   // As for a loop inside a piece, or a `tbb::task_group` on the heap.
   return Arena::holds_this_thread() ? &unknown_body : nullptr;

@@ -41,9 +41,7 @@ class ExecutionScope {
 
   /// The innermost operation of `runtime` that the calling thread is inside, or null.
   [[nodiscard]] static Operation* operation_in(const Runtime* runtime) noexcept {
-    for (const Frame* frame = innermost; frame != nullptr; frame = frame->outer) {
-      if (frame->runtime == runtime && frame->op != nullptr) return frame->op;
-    }
+    if (Operation* const op = own_operation_in(runtime)) return op;
     return operation_of(owner(), runtime);
   }
   /// The same, unless the thread has since entered a callback or another engine.
@@ -52,8 +50,9 @@ class ExecutionScope {
   }
   /// The operation whose origin a push inherits, or null.
   [[nodiscard]] static const Operation* parent_in(const Runtime* runtime) noexcept {
-    if (const Operation* const op = operation_in(runtime)) return op;
-    return owner() == &unknown_body ? &earliest_operation() : nullptr;
+    if (const Operation* const op = own_operation_in(runtime)) return op;
+    const Frame* const body = owner();
+    return body == &unknown_body ? &earliest_operation() : operation_of(body, runtime);
   }
   /// Calls `visit` on every operation that the calling thread is inside, and its runtime.
   static void for_each_operation(const auto& visit) {
@@ -79,6 +78,12 @@ class ExecutionScope {
                                                const Runtime* runtime) noexcept {
     return frame != nullptr && frame->runtime == runtime ? frame->op : nullptr;
   }
+  [[nodiscard]] static Operation* own_operation_in(const Runtime* runtime) noexcept {
+    for (const Frame* frame = innermost; frame != nullptr; frame = frame->outer) {
+      if (Operation* const op = operation_of(frame, runtime)) return op;
+    }
+    return nullptr;
+  }
   /// The body on another thread whose oneTBB task this thread is running, or `unknown_body`, or
   /// null.
   [[nodiscard]] static const Frame* owner() noexcept {
@@ -93,7 +98,7 @@ class ExecutionScope {
   static inline constinit thread_local const Frame* innermost = nullptr;
   /// Where other threads find this one's outermost body.
   static inline constinit thread_local std::atomic<const Frame*>* published = nullptr;
-  /// Until it is seen outside all oneTBB tasks, where oneTBB's workers run no user code.
+  /// False once it is known to be none of oneTBB's workers, which spares each push a look.
   static inline constinit thread_local bool may_be_worker = true;
   Frame frame_;
 };

@@ -219,12 +219,11 @@ unsigned Arena::slot() noexcept {
 
 bool Arena::holds_this_thread() noexcept { return is_serving || !entered.expired(); }
 
-const void* Arena::task_context() noexcept {
-  // Unlike `current_context`, this does not make an arena for a thread that has none.
-  if (tbb::this_task_arena::current_thread_index() == tbb::task_arena::not_initialized)
-    return nullptr;
-  return tbb::task::current_context();
+bool Arena::knows_this_thread() noexcept {
+  return tbb::this_task_arena::current_thread_index() != tbb::task_arena::not_initialized;
 }
+
+const void* Arena::task_context() noexcept { return tbb::task::current_context(); }
 
 void Arena::isolate(FunctionRef<void()> work) noexcept { tbb::this_task_arena::isolate(work); }
 

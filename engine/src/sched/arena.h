@@ -50,7 +50,9 @@ class Arena {
   [[nodiscard]] static unsigned slot() noexcept;
   /// Whether the calling thread is one of oneTBB's in any such arena, or is in `serve`.
   [[nodiscard]] static bool holds_this_thread() noexcept;
-  /// The `task_group_context` of the task that the calling thread is running, or null.
+  /// Whether the calling thread is one of oneTBB's, or has ever used it.
+  [[nodiscard]] static bool knows_this_thread() noexcept;
+  /// For such a thread: the `task_group_context` of the task that it is running, or null.
   [[nodiscard]] static const void* task_context() noexcept;
   /// Calls `work`. While that waits in oneTBB, the thread takes up only tasks that `work` started.
   static void isolate(FunctionRef<void()> work) noexcept;
