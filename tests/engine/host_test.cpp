@@ -125,6 +125,28 @@ TEST_P(APieceOfABodysOwnLoop, StillCannotAfterItHasPushedFromAnotherArena) {
   EXPECT_THAT(message, HasSubstr(may_wait ? "would never end" : "cannot wait inside"));
 }
 
+// AddressSanitizer moves a loop off the stack, and has a heap of its own.
+#ifndef PLAIT_SANITIZED
+TEST(APieceOfABlockingBodysOwnLoop, WaitsForALaterOperationOrSaysWhyItCannot) {
+  if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";
+  const auto wait_in_piece = [](Schedule schedule) {
+    Engine engine({.schedule = schedule});
+    std::string result;
+    const auto piece = [&] {
+      try {
+        result = engine.submit([] { return std::string("ran"); }).get();
+      } catch (const Error& error) {
+        result = error.what();
+      }
+    };
+    engine.push({}, [&] { in_stolen_piece(piece); }, {.lane = Lane::blocking});
+    engine.wait_all();
+    return result;
+  };
+  EXPECT_EQ(wait_in_piece(Schedule::parallel), "ran");
+  EXPECT_THAT(wait_in_piece(Schedule::serial), HasSubstr("wait after the loop"));
+}
+
 /// Exits with 0 if a task of the host's can wait while the main thread is in a body.
 [[noreturn]] void wait_in_task_on_heap() {
   Engine engine({.schedule = Schedule::serial});
@@ -160,6 +182,7 @@ TEST(ATaskOfTheHosts, BelongsToNoBodyThoughTheStackIsUnlimited) {
   EXPECT_EXIT(wait_in_task_on_heap(), ::testing::ExitedWithCode(0), "");
   setrlimit(RLIMIT_STACK, &before);
 }
+#endif
 
 TEST(APieceOfTheHostsLoop, MayWaitWhileTheThreadThatStartedItRunsABody) {
   if (Engine({.schedule = Schedule::parallel}).threads() == 1) GTEST_SKIP() << "one core";

@@ -290,12 +290,21 @@ void Wait::expedite() noexcept try {
 
 /// Throws if this blocking body holds a thread that what it waits for can get in no other way.
 void Wait::require_thread() {
-  if (waiter_.body == nullptr || deadline_ || !runtime_.dispatcher().lane(Lane::blocking).starved())
-    return;
+  if (waiter_.body == nullptr || deadline_) return;
+  // Only the body's own thread can let another operation have the schedule's one place.
+  const bool is_serial_piece =
+      runtime_.settings().schedule == Schedule::serial && !ExecutionScope::has_own();
+  if (!is_serial_piece && !runtime_.dispatcher().lane(Lane::blocking).starved()) return;
   OrderLock lock(runtime_.tracker().lock());
   for (const auto& node : runtime_.waits().walk(lock, waiter_.targets, tuning::most_expedited)) {
     const Operation* const op = runtime_.waits().pending(lock, node);
-    if (op == nullptr || op->lane != Lane::blocking || node.started || node.blocked) continue;
+    if (op == nullptr || node.started) continue;
+    if (is_serial_piece) {
+      throw Error(std::string(caller_) + ": under the serial schedule, " +
+                  title_of(op->name(), op->site) +
+                  " cannot start while this body runs a oneTBB loop; wait after the loop");
+    }
+    if (op->lane != Lane::blocking || node.blocked) continue;
     throw Error(std::string(caller_) + ": " + title_of(op->name(), op->site) +
                 " needs a thread, but the system refuses one, and all the blocking lane's threads "
                 "are waiting; nest fewer blocking operations, or await in a coroutine");
