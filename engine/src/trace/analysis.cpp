@@ -58,7 +58,7 @@ Clock::duration computing_time(const Timeline& timeline) {
     if (computes) add(span.thread, span.started, span.returned);
     if (span.lease)
       add(span.thread, span.started, std::min(span.started + *span.lease, span.ended));
-    for (const Slice& slice : span.slices) {
+    for (const TraceSlice& slice : span.slices) {
       if (computes || slice.kind == SliceKind::piece || slice.kind == SliceKind::child)
         add(slice.thread, slice.started, slice.ended);
     }

@@ -21,7 +21,7 @@
 
 namespace plait::detail {
 
-/// What is recorded of a `Slice`. Its times are cycle counts.
+/// What is recorded of a `TraceSlice`. Its times are cycle counts.
 struct SliceEntry {
   SliceKind kind;
   std::uint32_t thread;

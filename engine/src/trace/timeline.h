@@ -16,7 +16,7 @@ namespace plait::detail {
 enum class SliceKind : std::uint8_t { piece, child, resumed, combine };
 
 /// Work that a thread did for an operation, beside the first call of its body.
-struct Slice {
+struct TraceSlice {
   SliceKind kind;
   std::uint64_t thread;
   Clock::time_point started, ended;
@@ -37,14 +37,14 @@ struct Span {
     return reduces ? (returned - started) + combining() : ended - started;
   }
   [[nodiscard]] Clock::duration combining() const noexcept {
-    const auto slice = std::ranges::find(slices, SliceKind::combine, &Slice::kind);
+    const auto slice = std::ranges::find(slices, SliceKind::combine, &TraceSlice::kind);
     return slice == slices.end() ? Clock::duration() : slice->ended - slice->started;
   }
 
   std::uint64_t seq = 0;
   std::string name;
   std::vector<Edge> predecessors;
-  std::vector<Slice> slices;
+  std::vector<TraceSlice> slices;
   Clock::time_point pushed, started, ended;
   Clock::time_point returned;  ///< When it let go of its thread.
   std::size_t memory = 0;      ///< Bytes in use when it ended.

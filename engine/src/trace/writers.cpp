@@ -40,7 +40,7 @@ std::string track_name(const Timeline& timeline, std::uint64_t thread, const Spa
   return role + std::to_string(thread);
 }
 
-std::string name_of(const Span& span, const Slice& slice) {
+std::string name_of(const Span& span, const TraceSlice& slice) {
   constexpr std::array kinds = {" (piece)", " (child)", " (resumed)", " (combine)"};
   return std::string(name_of(span)) + kinds[static_cast<std::size_t>(slice.kind)];
 }
@@ -88,7 +88,7 @@ void write_json(const Timeline& timeline, std::ostream& out) {
         << R"(,"args":{"number":)" << span.seq << R"(,"queue_delay_us":)"
         << micros(queue_delay(timeline, span)) << R"(,"failed":)"
         << (span.failed ? "true" : "false") << "}}";
-    for (const Slice& slice : span.slices) {
+    for (const TraceSlice& slice : span.slices) {
       tracks.try_emplace({code_of(span.device), slice.thread}, &span);
       event('X', name_of(span, slice), span, slice.started, slice.thread)
           << R"(,"cat":"slice","dur":)" << micros(slice.ended - slice.started)
@@ -107,7 +107,7 @@ void write_json(const Timeline& timeline, std::ostream& out) {
     }
     for (const Edge edge : span.predecessors) {
       const Span& earlier = timeline.spans[edge.from];
-      const auto combine = std::ranges::find(span.slices, SliceKind::combine, &Slice::kind);
+      const auto combine = std::ranges::find(span.slices, SliceKind::combine, &TraceSlice::kind);
       const bool to_combine = edge.late && combine != span.slices.end();
       event('s', "after", earlier, earlier.started) << R"(,"cat":"order","id":)" << ++arrows << '}';
       event('f', "after", span, to_combine ? combine->started : span.started,
