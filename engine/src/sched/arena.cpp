@@ -16,6 +16,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/tsan.h"
@@ -55,8 +56,7 @@ void introduce_thread() {
     new tbb::global_control(tbb::global_control::thread_stack_size, main_stack_size());
 
 constinit thread_local bool is_serving = false;
-/// For a worker, its arena. That may end without telling the worker.
-thread_local std::weak_ptr<void> entered;
+constinit thread_local bool is_worker_inside = false;
 
 /// Notes which of oneTBB's workers are in an arena, and keeps them on its `cores`, if it has any.
 class Observer final : public tbb::task_scheduler_observer {
@@ -68,11 +68,12 @@ class Observer final : public tbb::task_scheduler_observer {
   }
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
-  /// A worker that left afterwards would stay pinned for good.
+  /// A worker that left afterwards would count as inside, and stay pinned, for good. Until then it
+  /// would hold memory of oneTBB's where no leak checker can see it.
   ~Observer() override {
     std::unique_lock lock(mutex_);
     closed_ = true;
-    all_left_.wait(lock, [this] { return pinned_ == 0; });
+    all_left_.wait(lock, [this] { return inside_ == 0; });
     lock.unlock();
     observe(false);
     mark_acquire(this);
@@ -81,32 +82,28 @@ class Observer final : public tbb::task_scheduler_observer {
   void on_scheduler_entry(bool is_worker) override {
     if (!is_worker) return;
     mark_acquire(this);
-    entered = alive_;
-    mark_release(this);
-    if (cores_ == nullptr) return;
     const std::lock_guard lock(mutex_);
+    mark_release(this);
     if (closed_) return;
-    ++pinned_;
+    ++inside_;
+    is_worker_inside = true;
+    if (cores_ == nullptr) return;
     home = thread_affinity();
     sched_setaffinity(0, sizeof *cores_, cores_);
   }
   void on_scheduler_exit(bool is_worker) override {
-    if (!is_worker) return;
-    entered.reset();
-    if (!home) return;
-    sched_setaffinity(0, sizeof *home, &*home);
-    home.reset();
+    if (!is_worker || !std::exchange(is_worker_inside, false)) return;
+    if (cores_ != nullptr) sched_setaffinity(0, sizeof home, &home);
     const std::lock_guard lock(mutex_);
-    if (--pinned_ == 0) all_left_.notify_all();
+    if (--inside_ == 0) all_left_.notify_all();
   }
 
  private:
-  static inline constinit thread_local std::optional<cpu_set_t> home;
+  static inline constinit thread_local cpu_set_t home = {};
   const cpu_set_t* const cores_;
-  const std::shared_ptr<void> alive_ = std::make_shared<char>();
   std::mutex mutex_;
   std::condition_variable all_left_;
-  int pinned_ = 0;
+  int inside_ = 0;
   bool closed_ = false;
 };
 
@@ -217,7 +214,7 @@ unsigned Arena::slot() noexcept {
   return static_cast<unsigned>(tbb::this_task_arena::current_thread_index());
 }
 
-bool Arena::holds_this_thread() noexcept { return is_serving || !entered.expired(); }
+bool Arena::holds_this_thread() noexcept { return is_serving || is_worker_inside; }
 
 bool Arena::knows_this_thread() noexcept {
   return tbb::this_task_arena::current_thread_index() != tbb::task_arena::not_initialized;
