@@ -19,6 +19,12 @@ class Block {
   static constexpr hn::ScalableTag<T> d = {};
   static constexpr std::int64_t lanes = hn::MaxLanes(d), size = lanes * vectors;
 
+  // An implicit constructor would not be compiled for the target.
+  HWY_INLINE Block() {
+#pragma GCC unroll 8
+    for (Vector& value : values_) value = hn::Zero(d);
+  }
+
   // Returns false if one of the results is a NaN.
   HWY_INLINE bool compute(std::span<const Term> terms, std::int64_t first) {
     apply<Term::load>(terms[0], first);
@@ -102,7 +108,7 @@ std::int64_t run(std::span<const Term> terms, std::byte* result, std::int64_t co
   using Small = Block<T, 2>;
   if (count < Small::size) return 0;
   // The last block overlaps the one before, which may overwrite its operands. So it comes first.
-  Small last = {};
+  Small last;
   const bool has_last = count % Small::size != 0 && last.compute(terms, count - Small::size);
   std::int64_t done = run_blocks<T, 8>(terms, result, 0, count);
   if (count - done >= Block<T, 8>::size) return done;
