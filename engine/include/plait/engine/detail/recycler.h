@@ -42,7 +42,8 @@ class Recycler {
   }
 
  private:
-  static constexpr int batch_size = size <= 512 ? 64 : 24;
+  // A full shelf holds about half a megabyte of the large blocks.
+  static constexpr int batch_size = size <= 512 ? 64 : 8;
 
   struct Block {
     Block* next;
