@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <new>
 #include <optional>
 #include <string>
 #include <utility>
@@ -27,10 +28,14 @@ void share_as_children(const Context& context, std::int64_t count, std::int64_t 
       if (next.compare_exchange_weak(first, last)) range(first, last);
     }
   };
-  TaskGroup group(context);
-  for (std::int64_t i = 1; i < std::min(threads, count); ++i) group.run(take_ranges);
+  std::optional<TaskGroup> group;
+  try {
+    group.emplace(context);
+    for (std::int64_t i = 1; i < std::min(threads, count); ++i) group->run(take_ranges);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it does with fewer children.
+  }
   take_ranges();
-  group.wait();
+  if (group) group->wait();
 }
 
 }  // namespace
