@@ -15,6 +15,8 @@ add_stress_test(NorDoTiles tiles 8)
 add_stress_test(SoDoValuesReductionsChildrenAndCoroutines values 6)
 add_stress_test(MemoryLastsAsLongAsAnythingHoldsIt lifetime 4)
 add_stress_test(FailuresFollowTheDataAndARefusedCallHasNoEffect failure 2)
+plait_add_program_test(Stress.ALoopOnAnotherLaneRunsThoughMemoryRunsOut
+  COMMAND plait-stress --scenario failure --rounds 1 --seed 4065348861 --threads 4)
 add_stress_test(EnginesEndForkAndExitUnderLoad lifecycle 3)
 add_stress_test(AHostMayUseOneTbbItself host 8)
 add_stress_test(AServerAnswersRightlyAmidFailuresAndCancellations server 2)
