@@ -54,9 +54,7 @@ PLAIT_FLATTEN bool run_under_lock(AccessList accesses, FunctionRef<void()> work)
       return false;
     }
   }
-  // Every change of a version is made under the lock.
-  written.version.store(written.version.load(std::memory_order_relaxed) + 1,
-                        std::memory_order_relaxed);
+  advance(written.version);
   work();
   return true;
 }

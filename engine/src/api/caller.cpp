@@ -15,9 +15,7 @@ bool use_if_ready(const Var& var, Mode mode, FunctionRef<void()> use) {
   if (!runtime.is_readable(lock, state)) return false;
   if (mode != Mode::read) {
     if (!runtime.accepts_pushes(lock) || runtime.must_wait(lock, access)) return false;
-    // Every change of a version is made under the lock.
-    state.version.store(state.version.load(std::memory_order_relaxed) + 1,
-                        std::memory_order_relaxed);
+    advance(state.version);
   }
   use();
   return true;
