@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "deps/collector.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {

@@ -1,5 +1,6 @@
 #include "plait/engine/detail/caller.h"
 
+#include "deps/collector.h"
 #include "runtime/runtime.h"
 #include "runtime/scope.h"
 

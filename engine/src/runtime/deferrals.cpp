@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "deps/collector.h"
 #include "platform/float_modes.h"
 #include "platform/thread.h"
 #include "runtime/runtime.h"
