@@ -95,6 +95,34 @@ TEST_F(Divergence, WorkFromBeforeItStillEnds) {
   EXPECT_EQ(seen, odd ? 5 : 0);
 }
 
+TEST_F(Divergence, ARankThatHearsOfItEarlyStillDoesTheWorkFromBeforeIt) {
+  // Rank 0 waits for a message that the odd rank sends only once it has diverged from its
+  // neighbour.
+  const bool slow = rank == 0 && size > 2;
+  const auto partners = on(last - 1, 3);
+  const Var held = engine.var();
+  const Var outcome = engine.var();
+  const auto message = on(last, 4);
+  Gate gate(engine, {writes(held)});
+  cluster.submit([](int&) {}, writes(message), reads(held));
+  cluster.submit([](int) {}, reads(message), mpi::on(0));
+  if (!odd) gate.open();
+  if (slow) (void)unreported();
+
+  bool ran = false;
+  cluster.submit([&] { ran = true; }, mpi::on(0));
+  const int line = __LINE__ + 1;
+  if (odd) cluster.submit(add_to, reads(partners), writes(sum), writes(outcome));
+  if (!odd) cluster.submit(add_to, reads(sum), writes(partners));
+  if (odd) {
+    EXPECT_THAT(thrown_by<OpError>([&] { engine.wait(outcome); }), names(line));
+    gate.open();
+  }
+  expect_error(b, line, line + 1);
+  (void)unreported();
+  EXPECT_EQ(ran, rank == 0);
+}
+
 TEST_F(Divergence, OneThatIsOlderThanTheHistoryIsStillFound) {
   if (odd) cluster.submit(add_to, reads(a), writes(sum));
   // The odd rank is the owner of nothing here, and goes no further until the others have.

@@ -135,7 +135,7 @@ struct Notice {
     // These three are a cluster's.
     waiting,   ///< The sender has waited long for the addressee's part in the call.
     history,   ///< The two have diverged, and the load has the sender's latest pushes.
-    diverged,  ///< The load says where.
+    diverged,  ///< The load says where, and the mark has the number of that push.
   };
   struct Header {
     Purpose purpose = ready;

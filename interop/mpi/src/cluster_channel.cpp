@@ -1,6 +1,7 @@
 #include "cluster_channel.h"
 
 #include <cstdio>
+#include <utility>
 
 namespace plait::detail::mpi {
 
@@ -12,6 +13,7 @@ Activity ClusterChannel::poll() noexcept {
     matcher().announce_waits();
   }
   Activity activity = due ? advance() : Channel::poll();
+  if (!closed() && divergence() != nullptr) close();
   activity.listening = !left();
   return activity;
 }
@@ -23,25 +25,26 @@ void ClusterChannel::hear(const Notice& notice) {
     first_ranks_end_ = notice;
     return compare_ends();
   }
-  if (diverged_) return;
-  if (header.purpose == Notice::diverged) return diverge(notice.load);
+  if (divergence() != nullptr) return;
+  if (header.purpose == Notice::diverged) return learn({header.signature.mark.push, notice.load});
   if (left()) return;
   if (header.purpose == Notice::history) {
-    diverge(History::compare(rank(), history_.excerpt(), header.rank, notice.load));
+    learn(History::compare(rank(), history_.excerpt(), header.rank, notice.load));
   } else if (history_.ended() >= header.signature.mark.push &&
              lacks(header.key, header.signature.mark)) {
     suspect(header.rank);
   }
 }
 
-void ClusterChannel::diverge(const std::string& where) {
-  divergence_ = where;
-  diverged_.store(true, std::memory_order_release);
+void ClusterChannel::learn(Divergence found) {
+  if (!divergences_.empty() && divergences_.back().push <= found.push) return;
+  const auto& [push, text] = divergences_.emplace_back(std::move(found));
+  earliest_.store(&divergences_.back(), std::memory_order_release);
   // Every rank passes it on, so that none sees a call fail for it before it has heard.
-  for (int peer = 0; peer < size() && !left(); ++peer)
-    matcher().tell(peer, {{.purpose = Notice::diverged}, where});
-  matcher().fail_divergent(where);
-  close();
+  const Notice notice = {{.purpose = Notice::diverged, .signature = {.mark = {.push = push}}},
+                         text};
+  for (int peer = 0; peer < size() && !left(); ++peer) matcher().tell(peer, notice);
+  matcher().fail_divergent(text);
 }
 
 void ClusterChannel::suspect(int peer) {
@@ -50,9 +53,12 @@ void ClusterChannel::suspect(int peer) {
 }
 
 Notice ClusterChannel::farewell() {
-  Notice notice = {{.failed = diverged_ || abandoned_, .signature = {.mark = history_.last()}},
-                   divergence_};
-  if (!diverged_) {
+  const std::string* const diverged = divergence();
+  Notice notice = {
+      {.failed = diverged != nullptr || abandoned_, .signature = {.mark = history_.last()}}};
+  if (diverged != nullptr) {
+    notice.load = *diverged;
+  } else {
     notice.load = "rank " + std::to_string(rank()) + " left the cluster " +
                   (abandoned_ ? "by an exception, " : "") + history_.last_place() +
                   (abandoned_ ? "" : "; every rank must make the same calls, `get` included");

@@ -4,11 +4,13 @@
 //
 // Calls that meet compare their marks. A call that has waited long is announced to the ranks that
 // it awaits, and one that is past that push and lacks the call knows too. The rank that notices
-// sends its history to the other, which finds the first push that differs and tells all. Then every
-// rank closes, so calls that match still end, and all others fail with that text.
+// sends its history to the other, which finds the first push that differs and tells all. Every rank
+// closes once it has made the pushes before that one, however early it hears. So those still end,
+// and all calls that do not match fail with that text.
 
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <optional>
 #include <set>
 #include <string>
@@ -23,9 +25,10 @@ class ClusterChannel final : public Channel {
   using Channel::Channel;
 
   [[nodiscard]] History& history() noexcept { return history_; }
-  /// Where the ranks parted, or null. Any thread may ask.
+  /// Where the ranks parted, once this rank has come that far, or else null. Any thread may ask.
   [[nodiscard]] const std::string* divergence() const noexcept {
-    return diverged_.load(std::memory_order_acquire) ? &divergence_ : nullptr;
+    const Divergence* const known = earliest_.load(std::memory_order_acquire);
+    return known != nullptr && known->push <= history_.ended() + 1 ? &known->text : nullptr;
   }
   /// Closes it, and tells the other ranks that an exception was the cause.
   void abandon() noexcept {
@@ -39,16 +42,16 @@ class ClusterChannel final : public Channel {
   void hear(const Notice& notice) override;
   void suspect(int peer) override;
   [[nodiscard]] Notice farewell() override;
-  void diverge(const std::string& where);
+  void learn(Divergence found);
   void compare_ends() const;
 
   History history_;
   std::atomic<bool> abandoned_ = false;
-  std::atomic<bool> diverged_ = false;
-  std::string divergence_;  // Constant once `diverged_`.
+  std::atomic<const Divergence*> earliest_ = nullptr;  // The last of `divergences_`.
 
   // Those who poll have these to themselves.
   std::chrono::steady_clock::time_point announce_at_;
+  std::deque<Divergence> divergences_;  // None is dropped, since other threads may be reading it.
   std::set<int> suspects_;
   std::optional<Notice> own_end_;
   std::optional<Notice> first_ranks_end_;

@@ -78,8 +78,8 @@ std::string History::excerpt() const {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-std::string History::compare(int rank, std::string_view excerpt, int other_rank,
-                             std::string_view other_excerpt) {
+Divergence History::compare(int rank, std::string_view excerpt, int other_rank,
+                            std::string_view other_excerpt) {
   if (other_rank < rank) return compare(other_rank, other_excerpt, rank, excerpt);
   const Excerpt a(excerpt);
   const Excerpt b(other_excerpt);
@@ -96,7 +96,7 @@ std::string History::compare(int rank, std::string_view excerpt, int other_rank,
   if (exact && line == other_line)
     text << " with other values or another rank, or their clusters have other options";
   text << "; every rank must make the same calls, `get` included";
-  return text.str();
+  return {exact ? push : 0, text.str()};
 }
 
 }  // namespace plait::detail::mpi

@@ -14,6 +14,12 @@
 
 namespace plait::detail::mpi {
 
+/// Where two ranks parted.
+struct Divergence {
+  std::uint64_t push;  ///< The first that differs, or 0 if it is older than the history.
+  std::string text;
+};
+
 /// The cluster's thread adds to it, and any thread may read it meanwhile. Pushes count from 1.
 class History {
  public:
@@ -37,15 +43,15 @@ class History {
     return ended_.load(std::memory_order_acquire);
   }
 
-  /// These two are for a history that has stopped growing.
+  /// `last` and `last_place` are for a history that has stopped growing.
   [[nodiscard]] Mark last() const noexcept;
   [[nodiscard]] std::string last_place() const;
 
   /// The pushes that it still knows, for another rank's `compare`.
   [[nodiscard]] std::string excerpt() const;
   /// Says where two ranks parted, given that they did.
-  [[nodiscard]] static std::string compare(int rank, std::string_view excerpt, int other_rank,
-                                           std::string_view other_excerpt);
+  [[nodiscard]] static Divergence compare(int rank, std::string_view excerpt, int other_rank,
+                                          std::string_view other_excerpt);
 
  private:
   /// A rank is seldom further ahead than the engine's default `max_pending`.
