@@ -43,7 +43,7 @@ def parse_arguments(description: str) -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="how often to repeat each measurement")
     parser.add_argument("--samples", action="store_true", help="also print every run's figure")
     parser.add_argument(
-        "--chart", type=Path, metavar="FILE", help="where to draw streams or programs, as SVG"
+        "--chart", type=Path, metavar="FILE", help="where to draw the chart, as SVG"
     )
     parser.add_argument(
         "--programs",

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from chart import Figures, draw
+from chart import Figures, Ratios, draw_bars, draw_ratios
 from contenders import PLAIT
 from groups import GROUPS, ON_RANKS, RANKS
 from measure import BenchmarkError, Probe, Samples, benchmarks_in
@@ -18,6 +18,13 @@ from rows import Group, Row
 # After the first round, only this many of a row's rivals are run again: the best so far.
 LEADERS = 3
 OTHER, OTHER_RATIO = "other build", "other / ours"
+# The rows of the README's chart, by their group and the end of their names.
+OVERVIEW = {
+    ("programs", "any peer"): "C++ programs, against the best peer",
+    ("programs", "by hand"): "C++ programs, against a hand-made order",
+    ("scripts", "small"): "Small scripts, against NumPy",
+    ("scripts", "large"): "Large scripts, against NumPy",
+}
 
 
 def select(group: Group, only: str, alone: bool) -> Group:
@@ -128,26 +135,24 @@ def chart_streams(group: Group, samples: Samples) -> str:
         best = figures[row.name] = {}
         for probe in [row.ours, *samples.ranked(row.rivals, row.counter)]:
             best.setdefault(probe.contender.runtime, samples.median(probe, row.counter))
-    return draw("Nanoseconds an operation (less is better)", figures, 0)
+    return draw_bars("Nanoseconds an operation (less is better)", figures)
 
 
-def chart_programs(group: Group, samples: Samples) -> str:
-    """Each program has three rows."""
-    figures: Figures = {}
-    for tasks, any_peer, by_hand in zip(*[iter(group.rows)] * 3, strict=True):
-        serial = samples.median(tasks.shown[0], "ms")
-        ways = {
-            "Plait": [tasks.ours],
-            "best peer's tasks": tasks.rivals,
-            "best peer's loops": [rival for rival in any_peer.rivals if rival not in tasks.rivals],
-            "ordered by hand": by_hand.rivals,
-        }
-        figures[tasks.name.partition(",")[0].replace("_", " ")] = {
-            way: serial / samples.median(best, "ms")
-            for way, probes in ways.items()
-            for best in samples.ranked(probes, "ms")[:1]
-        }
-    return draw("Speed-up over a serial loop (more is better)", figures, 1)
+def overview_rows(name: str, group: Group, samples: Samples) -> Ratios:
+    """The group's part of the overview."""
+    ratios: Ratios = {}
+    for row in group.rows:
+        program, _, variant = row.name.partition(", ")
+        _, ratio = summarise(row, samples)
+        if (name, variant) in OVERVIEW and ratio is not None:
+            ratios.setdefault(OVERVIEW[name, variant], {})[program] = ratio
+    return ratios
+
+
+def save_chart(arguments: argparse.Namespace, name: str, chart: str) -> None:
+    path = arguments.chart or arguments.programs / f"{name}.svg"
+    path.write_text(chart)
+    print(f"drew {path}", file=sys.stderr)
 
 
 def print_table(lines: list[dict[str, str]]) -> None:
@@ -182,6 +187,7 @@ def report(arguments: argparse.Namespace) -> None:
     """Measures on the cores that this process may use, and prints the table."""
     lines: list[dict[str, str]] = []
     missing: set[str] = set()
+    overview: Ratios = {}
     for name in arguments.groups or GROUPS:
         group = select(GROUPS[name], arguments.only, arguments.alone)
         if not group.rows or (name in ON_RANKS and arguments.threads):
@@ -197,17 +203,17 @@ def report(arguments: argparse.Namespace) -> None:
         lines += lines_of(name, group, samples)
         contenders = (rival.contender for row in group.rows for rival in row.rivals)
         missing |= {c.runtime for c in contenders if not samples.available(c)}
-        if name == "streams" or (name == "programs" and not arguments.only):
-            chart = arguments.chart or arguments.programs / f"{name}.svg"
-            chart.write_text(
-                (chart_streams if name == "streams" else chart_programs)(group, samples)
-            )
-            print(f"drew {chart}", file=sys.stderr)
+        overview |= overview_rows(name, group, samples)
+        if name == "streams":
+            save_chart(arguments, "streams", chart_streams(group, samples))
         if arguments.samples:
             print_samples(name, group, samples)
 
     if not lines:
         raise BenchmarkError(f"no row has '{arguments.only}' in its name")
+    if overview:
+        title = "Plait's speed on whole programs: a dot for each, a stroke for the mean"
+        save_chart(arguments, "overview", draw_ratios(title, overview))
     print_table(lines)
     cores = len(os.sched_getaffinity(0))
     print(f"\nMedians on {cores} core{'s' * (cores > 1)}; each peer in its best configuration.")
