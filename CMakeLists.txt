@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(plait VERSION 0.2.0 DESCRIPTION "An embeddable dataflow engine" LANGUAGES CXX)
+project(plait VERSION 0.3.0 DESCRIPTION "An embeddable dataflow engine" LANGUAGES CXX)
 
 option(PLAIT_ENGINE_ONLY "Build only plait::engine, which needs nothing but oneTBB" OFF)
 option(PLAIT_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
