@@ -1,4 +1,4 @@
-# libFuzzer's targets; see docs/verification.md.
+# libFuzzer's targets; see docs/testing.md.
 #
 # libFuzzer needs Clang. Only the sources under test are compiled again with it, for their coverage.
 # The rest comes from the asan preset's libraries, whatever compiled those.

@@ -1,4 +1,4 @@
-# Relacy on the engine's lock-free headers; see docs/verification.md.
+# Relacy on the engine's lock-free headers; see docs/testing.md.
 
 find_path(PLAIT_RELACY relacy/relacy.hpp)
 if(PLAIT_RELACY)

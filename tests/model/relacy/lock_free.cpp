@@ -1,4 +1,4 @@
-// Runs the engine's lock-free headers under Relacy's weak memory; see docs/verification.md.
+// Runs the engine's lock-free headers under Relacy's weak memory; see docs/testing.md.
 //
 // An `rl::var` is plain data, on which Relacy reports a race. Other members are the cases' own
 // notes: Relacy runs one thread at a time, and switches only at an atomic step.
