@@ -91,6 +91,29 @@ def test_a_pickled_generator_continues_its_stream(path):
         assert FREEZE["draws"](rng) == expected | {"normal": pytest.approx(expected["normal"])}
 
 
+@each("saved/results.pickle")
+def test_pickled_results_with_several_parts_open(path):
+    """In 0.2.0 each had a class of Plait's, which its pickle names."""
+    results, (reals, integers) = unpickle(path)
+    matrix, numbers = np.diag([4.0, 1]), np.array([3, 1, 3])
+    factors = "eig", "eigh", "qr", "slogdet", "svd"
+    counts = "histogram", "unique_all", "unique_counts", "unique_inverse"
+    expected = {
+        **{name: getattr(np.linalg, name)(matrix) for name in factors},
+        **{name: getattr(np, name)(numbers) for name in counts},
+        "lstsq": np.linalg.lstsq(matrix, matrix),
+        "topk": plait.topk(numbers, 2),
+        "bipartite_matching": plait.bipartite_matching(matrix, 0.5),
+    }
+    assert results.keys() == expected.keys()
+    for name, result in results.items():
+        for part, wanted in zip(result, expected[name], strict=True):
+            np.testing.assert_allclose(np.asarray(part), np.asarray(wanted), atol=1e-12)
+        if hasattr(expected[name], "_fields"):
+            assert result._fields == expected[name]._fields
+    assert (reals.eps, reals.tiny, integers.min, integers.max) == (2.0**-23, 2.0**-126, -128, 127)
+
+
 @each("saved/protocol[2-9].pickle")
 def test_pickled_mx_arrays_open(path):
     matrix, view = unpickle(path)["mx"]
