@@ -21,7 +21,7 @@ namespace {
 constexpr int order = 1536;
 constexpr int side = 96;
 
-/// It is trivially copyable, and so can travel.
+/// A tile is trivially copyable, so it can travel between ranks.
 struct alignas(64) Tile {
   operator tiles::Tile() const { return {const_cast<double*>(elements.data()), side}; }
 

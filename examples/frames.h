@@ -10,7 +10,7 @@
 
 namespace frames {
 
-/// Each is a number for every entity.
+/// A component is one number for each entity.
 enum Component : std::uint8_t {
   steering,
   force_x,

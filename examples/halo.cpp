@@ -14,7 +14,9 @@
 
 namespace {
 
-constexpr std::int64_t rows = 126, width = 512;  // Of a band, without its two outer rows.
+constexpr std::int64_t rows = 126;  // Of a band, without its two outer rows.
+constexpr std::int64_t width = 512;
+constexpr std::int64_t tile_rows = 16;
 constexpr int steps = 20;
 
 /// Rows [first, first + count) of the plate at the start.
@@ -23,12 +25,12 @@ plait::Array plate(std::int64_t first, std::int64_t count) {
       plait::reshape(plait::arange(first * width, (first + count) * width), {-1, width}));
 }
 
-/// Only the tiles at the ends of `v` wait for those at the ends of `u`.
-void relax(const plait::Array& u, const plait::Array& v) {
+/// Sets rows [begin, end) of `v` to the means of their neighbours in `u`.
+void relax(const plait::Array& u, const plait::Array& v, std::int64_t begin, std::int64_t end) {
   const auto shifted = [&](std::int64_t down, std::int64_t right) {
-    return plait::index(u, {{1 + down, u.shape()[0] - 1 + down}, {1 + right, width - 1 + right}});
+    return plait::index(u, {{begin + down, end + down}, {1 + right, width - 1 + right}});
   };
-  plait::assign(plait::index(v, {{1, -1}, {1, -1}}),
+  plait::assign(plait::index(v, {{begin, end}, {1, -1}}),
                 0.25 * (shifted(-1, 0) + shifted(1, 0) + shifted(0, -1) + shifted(0, 1)));
 }
 
@@ -36,20 +38,28 @@ void run(const plait::mpi::Communicator& world) {
   const int rank = world.rank();
   plait::Array u = plate(rank * rows, rows + 2);
   plait::Array v = plait::copy(u);
-  const plait::Tiles u_tiles = plait::tiles(u, {16, width});
-  const plait::Tiles v_tiles = plait::tiles(v, {16, width});
-  for (int step = 0; step < steps; ++step, std::swap(u, v)) {
+  const plait::Tiles u_tiles = plait::tiles(u, {tile_rows, width});
+  const plait::Tiles v_tiles = plait::tiles(v, {tile_rows, width});
+  for (int step = 0; step < steps; ++step) {
     // A row that is sent shares a tile with one that is received, so the sends come first.
     if (rank > 0) world.send(plait::index(u, {1}), rank - 1);
     if (rank + 1 < world.size()) world.send(plait::index(u, {-2}), rank + 1);
     if (rank > 0) world.receive(plait::index(u, {0}), rank - 1);
     if (rank + 1 < world.size()) world.receive(plait::index(u, {-1}), rank + 1);
-    relax(u, v);
+    // An operator waits for all the tiles that it touches. The first of these touches neither of
+    // the tiles that receive, so it runs while the rows travel.
+    relax(u, v, 1 + tile_rows, 1 + rows - tile_rows);
+    relax(u, v, 1, 1 + tile_rows);
+    relax(u, v, 1 + rows - tile_rows, 1 + rows);
+    std::swap(u, v);
   }
 
   plait::Array whole = plate(0, world.size() * rows + 2);
   plait::Array next = plait::copy(whole);
-  for (int step = 0; step < steps; ++step, std::swap(whole, next)) relax(whole, next);
+  for (int step = 0; step < steps; ++step) {
+    relax(whole, next, 1, whole.shape()[0] - 1);
+    std::swap(whole, next);
+  }
   const plait::Array own = plait::slice(whole, {rank * rows + 1, (rank + 1) * rows + 1});
   const plait::Array wrong = world.allreduce(plait::sum(plait::slice(u, {1, -1}) != own));
   if (wrong.item<std::int64_t>() != 0) throw std::runtime_error("the bands differ from the plate");

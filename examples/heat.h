@@ -48,13 +48,13 @@ inline Result solve(plait::Array u, plait::Array v, const plait::Shape& tile, do
   Result result = {0, INFINITY};
   while (result.change > tolerance && result.steps < most_steps) {
     const plait::Value<double> change = engine.value(0.0);
-    for (int step = 1; step <= steps_per_test; ++step, ++result.steps, std::swap(u, v)) {
+    for (int step = 1; step <= steps_per_test; ++step) {
       for (std::int64_t i = 0; i < height; i += tile[0]) {
         for (std::int64_t j = 0; j < width; j += tile[1]) {
-          const auto [top, bottom] =
-              std::pair(std::max<std::int64_t>(i, 1), std::min(i + tile[0], height - 1));
-          const auto [left, right] =
-              std::pair(std::max<std::int64_t>(j, 1), std::min(j + tile[1], width - 1));
+          const std::int64_t top = std::max<std::int64_t>(i, 1);
+          const std::int64_t bottom = std::min(i + tile[0], height - 1);
+          const std::int64_t left = std::max<std::int64_t>(j, 1);
+          const std::int64_t right = std::min(j + tile[1], width - 1);
           const plait::Array halo = plait::index(u, {{top - 1, bottom + 1}, {left - 1, right + 1}});
           const plait::Array block = plait::index(v, {{top, bottom}, {left, right}});
           const auto body = [=](plait::Context& context, bool measures) {
@@ -73,7 +73,9 @@ inline Result solve(plait::Array u, plait::Array v, const plait::Shape& tile, do
           }
         }
       }
+      std::swap(u, v);
     }
+    result.steps += steps_per_test;
     result.change = change.get();
   }
   return result;

@@ -9,13 +9,14 @@
 #include <filesystem>
 #include <fstream>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 namespace pack {
 
 using Paths = std::vector<std::filesystem::path>;
 
-/// In the order of their names.
+/// The files under a folder, in the order of their names.
 inline Paths files_in(const std::filesystem::path& folder) {
   Paths found;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {

@@ -30,8 +30,10 @@ void saxpy(float a, const plait::Array& x, const plait::Array& y) {
 
 int main() try {
   std::puts("saxpy: a CUDA kernel of your own runs in order with Plait's operators.");
-  if (plait::cuda_device_count() == 0)
-    return std::puts("  Skipped: this machine has no GPU that CUDA can use."), 0;
+  if (plait::cuda_device_count() == 0) {
+    std::puts("  Skipped: this machine has no GPU that CUDA can use.");
+    return 0;
+  }
   constexpr int count = 10'000;
   const plait::Device gpu = plait::Device::cuda(0);
 

@@ -40,7 +40,7 @@ class Matrix {
   [[nodiscard]] Tile tile(std::size_t number) { return {&lines_[start(number)].at[0], tile_size_}; }
   [[nodiscard]] Tile tile(int i, int j) { return tile(index(i, j)); }
 
-  /// Taking the contents as a factor L of the original A: |A x - L L' x| / |A x| for a fixed x.
+  /// |A x - L L' x| / |A x| for a fixed x, where L is the contents and A the original matrix.
   [[nodiscard]] double residual();
   /// A hash of the contents' bits.
   [[nodiscard]] std::uint64_t fingerprint() const;

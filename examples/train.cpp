@@ -2,7 +2,7 @@
 // samples, and an allreduce sums them while the backward pass goes on. The weights come out as if
 // one process had seen all the samples, which the program checks.
 //
-//   mpirun -n 4 train
+//   mpiexec -n 4 train
 
 #include <mpi.h>
 #include <plait/mpi.h>
@@ -27,8 +27,6 @@ Array random_matrix(plait::Rng& rng, std::int64_t rows, std::int64_t cols, doubl
   return rng.normal({rows, cols}, {.stddev = stddev, .dtype = plait::DType::float64});
 }
 
-double number(const Array& x) { return x.to_vector<double>().at(0); }
-
 struct Network {
   explicit Network(plait::Rng rng)
       : first(random_matrix(rng, features, width, 0.25)),
@@ -37,7 +35,7 @@ struct Network {
   [[nodiscard]] Array hidden(const Array& x) const { return tanh(matmul(x, first)); }
   [[nodiscard]] Array predict(const Array& x) const { return matmul(hidden(x), second); }
   [[nodiscard]] double loss(const Array& x, const Array& y) const {
-    return number(mean(pow(predict(x) - y, 2)));
+    return mean(pow(predict(x) - y, 2)).item<double>();
   }
 
   /// Gradient descent on the squared error. `total` sums a gradient over all who train.
@@ -47,7 +45,7 @@ struct Network {
       const Array h = hidden(x);
       const Array error = matmul(h, second) - y;
       const Array second_gradient = total(matmul(transpose(h), error));
-      // This does not need that sum, so it runs while the sum travels.
+      // The first layer's gradient does not need that sum, so it is computed while the sum travels.
       const Array back = matmul(error, transpose(second)) * (1 - h * h);
       first -= rate * total(matmul(transpose(x), back));
       second -= rate * second_gradient;
@@ -77,7 +75,8 @@ void run() {
 
   const Array gap =
       maximum(max(abs(shared.first - alone.first)), max(abs(shared.second - alone.second)));
-  const double difference = number(comm.allreduce(gap, {.reduction = plait::mpi::Reduction::max}));
+  const double difference =
+      comm.allreduce(gap, {.reduction = plait::mpi::Reduction::max}).item<double>();
   const double after = shared.loss(x, y);
   if (!(difference < 1e-12)) throw std::runtime_error("the weights differ from one process's");
   if (!(after < before / 10)) throw std::runtime_error("the network has not learnt");
