@@ -20,25 +20,26 @@ using detail::Memory;
 using detail::Share;
 using detail::versioned;
 
-// A consumer's stream. What it has queued when this ends still uses the memory.
-class Visit {
+// A consumer's use of device memory. The work that its stream has queued when this ends still uses
+// the memory.
+class ConsumerStream {
  public:
-  Visit(detail::DeviceMemory& memory, detail::cuda::Handle stream, bool coherent)
+  ConsumerStream(detail::DeviceMemory& memory, detail::cuda::Handle stream, bool coherent)
       : streams_(memory.foreign_streams()) {
     streams_.mark();  // Plait's own work has finished, but another library's may not have.
     detail::cuda::with_context(memory.device(), [&] { streams_.lead(stream); });
     id_ = streams_.join(memory.device(), stream, coherent);
   }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit() { streams_.leave(id_); }
+  ConsumerStream(const ConsumerStream&) = delete;
+  ConsumerStream& operator=(const ConsumerStream&) = delete;
+  ~ConsumerStream() { streams_.leave(id_); }
 
  private:
   detail::ForeignStreams& streams_;
   detail::ForeignStreams::Id id_;
 };
 
-// On whatever device it is.
+// The address of the first element, on the array's device.
 std::byte* address_of(const Array& array) {
   if (array.size() == 0) return nullptr;
   return detail::memory_of(array.buffer()).unchecked_data() +
@@ -66,10 +67,14 @@ class Export {
     }
 
     if (copy) strides_ = detail::row_major_strides(shape_);
-    std::byte* const data = !copy ? hold(array, read_only, options.sharing, options.stream)
-                            : array.device().is_cpu() ? hold_copy(array)
-                                                      : hold(plait::copy(array), read_only,
-                                                             Sharing::deferred, options.stream);
+    std::byte* data = nullptr;
+    if (!copy) {
+      data = hold(array, read_only, options.sharing, options.stream);
+    } else if (array.device().is_cpu()) {
+      data = hold_copy(array);
+    } else {
+      data = hold(plait::copy(array), read_only, Sharing::deferred, options.stream);
+    }
 
     managed.dl_tensor = {.data = data,
                          .device = describe(array.device()),
@@ -92,8 +97,8 @@ class Export {
 
   static bool made(const Managed& tensor) noexcept { return tensor.deleter == deleter; }
 
-  // The array, if `tensor` still shows it.
-  [[nodiscard]] Array shown(const DLTensor& tensor) const {
+  // The exported array, unless a consumer has changed the pointer, dtype or layout of `tensor`.
+  [[nodiscard]] Array array_if_unchanged(const DLTensor& tensor) const {
     const DLDevice device = describe(array_.device());
     const bool unchanged =
         array_.valid() && tensor.data == address_of(array_) && tensor.byte_offset == 0 &&
@@ -118,13 +123,7 @@ class Export {
     Lease turn = array.engine().acquire({access});
     array_ = detail::with_read_only(array, read_only);
     auto* memory = detail::on_device(detail::memory_of(array.buffer()));
-    if (memory != nullptr) memory->note_export();
-    if (memory != nullptr && stream != no_stream) {
-      visit_.emplace(*memory, detail::stream_to_mark(stream), sharing == Sharing::coherent);
-    } else if (memory != nullptr) {  // The caller cannot see what other libraries have queued.
-      memory->foreign_streams().mark();
-      memory->foreign_streams().synchronize();
-    }
+    if (memory != nullptr) order_on_device(*memory, sharing, stream);
     if (sharing == Sharing::coherent) {
       share_.emplace(array.buffer(), mode);
       // Operators that were called during the wait saw no sharing, and queued behind that turn.
@@ -136,7 +135,17 @@ class Export {
     return address;
   }
 
-  // Not an operation, so that it works after the engine has ended.
+  void order_on_device(detail::DeviceMemory& memory, Sharing sharing, void* stream) {
+    memory.note_export();
+    if (stream != no_stream) {
+      consumer_.emplace(memory, detail::stream_to_mark(stream), sharing == Sharing::coherent);
+    } else {  // The caller cannot see what other libraries have queued.
+      memory.foreign_streams().mark();
+      memory.foreign_streams().synchronize();
+    }
+  }
+
+  // Copies without an operation, so that it works after the engine has ended.
   std::byte* hold_copy(const Array& array) {
     const detail::ReadingTurn turn(array, "to_dlpack");
     copy_ = Memory::make(detail::byte_size(array));
@@ -148,10 +157,10 @@ class Export {
   Shape strides_;
   Array array_;
   std::unique_ptr<Memory> copy_;
-  // After `array_`, which keeps their memory alive. The visit ends first, so that an operator sees
-  // either the sharing or the visit's last mark.
+  // These two come after `array_`, which keeps their memory alive. `consumer_` ends first, so that
+  // an operator sees either the sharing or the last mark on the consumer's stream.
   std::optional<Share> share_;
-  std::optional<Visit> visit_;
+  std::optional<ConsumerStream> consumer_;
 };
 
 }  // namespace
@@ -173,9 +182,9 @@ bool is_own_export(const Managed& tensor) noexcept {
 
 template <class Managed>
 Array array_behind(const Managed& tensor) {
-  return is_own_export(tensor)
-             ? static_cast<Export<Managed>*>(tensor.manager_ctx)->shown(tensor.dl_tensor)
-             : Array();
+  return is_own_export(tensor) ? static_cast<Export<Managed>*>(tensor.manager_ctx)
+                                     ->array_if_unchanged(tensor.dl_tensor)
+                               : Array();
 }
 
 template bool is_own_export(const DLManagedTensor&) noexcept;

@@ -121,8 +121,8 @@ struct Foreign {
     return reinterpret_cast<std::intptr_t>(first) % detail::part_size(dtype) == 0;
   }
 
-  // The same elements in a buffer that Plait has exported, if they are there. Else each round trip
-  // through another library would keep all earlier ones alive.
+  // A view of the buffer that holds these elements, if Plait has exported that buffer. Without it,
+  // each round trip through another library would keep all earlier ones alive.
   [[nodiscard]] Array in_own_buffer(const Engine& engine, bool read_only) const {
     if (!device.is_cpu() || bytes.empty()) return {};
     const Buffer own = detail::Share::buffer_around(bytes, read_only ? Mode::read : Mode::write);
@@ -133,7 +133,7 @@ struct Foreign {
     return ArrayMaker::over(own, dtype, shape, strides, distance / item_size(dtype), read_only);
   }
 
-  // Bytewise, since the elements may be unaligned.
+  // Copies byte by byte, since the elements may be unaligned.
   [[nodiscard]] Array copied(Engine& engine) const {
     Array result = ArrayMaker::fresh(shape, dtype, engine, "from_dlpack");
     const std::int64_t size = item_size(dtype);
@@ -156,6 +156,10 @@ struct Foreign {
   std::span<std::byte> bytes;
   std::int64_t offset = 0;
 };
+
+bool flagged_read_only(std::optional<std::uint64_t> flags) {
+  return (flags.value_or(0) & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+}
 
 // Resolves `ImportOptions::read_only` for memory that is not copied.
 bool wants_read_only(const ImportOptions& options, bool flagged) {
@@ -181,9 +185,8 @@ Array import_foreign(const DLTensor& tensor, std::optional<std::uint64_t> flags,
            foreign.device.is_cpu() ? "; allow a copy" : ", which a CUDA device requires");
   }
   const bool copies = options.copy == true;  // On a device, by an operator.
-  const bool flagged = (flags.value_or(0) & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  const bool read_only =
-      copies || (flags ? wants_read_only(options, flagged) : options.read_only.value_or(true));
+  const bool read_only = copies || (flags ? wants_read_only(options, flagged_read_only(flags))
+                                          : options.read_only.value_or(true));
   const bool coherent = options.sharing == Sharing::coherent &&
                         (flags.value_or(0) & DLPACK_FLAG_BITMASK_IS_COPIED) == 0;
   const bool repeats = detail::may_repeat(foreign.shape, foreign.strides);
@@ -221,8 +224,8 @@ Array import_tensor(Managed* tensor, const ImportOptions& options) {
       own.valid() && (options.engine == nullptr || own.engine() == *options.engine)) {
     owned.reset();  // Ends the sharing first, so that the copy need not be waited for.
     if (options.copy == true) return with_read_only(copy(own), options.read_only.value_or(false));
-    const bool flagged = (flags.value_or(0) & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-    return with_read_only(own, wants_read_only(options, flagged || own.read_only()));
+    return with_read_only(own,
+                          wants_read_only(options, flagged_read_only(flags) || own.read_only()));
   }
   return import_foreign(tensor->dl_tensor, flags,
                         std::make_unique<Owner<Managed>>(std::move(owned)), options);

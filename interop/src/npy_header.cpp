@@ -18,7 +18,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 constexpr std::size_t longest_header = 1 << 16;
 
-// Such as "f4".
+// NumPy's code for a dtype, such as "f4".
 std::string type_code(DType dtype) {
   constexpr std::string_view letters = "biufc";  // By `Kind`.
   return letters[static_cast<std::size_t>(info(dtype).kind)] + std::to_string(item_size(dtype));
@@ -121,14 +121,17 @@ class Parser {
   void items(std::string_view close, FunctionRef<void()> item) {
     while (!accept(close)) {
       item();
-      if (!accept(",")) return expect(close);
+      if (accept(",")) continue;
+      expect(close);
+      return;
     }
   }
 
   std::string_view quoted() {
-    const char quote = accept("'") ? '\'' : accept("\"") ? '"' : '\0';
-    const std::size_t end = rest_.find(quote);
-    if (quote == '\0' || end == std::string_view::npos) malformed("a string");
+    const bool single = accept("'");
+    if (!single && !accept("\"")) malformed("a string");
+    const std::size_t end = rest_.find(single ? '\'' : '"');
+    if (end == std::string_view::npos) malformed("a string");
     const std::string_view text = rest_.substr(0, end);
     rest_.remove_prefix(end + 1);
     return text;

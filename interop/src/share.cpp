@@ -14,7 +14,7 @@ struct Share::Published {
   Published() { lock_across_fork(mutex); }
 
   std::mutex mutex;
-  Register by_address;
+  ByAddress by_address;
 };
 
 Share::Published& Share::published() {
@@ -44,7 +44,7 @@ void Share::publish() {
 
 Buffer Share::buffer_around(std::span<const std::byte> bytes, Mode mode) {
   const std::lock_guard lock(published().mutex);
-  const Register& all = published().by_address;
+  const ByAddress& all = published().by_address;
   const auto after = all.upper_bound(bytes.data());
   if (after == all.begin()) return {};
   const auto [start, share] = *std::prev(after);

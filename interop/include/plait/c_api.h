@@ -37,8 +37,8 @@ enum {
   PLAIT_MEMORY_ERROR = 5,
   PLAIT_BUFFER_ERROR = 6,  ///< A DLPack tensor cannot be exchanged as asked.
   PLAIT_TIMEOUT = 7,       ///< Only from a timed wait; from a body it counts as `PLAIT_ERROR`.
-  PLAIT_CANCELLED = 8,     ///< A body returns it to end as cancelled.
-  /// Those below are Plait's. Treat one of them that you do not know as `PLAIT_ERROR`.
+  PLAIT_CANCELLED = 8,     ///< The operation was cancelled. A body may return this too.
+  /// Lower statuses are Plait's. Treat any of those that you do not know as `PLAIT_ERROR`.
   PLAIT_FIRST_USER_STATUS = 1000
 };
 
@@ -57,7 +57,7 @@ enum {
   PLAIT_SCHEDULE_PARALLEL = 1,
   PLAIT_SCHEDULE_SERIAL = 2,
   PLAIT_SCHEDULE_SHUFFLE = 3,
-  PLAIT_SCHEDULE_CHECK = 4
+  PLAIT_SCHEDULE_CHECK = 4  ///< Needs a program that is built with `-fsanitize=thread`.
 };
 /// The cores that a CPU device's compute bodies run on. With all fields zero, that is any.
 typedef struct {
@@ -65,15 +65,15 @@ typedef struct {
   size_t core_count;
   const int* numa_node;  ///< Unless it is null, the cores of this NUMA node are added.
 } plait_binding;
-/// Zero is every field's default, but for the first.
+/// Set `size`. Zero is the default of every other field.
 typedef struct {
   size_t size;             ///< `sizeof(plait_engine_options)`, so that the struct can grow.
-  int threads;             ///< 0 means `PLAIT_THREADS`, or else the cores available.
+  int threads;             ///< For each CPU device. 0 means `PLAIT_THREADS`, or else all cores.
   int pusher_never_helps;  ///< If set, no push runs a body, so a host may push under its own lock.
-  size_t max_pending;
-  int blocking_threads;
-  int schedule;  ///< 0 means the environment's `PLAIT_SCHEDULE`, or else parallel.
-  uint64_t seed;
+  size_t max_pending;    ///< A push sleeps while this many operations are pending. 0 means 65,536.
+  int blocking_threads;  ///< Bodies that run at once on the blocking lane. 0 means 256.
+  int schedule;          ///< 0 means the environment's `PLAIT_SCHEDULE`, or else parallel.
+  uint64_t seed;         ///< For `PLAIT_SCHEDULE_SHUFFLE`.
   /// Called with `user`, on any thread, when `plait_run_main_thread` has work. It must not wait.
   void (*on_main_thread_ready)(void* user);
   void* user;
@@ -81,16 +81,19 @@ typedef struct {
   size_t binding_count;
 } plait_engine_options;
 
-/// `options` may be null.
+/// `options` may be null. The calling thread becomes the engine's main thread.
 plait_status plait_engine_create(const plait_engine_options* options, plait_engine** engine);
 /// Waits for the work that can run, and fails what awaits an open completion. Null is ignored.
 void plait_engine_destroy(plait_engine* engine);
 
+/// How many values `plait_context_worker` may have.
+int plait_engine_workers(plait_engine* engine);
+
 /// What an engine's scheduler has done since the engine was made, or since a `fork`.
 typedef struct {
   uint64_t run;           ///< Operations that were started or skipped, the engine's own too.
-  uint64_t bypassed;      ///< Those of them that ran at once on the thread that made them ready.
-  uint64_t batched;       ///< Those that were taken in push order, in a batch.
+  uint64_t bypassed;      ///< Operations that ran at once on the thread that made them ready.
+  uint64_t batched;       ///< Operations that were taken in push order, in a batch.
   uint64_t wake_ups;      ///< How often a thread was asked for.
   uint64_t throttled_ns;  ///< How long pushes were held back, over all threads.
 } plait_stats;
@@ -141,7 +144,7 @@ enum {
   /// The thread that made the engine, in its waits and in `plait_run_main_thread`.
   PLAIT_LANE_MAIN_THREAD = 3
 };
-/// Zero is every field's default, but for the first.
+/// Set `size`. Zero is the default of every other field.
 typedef struct {
   size_t size;  ///< `sizeof(plait_push_options)`, so that the struct can grow.
   const char* name;
@@ -163,7 +166,6 @@ int plait_context_stop_requested(const plait_context* context);
 /// In a compute body, an index below `plait_engine_workers` that no other running thread has.
 /// Otherwise -1.
 int plait_context_worker(const plait_context* context);
-int plait_engine_workers(plait_engine* engine);
 /// In an `always` operation, the status and message of its earliest failed input. That failure
 /// then counts as reported.
 plait_status plait_context_take_failure(const plait_context* context);
@@ -175,7 +177,7 @@ plait_status plait_parallel_for(const plait_context* context, int64_t count, int
 
 /// Any status but `PLAIT_OK` fails the operation, with `plait_last_error()` as the message.
 typedef plait_status (*plait_body)(plait_context* context, void* user);
-/// It, or any thread that it hands `done` to, must call `plait_complete` exactly once.
+/// The body, or any thread that it hands `done` to, must call `plait_complete` exactly once.
 typedef void (*plait_async_body)(plait_context* context, plait_completion* done, void* user);
 
 /// Appends an operation. `destroy` and `options` may be null. `destroy(user)` runs exactly once:
@@ -183,8 +185,8 @@ typedef void (*plait_async_body)(plait_context* context, plait_completion* done,
 plait_status plait_push(plait_engine* engine, const plait_access* accesses, size_t count,
                         plait_body body, void* user, plait_destructor destroy,
                         const plait_push_options* options);
-/// As `plait_push`, but the operation lasts until the body has returned and `plait_complete` has
-/// been called.
+/// Appends an operation that lasts until its body has returned and `plait_complete` has been
+/// called. The other arguments are those of `plait_push`.
 plait_status plait_push_async(plait_engine* engine, const plait_access* accesses, size_t count,
                               plait_async_body body, void* user, plait_destructor destroy,
                               const plait_push_options* options);
@@ -194,47 +196,55 @@ void plait_complete(plait_completion* done, plait_status status, const char* mes
 /// Waits for every earlier operation that names `var`, and returns its failure if it has one.
 /// Inside a body, only the blocking lane may wait.
 plait_status plait_wait(const plait_var* var);
-/// As `plait_wait`, or `PLAIT_TIMEOUT`.
+/// Waits as `plait_wait` does, but returns `PLAIT_TIMEOUT` after `seconds`.
 plait_status plait_wait_for(const plait_var* var, double seconds);
 /// Waits for earlier operations and all that they push, and returns the earliest failure that no
 /// wait has reported.
 plait_status plait_wait_all(plait_engine* engine);
-/// As `plait_wait_all`, or `PLAIT_TIMEOUT`.
+/// Waits as `plait_wait_all` does, but returns `PLAIT_TIMEOUT` after `seconds`.
 plait_status plait_wait_all_for(plait_engine* engine, double seconds);
 /// Heals `var`, in push order.
 plait_status plait_clear_failure(const plait_var* var);
-/// Runs what is ready on `PLAIT_LANE_MAIN_THREAD`, and gives how many. `count` may be null.
+/// Runs the operations of `PLAIT_LANE_MAIN_THREAD` that are ready, and writes how many to `count`,
+/// which may be null. It is an error on another thread, or in a body.
 plait_status plait_run_main_thread(plait_engine* engine, size_t* count);
 
 /// The caller's own turn at some variables. Conflicting later work waits until its release.
 typedef struct plait_lease plait_lease;
+/// Waits for that turn, and returns the failure of a variable as `plait_wait` does.
 plait_status plait_acquire(plait_engine* engine, const plait_access* accesses, size_t count,
                            plait_lease** lease);
 void plait_lease_release(plait_lease* lease);
 
 /// Writes what `var` is waiting for, cut to fit `size` bytes with the terminating zero.
 plait_status plait_explain(const plait_var* var, char* text, size_t size);
+/// Starts to record operations. It is an error if a trace is running.
 plait_status plait_start_trace(plait_engine* engine);
-/// Writes a graph to a .dot file, a summary to a .txt file and Chrome trace JSON to any other.
+/// Ends the trace, without waiting. It writes a graph to a .dot file, a summary to a .txt file and
+/// Chrome trace JSON to any other.
 plait_status plait_stop_trace(plait_engine* engine, const char* path);
 
 // Scopes: one job's operations. Once one has failed, later pushes return that failure, except those
 // with `always`.
 
 typedef struct plait_scope plait_scope;
-/// A push waits while `limit` of its operations are pending, unless that is 0.
+/// A push waits while `limit` of the scope's operations are pending; 0 means no limit. To make a
+/// scope in a compute body is an error.
 plait_status plait_scope_create(plait_engine* engine, size_t limit, plait_scope** scope);
-/// Waits for its operations. Null is ignored.
+/// Waits for the scope's operations. Null is ignored.
 void plait_scope_destroy(plait_scope* scope);
+/// These two take the arguments of `plait_push` and `plait_push_async`.
 plait_status plait_scope_push(plait_scope* scope, const plait_access* accesses, size_t count,
                               plait_body body, void* user, plait_destructor destroy,
                               const plait_push_options* options);
 plait_status plait_scope_push_async(plait_scope* scope, const plait_access* accesses, size_t count,
                                     plait_async_body body, void* user, plait_destructor destroy,
                                     const plait_push_options* options);
-/// Waits for its operations and those that they push to it, and returns their earliest failure.
+/// Waits for the scope's operations and all that they push to it. Returns their earliest failure,
+/// or else `PLAIT_CANCELLED` if any was cancelled.
 plait_status plait_scope_wait(plait_scope* scope);
-/// Its operations that have not started are cancelled, except those with `always`.
+/// Cancels the scope's operations that have not started, later ones too, except those with
+/// `always`. Never waits.
 void plait_scope_cancel(plait_scope* scope);
 
 // Graphs: operations that are recorded once and run many times.
@@ -250,7 +260,7 @@ plait_status plait_graph_add(plait_graph* graph, const plait_access* accesses, s
 /// Pushes one run. Unless it is null, `result` gets a variable with the run's earliest failure.
 /// `stop` may be null.
 plait_status plait_graph_run(plait_graph* graph, const plait_stop* stop, plait_var** result);
-/// Heals all that it modifies.
+/// Heals every variable that the graph modifies.
 plait_status plait_graph_clear_failure(plait_graph* graph);
 
 // Arrays.

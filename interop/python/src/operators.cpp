@@ -119,9 +119,9 @@ auto annotation(const detail::Parameter<Default>& parameter) {
   } else if constexpr (std::same_as<Default, std::nullopt_t>) {
     return nb::arg(name) = nb::none();
   } else if constexpr (std::same_as<Default, BoxFormat>) {
-    return nb::arg(name) = parameter.usual == BoxFormat::corner ? "corner" : "center";
+    return nb::arg(name) = parameter.default_value == BoxFormat::corner ? "corner" : "center";
   } else {
-    return nb::arg(name) = parameter.usual;
+    return nb::arg(name) = parameter.default_value;
   }
 }
 

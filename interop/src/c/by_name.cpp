@@ -43,8 +43,8 @@ Results listed(const Array& result) { return {result}; }
 Results listed(const TopK& best) { return {best.values, best.indices}; }
 Results listed(const Matching& matching) { return {matching.rows, matching.cols}; }
 
-// Runs the operator that the call names, when it is offered that one. Arrays are inputs, and the
-// other parameters are attributes.
+// Is called with every operator, and runs the operator that the call names. Its arrays are inputs,
+// and its other parameters are attributes.
 class Invoker {
  public:
   Invoker(const Invocation& call, std::optional<Results>& results)
@@ -69,21 +69,26 @@ class Invoker {
       !is_input<T> && !std::same_as<T, Results> && !std::same_as<T, std::optional<Device>> &&
       !std::same_as<T, std::nullopt_t>;
 
+  template <class T>
+  static void list_attribute(const char* name, std::string& names) {
+    if (!is_attribute<T>) return;
+    if (!names.empty()) names += ' ';
+    names += name;
+  }
+
+  template <class Result>
+  static constexpr std::size_t output_count() {
+    if (std::is_void_v<Result>) return 0;
+    return std::same_as<Result, Array> ? 1 : 2;
+  }
+
   template <class Result, class... Types>
   void run(std::function<Result(Types...)>* /*type*/, auto function, auto... parameters) const {
-    std::string names;
-    ((is_attribute<std::decay_t<Types>>
-          ? names.append(names.empty() ? "" : " ").append(parameters.name)
-          : names),
-     ...);
-    require_form(call_,
-                 (std::same_as<std::decay_t<Types>, Results> || ...)
-                     ? any_count
-                     : (std::size_t{is_input<std::decay_t<Types>>} + ...),
-                 std::is_void_v<Result>        ? 0
-                 : std::same_as<Result, Array> ? 1
-                                               : 2,
-                 names);
+    std::string attributes;
+    (list_attribute<std::decay_t<Types>>(parameters.name, attributes), ...);
+    constexpr bool takes_list = (std::same_as<std::decay_t<Types>, Results> || ...);
+    constexpr std::size_t inputs = (std::size_t{is_input<std::decay_t<Types>>} + ...);
+    require_form(call_, takes_list ? any_count : inputs, output_count<Result>(), attributes);
     std::size_t next_input = 0;
     const std::tuple<std::decay_t<Types>...> arguments = {
         read<std::decay_t<Types>>(parameters, next_input)...};
@@ -108,7 +113,7 @@ class Invoker {
       if constexpr (std::same_as<Default, std::nullopt_t>) {
         if (!attributes.has(parameter.name)) return {};
       } else if constexpr (!std::same_as<Default, Required>) {
-        if (!attributes.has(parameter.name)) return T(parameter.usual);
+        if (!attributes.has(parameter.name)) return T(parameter.default_value);
       }
       return attributes.get<T>(parameter.name);
     }
@@ -118,8 +123,9 @@ class Invoker {
   std::optional<Results>& results_;
 };
 
-// Python has syntax for the last two, and makes arrays from numbers that have a type.
-void each_of_c_alone(const Invocation& call, const Invoker& bind) {
+// Operators that only C calls by name. Python has syntax for `slice` and `assign`, and makes arrays
+// from numbers that have a type.
+void each_c_only_operator(const Invocation& call, const Invoker& bind) {
   using std::tuple;
   using Bound = std::optional<int64_t>;
   const auto engine = [&]() -> Engine& {
@@ -209,7 +215,7 @@ Results invoke(const Invocation& call) {
   std::optional<Results> results;
   const Invoker invoker(call, results);
   each_operator(invoker);
-  each_of_c_alone(call, invoker);
+  each_c_only_operator(call, invoker);
   if (!results) fail<ValueError>("plait_invoke", "there is no operator '", call.name, "'");
   return *results;
 }

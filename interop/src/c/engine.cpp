@@ -15,7 +15,8 @@ namespace plait::detail::c {
 namespace {
 
 EngineOptions options_from(const plait_engine_options* given) {
-  const plait_engine_options options = whole(given, offsetof(plait_engine_options, max_pending));
+  const plait_engine_options options =
+      zero_extended(given, offsetof(plait_engine_options, max_pending));
   EngineOptions made{.threads = options.threads,
                      .max_pending = options.max_pending,
                      .pusher_helps = options.pusher_never_helps == 0,
@@ -55,9 +56,13 @@ void plait_engine_destroy(plait_engine* engine) { delete engine; }
 
 plait_status plait_engine_stats(plait_engine* engine, plait_stats* stats) {
   return guarded([&] {
-    const auto [run, bypassed, batched, wake_ups, throttled] = engine_or_default(engine).stats();
-    required(stats, "stats") = {run, bypassed, batched, wake_ups,
-                                static_cast<std::uint64_t>(throttled.count())};
+    const EngineStats counts = engine_or_default(engine).stats();
+    required(stats, "stats") = {
+        .run = counts.run,
+        .bypassed = counts.bypassed,
+        .batched = counts.batched,
+        .wake_ups = counts.wake_ups,
+        .throttled_ns = static_cast<std::uint64_t>(counts.throttled.count())};
   });
 }
 
@@ -108,7 +113,7 @@ plait_status plait_clear_failure(const plait_var* var) {
 plait_status plait_wait_all_for(plait_engine* engine, double seconds) {
   return guarded([&] {
     if (!engine_or_default(engine).wait_all_for(std::chrono::duration<double>(seconds)))
-      throw Reported(PLAIT_TIMEOUT, "timed out");
+      throw Reported(PLAIT_TIMEOUT, "plait_wait_all_for: timed out with operations pending");
   });
 }
 
@@ -121,9 +126,11 @@ plait_status plait_run_main_thread(plait_engine* engine, size_t* count) {
 
 plait_status plait_explain(const plait_var* var, char* text, size_t size) {
   return guarded([&] {
-    const std::span room = required(text, size, "text");
+    const std::span buffer = required(text, size, "text");
     const std::string all = detail::engine_of(required(var, "var").var).explain(var->var);
-    if (!room.empty()) room[all.copy(room.data(), room.size() - 1)] = '\0';
+    if (buffer.empty()) return;
+    const std::size_t length = all.copy(buffer.data(), buffer.size() - 1);
+    buffer[length] = '\0';
   });
 }
 

@@ -21,7 +21,7 @@ struct plait_engine {
 
 struct plait_var {
   plait::Var var;
-  const plait::Array* array = nullptr;  // If it is part of a `plait_array`.
+  const plait::Array* array = nullptr;  // Set if this is the variable of a `plait_array`.
 };
 
 struct plait_array {
@@ -74,10 +74,10 @@ class UserData {
   plait_destructor destroy_;
 };
 
-// The caller's options, with zeros for what its version of the header lacks. The first version's
-// had `first_size` bytes.
+// The caller's options, with zeros for the fields that its version of the header lacks. In ABI
+// version 1, the struct had `first_size` bytes.
 template <class Options>
-Options whole(const Options* given, std::size_t first_size) {
+Options zero_extended(const Options* given, std::size_t first_size) {
   Options options{};
   if (given == nullptr) return options;
   if (given->size != sizeof options && given->size != first_size) {
@@ -102,7 +102,9 @@ std::span<T> required(T* first, std::size_t count, const char* name) {
 // A place for a result, which is null until the call succeeds.
 template <class T>
 T*& cleared(T** result, const char* name) {
-  return required(result, name) = nullptr;
+  T*& place = required(result, name);
+  place = nullptr;
+  return place;
 }
 
 // C's numbers are cast to C++'s enumerators, so those may only be added to.
@@ -112,7 +114,7 @@ constexpr bool count_up = std::ranges::equal(std::array{static_cast<int>(enumera
 static_assert(
     count_up<Mode::read, Mode::write, Mode::overwrite, Mode::commute> &&
     count_up<Lane::compute, Lane::copy, Lane::blocking, Lane::main_thread> &&
-    count_up<Schedule::parallel, Schedule::serial, Schedule::shuffle> &&
+    count_up<Schedule::parallel, Schedule::serial, Schedule::shuffle, Schedule::check> &&
     count_up<DeviceType::cpu, DeviceType::cuda> && count_up<BoxFormat::corner, BoxFormat::center> &&
     count_up<DType::bool_, DType::int8, DType::int16, DType::int32, DType::int64, DType::uint8,
              DType::uint16, DType::uint32, DType::uint64, DType::float16, DType::bfloat16,

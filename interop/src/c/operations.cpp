@@ -32,7 +32,7 @@ std::stop_token token_of(const plait_stop* stop) noexcept {
 }
 
 PushOptions options_from(const plait_push_options* given) {
-  const plait_push_options options = whole(given, offsetof(plait_push_options, stop));
+  const plait_push_options options = zero_extended(given, offsetof(plait_push_options, stop));
   return {.name = options.name,
           .device = device_from(options.device),
           .priority = options.priority,
@@ -53,7 +53,7 @@ void call_checked(const auto& function) {
     throw_status(status, plait_last_error());
 }
 
-// These two own the user's pointer before they can throw.
+// Both overloads take ownership of the user's pointer before they can throw.
 
 auto closure_of(plait_body body, void* user, plait_destructor destroy) {
   UserData owned(user, destroy);
@@ -147,7 +147,10 @@ plait_status plait_push_async(plait_engine* engine, const plait_access* accesses
 void plait_complete(plait_completion* done, plait_status status, const char* message) {
   const std::unique_ptr<plait_completion> owned(done);
   if (!owned) return;
-  if (status == PLAIT_OK) return owned->completion();
+  if (status == PLAIT_OK) {
+    owned->completion();
+    return;
+  }
   std::exception_ptr cause;
   try {
     throw_status(status, message);
@@ -228,7 +231,10 @@ plait_status plait_graph_run(plait_graph* graph, const plait_stop* stop, plait_v
   return guarded([&] {
     if (result != nullptr) *result = nullptr;
     Graph& own = required(graph, "graph").graph;
-    if (stop == nullptr && result == nullptr) return own.run({});
+    if (stop == nullptr && result == nullptr) {
+      own.run({});
+      return;
+    }
     auto made = std::make_unique<plait_var>();
     made->var = own.submit(token_of(stop), {});
     if (result != nullptr) *result = made.release();

@@ -19,7 +19,7 @@ class BufferError : public Error {
   using Error::Error;
 };
 
-/// How operators treat memory that foreign code can reach. Explicit pushes are never affected.
+/// How operators treat memory that foreign code can reach. Pushes from C++ and C are not affected.
 enum class Sharing : std::uint8_t {
   /// An operator that could conflict with the foreign side finishes before it returns. It is then a
   /// wait: it throws its own failure, and where waits are forbidden it throws before pushing. On a
@@ -30,14 +30,15 @@ enum class Sharing : std::uint8_t {
   deferred,
 };
 
-/// As a `stream`, says that the caller sees to the order of work on a CUDA device.
+/// Pass it as a `stream` if you order the work on a CUDA device yourself.
 // NOLINTNEXTLINE(performance-no-int-to-ptr)
 inline void* const no_stream = reinterpret_cast<void*>(std::intptr_t{-1});
 
 struct ExportOptions {
-  /// The consumer will only read. The export of a read-only array is always so, unless copied.
+  /// The consumer will only read. A read-only array is always exported so, unless `copy` is true.
   bool read_only = false;
-  /// Unset copies only if a stride is negative, which some consumers cannot take; false refuses.
+  /// Unset makes a read-only copy if a stride is negative, which some consumers cannot take. False
+  /// refuses such an array.
   std::optional<bool> copy = {};
   Sharing sharing = Sharing::coherent;
   /// For an array on a CUDA device, the consumer's stream, which must last until the deleter has
@@ -49,7 +50,7 @@ struct ImportOptions {
   /// Unset follows the tensor's flag, and is true for a legacy tensor, which has none. False
   /// refuses a tensor that is flagged read-only, unless it is copied.
   std::optional<bool> read_only = {};
-  /// Unset copies only if the data is not aligned for its dtype; false refuses.
+  /// Unset makes a read-only copy if the data is not aligned for its dtype. False refuses it.
   std::optional<bool> copy = {};
   Sharing sharing = Sharing::coherent;
   /// Null means the default engine, or the array's own for one of Plait's exports.
@@ -65,8 +66,8 @@ struct ImportOptions {
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(const Array& array,
                                                   const ExportOptions& options = {});
 
-/// As `to_dlpack`. This struct has no read-only flag, so a read-only array throws `BufferError`
-/// unless the options ask for `read_only` or `copy`.
+/// Exports as `to_dlpack` does, in the struct from before DLPack 1.0. That has no read-only flag,
+/// so a read-only array throws `BufferError` unless the options ask for `read_only` or `copy`.
 [[nodiscard]] DLManagedTensor* to_dlpack_legacy(const Array& array,
                                                 const ExportOptions& options = {});
 

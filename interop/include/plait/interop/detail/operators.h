@@ -26,7 +26,7 @@ struct Parameter {
   }
 
   const char* name;
-  Default usual;
+  Default default_value;
 };
 
 constexpr Parameter<> operator""_p(const char* name, std::size_t /*length*/) { return {name, {}}; }
@@ -168,7 +168,9 @@ void each_along_axes(const auto& bind) {
   running("cumulative_sum",
           "The running sums along an axis, which may be left out if there is only one.",
           cumulative_sum);
-  running("cumulative_prod", "The running products, as in cumulative_sum.", cumulative_prod);
+  running("cumulative_prod",
+          "The running products along an axis, which may be left out if there is only one.",
+          cumulative_prod);
 
   const auto order = [&](const char* name, const char* description, auto* function) {
     bind(
@@ -204,11 +206,11 @@ void each_on_boxes(const auto& bind) {
   bind("box_iou", "The intersection over union of every box of a with every box of b.", box_iou,
        tuple("a"_p, "b"_p, "format"_p = corner));
   bind("batched_box_iou",
-       "As box_iou, within each batch: (..., N, 4) and (..., M, 4) give (..., N, M).",
-       batched_box_iou, tuple("a"_p, "b"_p, "format"_p = corner));
+       "box_iou within each batch: (..., N, 4) and (..., M, 4) give (..., N, M).", batched_box_iou,
+       tuple("a"_p, "b"_p, "format"_p = corner));
 
   const auto suppression = [&](const char* name, const char* description, auto* function) {
-    constexpr NmsOptions usual;
+    constexpr NmsOptions defaults;
     bind(
         name, description,
         [function](const Array& boxes, double overlap, double valid, std::int64_t most,
@@ -217,11 +219,11 @@ void each_on_boxes(const auto& bind) {
           return function(
               boxes, {overlap, valid, most, coordinates, score, id, background, force, in, out});
         },
-        tuple("boxes"_p, "overlap_thresh"_p = usual.overlap_thresh,
-              "valid_thresh"_p = usual.valid_thresh, "topk"_p = usual.topk,
-              "coord_start"_p = usual.coord_start, "score_index"_p = usual.score_index,
-              "id_index"_p = usual.id_index, "background_id"_p = usual.background_id,
-              "force_suppress"_p = usual.force_suppress, "in_format"_p = corner,
+        tuple("boxes"_p, "overlap_thresh"_p = defaults.overlap_thresh,
+              "valid_thresh"_p = defaults.valid_thresh, "topk"_p = defaults.topk,
+              "coord_start"_p = defaults.coord_start, "score_index"_p = defaults.score_index,
+              "id_index"_p = defaults.id_index, "background_id"_p = defaults.background_id,
+              "force_suppress"_p = defaults.force_suppress, "in_format"_p = corner,
               "out_format"_p = corner));
   };
   suppression("box_nms",

@@ -9,8 +9,8 @@
 
 namespace plait::detail {
 
-/// Foreign code's use of a buffer. While it lives, operators that could conflict with access in
-/// this mode are waits.
+/// Foreign code's use of a buffer, in some mode. While this lives, operators that could conflict
+/// with that use finish before they return.
 class Share {
  public:
   Share(Buffer buffer, Mode mode);
@@ -26,13 +26,13 @@ class Share {
   [[nodiscard]] static Buffer buffer_around(std::span<const std::byte> bytes, Mode mode);
 
  private:
-  using Register = std::multimap<const std::byte*, const Share*>;
+  using ByAddress = std::multimap<const std::byte*, const Share*>;
   struct Published;
   [[nodiscard]] static Published& published();
 
   Buffer buffer_;
   Mode mode_;
-  std::optional<Register::iterator> entry_;
+  std::optional<ByAddress::iterator> entry_;
 };
 
 }  // namespace plait::detail
