@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from inspect import signature
 
 import plait
 import pytest
@@ -56,6 +57,28 @@ def test_a_cancelled_scope_raises_its_own_kind_of_error():
         scope.push(lambda: None)
     with pytest.raises(TypeError, match="integer"):
         plait.Scope(limit=2.5)
+
+
+def test_a_body_that_raises_cancelled_ends_as_cancelled():
+    def give_up():
+        raise plait.Cancelled
+
+    pushed, completed = plait.Var(), plait.Var()
+    plait.push(give_up, writes=[pushed])
+    plait.push_async(lambda done: done.fail(plait.Cancelled()), writes=[completed])
+    future = plait.submit(give_up)
+    plait.wait_all()  # It reports no cancellation.
+    for target in pushed, completed, future:
+        with pytest.raises(plait.Cancelled):
+            plait.wait(target)
+    assert isinstance(future.exception(), plait.Cancelled)
+
+
+def test_a_scope_has_the_parameters_of_the_engines_calls():
+    with plait.Scope() as scope:
+        for name in "push", "push_async", "submit":
+            assert signature(getattr(scope, name)) == signature(getattr(plait, name))
+        assert scope.submit(dict, _scope=1, self=2).result() == {"_scope": 1, "self": 2}
 
 
 def test_ctrl_c_at_the_blocks_end_cancels_too():

@@ -9,15 +9,15 @@ import numpy as _numpy
 
 from . import _adapters, _core, _engine, _methods, _mirror, _signatures
 from ._core import *  # noqa: F403
-from ._engine import push as push
-from ._engine import push_async as push_async
 from ._files import *  # noqa: F403
 from ._future import Future as Future
 from ._mirror import ndarray as ndarray
+from ._pusher import push as push
+from ._pusher import push_async as push_async
+from ._pusher import ready as ready
+from ._pusher import submit as submit
 from ._scope import Scope as Scope
 from ._submit import Executor as Executor
-from ._submit import ready as ready
-from ._submit import submit as submit
 
 __version__ = _core._version
 __array_api_version__ = _methods.API_VERSIONS[-1]

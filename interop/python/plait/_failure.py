@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from ._core import Cancelled
+
 _MOST_ORIGINALS = 64
 _MOST_REFERENCES = 5000  # An exception may lead to a whole data set.
 
@@ -27,10 +29,11 @@ class Failure:
     """The first wait gets the exception itself, and later ones get copies."""
 
     def __init__(self, error: BaseException, name: str, file: bytes, line: int) -> None:
+        self.is_cancellation = isinstance(error, Cancelled)
         error = deliverable(error)
         _add_note(error, f"in operation {name!r}, pushed at {os.fsdecode(file)}:{line}")
         _drop_locals(error)
-        self._model = shown = error  # One that cannot be copied is kept.
+        self._model = shown = error  # An exception that cannot be copied is kept.
         with suppress(Exception):
             self._model = _copy(error, {})
             # To print an array could wait for this very operation. But a class whose text needs
@@ -63,7 +66,7 @@ class Failure:
 
 
 def deliverable(error: BaseException) -> BaseException:
-    """As in a generator, an exception that would silently end the waiter's loop is wrapped."""
+    """Wraps an exception that would silently end the waiter's loop, as a generator does."""
     if not isinstance(error, StopIteration | StopAsyncIteration):
         return error
     wrapped = RuntimeError(f"the function raised {type(error).__name__}")
@@ -100,7 +103,7 @@ def _copy(error: BaseException, copies: dict[int, Any]) -> BaseException:
         for slot in vars(cls).values():
             if isinstance(slot, MemberDescriptorType):
                 with suppress(AttributeError):  # It is empty, or read-only.
-                    # A built-in one reads as None while it is empty.
+                    # A built-in slot reads as None while it is empty.
                     if (value := slot.__get__(error)) is not None or cls.__module__ != "builtins":
                         slot.__set__(twin, detached(value))
     for name in "__cause__", "__context__", "__suppress_context__":
@@ -111,15 +114,15 @@ def _copy(error: BaseException, copies: dict[int, Any]) -> BaseException:
 
 
 def _may_hold_array(root: object) -> bool:
-    """Whatever cannot be searched counts as holding one."""
+    """Whether `root` leads to an array. An object that cannot be searched counts as one."""
     seen = {id(root): root}
     pending = [root]
     while pending and len(seen) < _MOST_REFERENCES:
         value = pending.pop()
         if isinstance(value, type | ModuleType) or type(value).__name__ == "DType":
-            continue  # Those live on with or without the exception.
+            continue  # These live on with or without the exception.
         if isinstance(value, FrameType):
-            if "__name__" in value.f_globals:  # Not one from `_without_locals`.
+            if "__name__" in value.f_globals:  # A real frame, not from `_without_locals`.
                 return True
             continue
         if isinstance(value, FunctionType):
@@ -147,7 +150,7 @@ def _is_opaque(kind: type) -> bool:
 
 
 def _members(error: BaseException) -> tuple[BaseException, ...]:
-    """Those of an exception group, which Python 3.10 has only from a package."""
+    """The exceptions in an exception group, which Python 3.10 has only from a package."""
     is_group = any(cls.__name__ == "BaseExceptionGroup" for cls in type(error).__mro__)
     return getattr(error, "exceptions", ()) if is_group else ()
 

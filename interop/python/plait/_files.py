@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from . import _core, _mirror, _params, _safetensors
 from ._core import Array
-from ._streams import EmptyFileError, File, Reader, blaming, is_path, write_to
+from ._streams import EmptyFileError, File, Reader, is_path, loading, require_names, write_to
 
 __all__ = ["load", "save", "savez", "savez_compressed"]
 
@@ -29,7 +29,7 @@ def load(
     *,
     max_header_size: int = 10_000,
 ) -> Any:
-    """As NumPy's, and it also reads safetensors and MXNet's .params.
+    """Reads what `numpy.load` does, and also safetensors and MXNet's .params.
 
     It takes a path or a binary file object, and goes by the first bytes. A missing or damaged file
     raises OSError.
@@ -47,7 +47,7 @@ def load(
         if named:
             stream = opened.enter_context(Path(os.fsdecode(stream)).open("rb"))
         name = getattr(stream, "name", "the file")
-        with blaming(name):
+        with loading(name):
             source = Reader(stream)
             start = source.preview(9)
         if not start:
@@ -56,7 +56,7 @@ def load(
         is_params = start.startswith(_params.MAGIC)
         if (is_safetensors or is_params) and mmap_mode not in (None, "r", "c"):
             raise ValueError(f"load: {name}: only a .npy file can be mapped for writing")
-        with blaming(name):
+        with loading(name):
             if is_safetensors:
                 return _safetensors.read(source)
             if is_params:
@@ -82,7 +82,7 @@ def load(
 
 
 class NpzFile(np.lib.npyio.NpzFile):
-    """As NumPy's: it reads a member each time that it is asked for it."""
+    """NumPy's archive, with Plait's arrays. It reads a member anew at each access."""
 
     max_header_size: int
 
@@ -93,7 +93,7 @@ class NpzFile(np.lib.npyio.NpzFile):
             entry = self.zip.getinfo(key + ".npy")
         except KeyError:
             entry = self.zip.getinfo(key)
-        with blaming(f"{self.zip.filename or 'the file'}: {key!r}"), self.zip.open(entry) as member:
+        with loading(f"{self.zip.filename or 'the file'}: {key!r}"), self.zip.open(entry) as member:
             source = Reader(member, entry.file_size)
             if source.preview(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
                 return super().__getitem__(key)
@@ -121,7 +121,7 @@ def _read_npy(source: Reader, allow_pickle: bool, pickle_kwargs: Any, max_header
 
 
 def _read_values(*args: Any, **kwargs: Any) -> Any:
-    """In the form that Plait's kernels expect."""
+    """Reads an array, with booleans as 0 or 1 and numbers in this machine's byte order."""
     values = npy.read_array(*args, **kwargs)
     if values.dtype.kind == "b":
         np.minimum(values.view(np.uint8), 1, out=values.view(np.uint8))
@@ -141,7 +141,7 @@ def save(
     format: Literal["npy", "npz", "safetensors"] | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """As NumPy's, and it also writes a dict of arrays as .npz or safetensors.
+    """Writes what `numpy.save` does, and also a dict of arrays as .npz or safetensors.
 
     A dict's format follows the name's suffix, and is otherwise .npz. Without `format`, a name gets
     the suffix if it lacks it. A failed save leaves the old file at a path as it was. `metadata` is
@@ -171,9 +171,7 @@ def save(
         return write_to(target, partial(_write_npy, arr, allow_pickle))
     if not is_dict:
         raise ValueError(f"save: one array is written as .npy; for {format}, give a dict")
-    for key in arr:
-        if not isinstance(key, str) or "\0" in key:
-            raise TypeError(f"save: a name must be text without a null character, not {key!r}")
+    require_names(arr)
     if chosen == "npz":
         return write_to(target, partial(_write_npz, arr, zipfile.ZIP_STORED, allow_pickle))
     if metadata is None and isinstance(arr, _safetensors.Tensors):
@@ -182,12 +180,12 @@ def save(
 
 
 def savez(file: File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
-    """As NumPy's. A failed save leaves the old file at a path as it was."""
+    """Writes a .npz file, as NumPy does. A failed save leaves the old file as it was."""
     _savez(file, args, kwds, zipfile.ZIP_STORED, allow_pickle)
 
 
 def savez_compressed(file: File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
-    """As NumPy's. A failed save leaves the old file at a path as it was."""
+    """Writes a compressed .npz file. A failed save leaves the old file as it was."""
     _savez(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle)
 
 
@@ -202,7 +200,7 @@ def _savez(
     write_to(file, partial(_write_npz, named | numbered, compression, allow_pickle))
 
 
-# It waits only for writers, and copies nothing.
+# NumPy writes a shared view of the array. That waits only for writers, and copies nothing.
 _write_view = _mirror.make(
     "numpy.save", lambda file, x, allowed: npy.write_array(file, np.asanyarray(x), None, allowed)
 )

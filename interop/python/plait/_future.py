@@ -30,10 +30,10 @@ class Future(concurrent.futures.Future[T]):
     _result: Any = None
     _exception: BaseException | None = None
     _failure: Failure | None = None
-    # A dependant cannot declare arrays that do not exist yet. So it borrows those that the function
-    # has made, and their later writers are made to wait for the dependant's own result.
+    # An operation that reads this future cannot declare arrays that do not exist yet. So it borrows
+    # the arrays that the function has made, and their later writers wait for the borrower's result.
     _lent: tuple[Array, ...] = ()
-    _gives_others = False
+    _gives_others = False  # Whether the result also has arrays that the function did not make.
     _borrowers: list[Var] | None = None
 
     def __init__(self, name: str = "") -> None:
@@ -80,7 +80,7 @@ class Future(concurrent.futures.Future[T]):
         super().add_done_callback(partial(_core._run_callback, fn))
 
     def __await__(self) -> Generator[Any, None, T]:
-        import asyncio  # It is slow to load.
+        import asyncio  # Here, since it is slow to load.
 
         return asyncio.wrap_future(self).__await__()
 
@@ -99,7 +99,7 @@ class Future(concurrent.futures.Future[T]):
             raise concurrent.futures.TimeoutError
         try:
             _core.wait(self._var)
-        except _core.Error as lost:  # To a fork or the exit.
+        except _core.Error as lost:  # A fork or the exit has dropped the operation.
             with suppress(concurrent.futures.InvalidStateError):
                 self.set_exception(lost)
 

@@ -59,7 +59,7 @@ def _read_array(source: Reader, what: str) -> Array | None:
 
 
 def write(file: IO[bytes], arrays: Sequence[Array], names: Sequence[str]) -> None:
-    """In version 2, so each array needs an axis. There is a name for each, or none at all."""
+    """Writes version 2, in which each array needs an axis. `names` may be empty."""
     file.write(MAGIC + struct.pack("<2Q", 0, len(arrays)))
     for x in arrays:
         if x.dtype.name not in _CODES:

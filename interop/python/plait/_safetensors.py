@@ -81,9 +81,8 @@ def _entry(name: str, fields: Any) -> tuple[int, int, str, str, tuple[int, ...]]
 
 
 def _as_array(x: Any) -> Array:
-    return _core.asarray(
-        x, x.dtype.name if isinstance(x, np.ndarray) else None
-    )  # Of any byte order.
+    dtype = x.dtype.name if isinstance(x, np.ndarray) else None  # The name has no byte order.
+    return _core.asarray(x, dtype)
 
 
 def write(file: IO[bytes], values: Mapping[str, Any], metadata: Mapping[str, str] | None) -> None:

@@ -5,7 +5,7 @@ import math
 import os
 import struct
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -19,15 +19,15 @@ _PIECE = 1 << 20
 
 
 class DamagedFileError(OSError, ValueError, zipfile.BadZipFile):
-    """An `OSError`, which is also what NumPy raises for such a file."""
+    """An `OSError` that also has the types that NumPy raises for a damaged file."""
 
 
 class EmptyFileError(OSError, EOFError):
-    """It ends a loop that loads one array after another."""
+    """An `EOFError`, as NumPy's is, ends a loop that loads one array after another."""
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
+def loading(name: object) -> Iterator[None]:
     """Reports bad contents as one type, since each parser and decompressor has its own."""
     try:
         yield
@@ -127,7 +127,7 @@ class Reader:
 
 
 def write_elements(file: IO[bytes], x: Array) -> None:
-    """Waits for its writers, and writes it row by row. A contiguous array is not copied."""
+    """Waits for the writers of `x`, and writes it row by row. A contiguous `x` is not copied."""
     _write_view(file, _core._bytes_of(x))
 
 
@@ -140,6 +140,13 @@ def is_path(file: Any, caller: str, method: str) -> bool:
     if isinstance(file, io.TextIOBase) or not hasattr(file, method):
         raise TypeError(f"{caller}: expected a path or a binary file, not {file!r}")
     return False
+
+
+def require_names(names: Iterable[object]) -> None:
+    """Refuses a name that no format of several arrays can hold."""
+    for name in names:
+        if not isinstance(name, str) or "\0" in name:
+            raise TypeError(f"save: a name must be text without a null character, not {name!r}")
 
 
 def write_to(file: Any, produce: Callable[[Any], object]) -> None:
@@ -155,12 +162,12 @@ def write_to(file: Any, produce: Callable[[Any], object]) -> None:
         produce(file)
     else:
         produce(_Output(file))
-        if hasattr(file, "flush"):  # As `savez` does, so that the file can be opened by its name.
+        if hasattr(file, "flush"):  # Then the file can be opened by its name, as after NumPy's.
             file.flush()
 
 
 class _Output(io.RawIOBase):
-    """For a pipe, which NumPy would ask for its position, or a raw file, which may take a part."""
+    """Wraps a pipe, which has no position for NumPy, or a raw file, whose writes may be partial."""
 
     def __init__(self, file: Any) -> None:
         self._file = file

@@ -1,8 +1,7 @@
-"""Functions with results: `submit`, and an executor for other libraries."""
+"""The body of a submitted function, and an executor for other libraries."""
 
 import concurrent.futures
 import copy
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,30 +10,27 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from . import _core
-from ._core import Array, Completion, Rng, Var
-from ._engine import Lane, Targets, push_async, require_plain_function
+from ._core import Array
 from ._failure import Failure, deliverable
 from ._future import Future
 
 T = TypeVar("T")
-Target = TypeVar("Target", Array, Var)
 AnyFuture = concurrent.futures.Future[Any]
-_DECLARED = Array, Rng, concurrent.futures.Future
 
 
-class _Call:
-    """The body of a submitted function. The native module calls `skip`, or else the body itself and
-    then perhaps `fail`."""
+class Call:
+    """The body of a submitted function. If an input has failed, the native module calls `skip`.
+    Otherwise it calls this object, and then `fail` if that raised."""
 
     __slots__ = (
         "args",
         "fn",
         "future",
+        "futures",
         "kwargs",
         "lenders",
-        "needs",
-        "place",
         "scope",
+        "site",
         "variables",
     )
 
@@ -51,9 +47,10 @@ class _Call:
         self.kwargs = kwargs
         self.variables = copy_context()
         self.lenders: list[Any] | None = None  # The futures that it reads.
-        self.needs: Sequence[AnyFuture] = ()  # Those among its arguments.
-        self.place = "", 0
-        self.scope: _core._Scope | None = None  # If that went, its cancellation would skip this.
+        self.futures: Sequence[AnyFuture] = ()  # The futures among its arguments.
+        self.site = "", 0  # The file and line of `submit`, for a warning.
+        # Keeps the scope alive, so that its `cancel` still reaches this call.
+        self.scope: _core._Scope | None = None
 
     def __call__(self) -> bool:
         """Returns False if it has been cancelled."""
@@ -61,7 +58,7 @@ class _Call:
             return False
         if self.lenders:
             _core._borrow(self.lenders)
-        if self.needs:
+        if self.futures:
             self._take_results()
         result = self.variables.run(self.fn, *self.args, **self.kwargs)
         if arrays := _core._instances_in(result, (Array,)):
@@ -70,7 +67,7 @@ class _Call:
         return True
 
     def fail(self, error: BaseException, failure: Failure | None = None) -> None:
-        if not self.future.done():  # Else it came from a callback.
+        if not self.future.done():  # If it is done, the error came from a callback.
             self.future._failure = failure
             self.future.set_exception(deliverable(error))
 
@@ -80,7 +77,7 @@ class _Call:
             self.future.set_exception(error)
 
     def _start(self) -> bool:
-        if self.needs and any(need.cancelled() for need in self.needs):
+        if self.futures and any(future.cancelled() for future in self.futures):
             self.future.cancel()
         return self.future._start()
 
@@ -91,17 +88,17 @@ class _Call:
 
     def _take_results(self) -> None:
         self.replace_futures(_result_of)
-        others = [need.result() for need in self.needs if getattr(need, "_gives_others", True)]
-        if not others or self.place in _warned:
+        others = [f.result() for f in self.futures if getattr(f, "_gives_others", True)]
+        if not others or self.site in _warned:
             return
         if not all(map(_core._may_read, _core._instances_in(others, (Array,)))):
-            _warned.add(self.place)
+            _warned.add(self.site)
             message = (
                 "a future gives an array that its function did not compute in its body, such as a "
                 "view of an argument; to use that array, name it in reads, or return a copy"
             )
             # The caller's context has its warning filters, on a free-threaded Python.
-            self.variables.run(lambda: warnings.warn_explicit(message, RuntimeWarning, *self.place))
+            self.variables.run(lambda: warnings.warn_explicit(message, RuntimeWarning, *self.site))
 
 
 _warned: set[tuple[str, int]] = set()
@@ -109,7 +106,7 @@ _warned: set[tuple[str, int]] = set()
 
 def _result_of(future: AnyFuture) -> Any:
     if type(future) is not Future and (error := future.exception()) is not None:
-        raise error  # Their `result` overlooks one whose `len` is 0.
+        raise error  # The standard `result` overlooks an exception whose `len` is 0.
     return future.result()
 
 
@@ -127,51 +124,11 @@ def _replace_futures(value: Any, by: Callable[[AnyFuture], object]) -> Any:
     return twin
 
 
-def submit(
-    fn: Callable[..., T],
-    /,
-    *args: Any,
-    reads: Targets = (),
-    writes: Targets = (),
-    overwrites: Targets = (),
-    commutes: Targets = (),
-    if_run: Targets = (),
-    name: str | None = None,
-    priority: int = 0,
-    lane: Lane = "compute",
-    _scope: _core._Scope | None = None,
-    **kwargs: Any,
-) -> Future[T]:
-    """As `push`, for `fn(*args, **kwargs)`. Returns the future of its result.
-
-    A future among the arguments is a dependency, and arrives as its result. An array among them
-    counts as read, and an `Rng` as written. That also holds inside lists, tuples and dicts. If an
-    input has failed, so does the result, and if such a future is cancelled, so is this one.
-    """
-    require_plain_function("submit", fn)
-    if name is None:
-        name = getattr(fn, "__name__", None) or type(fn).__name__
-    future: Future[T] = Future(name)
-    call = _Call(future, fn, args, kwargs)
-    call.scope = _scope
-    inputs = _core._instances_in((args, kwargs) if kwargs else args, _DECLARED)
-    if inputs and (needs := [x for x in inputs if isinstance(x, concurrent.futures.Future)]):
-        call.needs = needs
-        caller = sys._getframe(1 if _scope is None else 2)
-        call.place = caller.f_code.co_filename, caller.f_lineno
-        inputs = list(map(_target_for, inputs))
-        # The caller may go on to change a list, as in `futures.append(submit(sum, futures))`.
-        call.replace_futures(lambda need: need)
-    lists = reads, writes, overwrites, commutes, if_run
-    _core._submit(call, future._var, inputs, lists, priority, lane, _scope)
-    return future
-
-
-def ready(x: Target) -> Future[Target]:
-    """A future that gives `x` once all that has been pushed so far has written it."""
-    future = submit(lambda: x, reads=[x], name="ready")
-    future._lent = (x,) if isinstance(x, Array) else ()
-    return future
+def name_of(fn: object, given: str | None = None) -> str:
+    """An operation's name, which by default is its function's."""
+    if given is not None:
+        return given
+    return str(getattr(fn, "__name__", None) or type(fn).__name__)
 
 
 class Executor(concurrent.futures.Executor):
@@ -190,7 +147,7 @@ class Executor(concurrent.futures.Executor):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """Starts `fn(*args, **kwargs)`."""
-        future: Future[T] = Future(getattr(fn, "__name__", None) or type(fn).__name__)
+        future: Future[T] = Future(name_of(fn))
         with self._lock:
             if not self._open:
                 raise RuntimeError("submit: this executor has been shut down")
@@ -216,7 +173,9 @@ class Executor(concurrent.futures.Executor):
                 future.exception()
 
 
-class _ContainedCall(_Call):
+class _ContainedCall(Call):
+    """An executor's task. Its exception goes to its future, and fails no operation."""
+
     __slots__ = ()
 
     def __call__(self) -> bool:
@@ -226,16 +185,3 @@ class _ContainedCall(_Call):
             self.fail(error)
             del self  # The traceback must not lead back to the exception.
             return True
-
-
-def _target_for(argument: Any) -> Any:
-    """What a body names for it. Another executor's future needs a variable."""
-    if isinstance(argument, (Future, Array, Rng)):
-        return argument
-
-    def end_with_it(done: Completion) -> None:
-        argument.add_done_callback(lambda _: done())
-
-    var = Var()
-    push_async(end_with_it, writes=[var], name="another executor's future")
-    return var

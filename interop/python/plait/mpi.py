@@ -18,14 +18,14 @@ _T = TypeVar("_T")
 _REDUCTIONS = ("sum", "prod", "min", "max")
 
 
-def _word(value: Any) -> int:
+def _unsigned_handle(value: Any) -> int:
     """MPICH's handles and some constants are negative, and mpi4py gives either sign."""
     return int(getattr(value, "handle", value)) % (2 * sys.maxsize + 2)
 
 
 if not hasattr(MPI.COMM_NULL, "handle"):
     raise ImportError("plait.mpi needs mpi4py 4 or later")
-_core._load_mpi(MPI.__file__, lambda name: _word(getattr(MPI, name)))
+_core._load_mpi(MPI.__file__, lambda name: _unsigned_handle(getattr(MPI, name)))
 
 
 @atexit.register
@@ -66,7 +66,7 @@ class Communicator:
         """Duplicates `comm`, such as `MPI.COMM_WORLD`, so all its ranks must do this together."""
         if not isinstance(comm, MPI.Comm):
             raise TypeError(f"Communicator: expected an mpi4py communicator, not {type(comm)}")
-        self._native = _core._Communicator(_word(comm))
+        self._native = _core._Communicator(_unsigned_handle(comm))
 
     @property
     def rank(self) -> int:
@@ -84,19 +84,19 @@ class Communicator:
     def send(self, x: Any, to: int) -> None:
         """Sends a copy of `x`. It has no output, so `wait_all` raises its failure."""
         to = operator.index(to)
-        self._native.send(self._checked(lambda: _core.asarray(x), to=to), to)
+        self._native.send(self._forfeit_on_error(lambda: _core.asarray(x), to=to), to)
 
     def receive(self, out: Array, source: int) -> None:
         """Overwrites `out` with what rank `source` sends."""
         source = operator.index(source)
         self._native.receive(
-            self._checked(lambda: _target("receive: out", out), source=source), source
+            self._forfeit_on_error(lambda: _target("receive: out", out), source=source), source
         )
 
     def broadcast(self, x: Array, root: int) -> None:
         """Reads `x` on rank `root`, and overwrites it on all the others."""
         self._native.broadcast(
-            *self._checked(lambda: (_target("broadcast: x", x), operator.index(root)))
+            *self._forfeit_on_error(lambda: (_target("broadcast: x", x), operator.index(root)))
         )
 
     def allreduce(
@@ -116,22 +116,23 @@ class Communicator:
             target = None if out is None else _target("allreduce: out", out)
             return _core.asarray(x), target, _REDUCTIONS.index(reduction)
 
-        result = self._native.allreduce(*self._checked(arguments))
+        result = self._native.allreduce(*self._forfeit_on_error(arguments))
         return result if out is None else out
 
     def allgather(self, x: Any, *, out: Array | None = None) -> Array:
         """Every rank's `x`, stacked along a new first axis."""
         result = self._native.allgather(
-            *self._checked(
+            *self._forfeit_on_error(
                 lambda: (_core.asarray(x), None if out is None else _target("allgather: out", out))
             )
         )
         return result if out is None else out
 
-    def _checked(
+    def _forfeit_on_error(
         self, arguments: Callable[[], _T], to: int | None = None, source: int | None = None
     ) -> _T:
-        """A call that raises must still count, or the other ranks would match the next one."""
+        """Returns `arguments()`. If that raises, the call still counts as made, or the other ranks
+        would match the next call to theirs."""
         try:
             return arguments()
         except Exception as error:

@@ -9,13 +9,13 @@
 namespace plait::python {
 namespace {
 
-constexpr std::int64_t few = 4;
+constexpr std::int64_t least_limit = 4;
 
 // These only steer the backpressure, so threads may change them in any order.
 constinit std::atomic<std::int64_t> waiting = 0;
 constinit detail::ClosureLimit closure_limit;
 
-// Such a thread may be the one that has to fire a completion.
+// A thread that runs an event loop may be the one that has to fire a completion.
 bool runs_event_loop() {
   const nanobind::object asyncio =
       nanobind::module_::import_("sys").attr("modules").attr("get")("asyncio");
@@ -25,21 +25,24 @@ bool runs_event_loop() {
 
 }  // namespace
 
-QueuedTask::QueuedTask(nanobind::object task) noexcept : task_(task.release().ptr()) { ++waiting; }
-
-QueuedTask::~QueuedTask() {
-  if (task_ == nullptr) return;
-  --waiting;
-  dispose_with_gil([](void* task) { Py_DecRef(static_cast<PyObject*>(task)); }, task_);
+QueuedBody::QueuedBody(nanobind::object callable) noexcept : callable_(callable.release().ptr()) {
+  ++waiting;
 }
 
-nanobind::object QueuedTask::take() noexcept {
+QueuedBody::~QueuedBody() {
+  if (callable_ == nullptr) return;
   --waiting;
-  return nanobind::steal(std::exchange(task_, nullptr));
+  dispose_with_gil([](void* callable) { Py_DecRef(static_cast<PyObject*>(callable)); }, callable_);
 }
 
-void await_room() {
-  const std::int64_t most = closure_limit.update(waiting, few, few + default_engine().threads());
+nanobind::object QueuedBody::take() noexcept {
+  --waiting;
+  return nanobind::steal(std::exchange(callable_, nullptr));
+}
+
+void apply_backpressure() {
+  const std::int64_t most =
+      closure_limit.update(waiting, least_limit, least_limit + default_engine().threads());
   const auto over = [&](double stretch) {
     return static_cast<double>(waiting) >= static_cast<double>(most) * stretch;
   };

@@ -1,7 +1,7 @@
 #pragma once
 
-// Python bodies that have yet to start. One may hold gigabytes, so they have a `ClosureLimit` of
-// their own, which begins at a few.
+// Python bodies that have yet to start. Each may hold gigabytes, so they have a `ClosureLimit` of
+// their own, which starts at a few bodies.
 
 #include <nanobind/nanobind.h>
 
@@ -12,27 +12,28 @@
 namespace plait::python {
 
 /// A body's Python object, until the body starts. It may be dropped on any thread.
-class QueuedTask {
+class QueuedBody {
  public:
-  explicit QueuedTask(nanobind::object task) noexcept;
-  QueuedTask(QueuedTask&& other) noexcept
-      : handover(other.handover), task_(std::exchange(other.task_, nullptr)) {}
-  QueuedTask& operator=(QueuedTask&&) = delete;
-  ~QueuedTask();
+  explicit QueuedBody(nanobind::object callable) noexcept;
+  QueuedBody(QueuedBody&& other) noexcept
+      : handover(other.handover), callable_(std::exchange(other.callable_, nullptr)) {}
+  QueuedBody& operator=(QueuedBody&&) = delete;
+  ~QueuedBody();
 
   /// Needs the GIL.
   [[nodiscard]] nanobind::object take() noexcept;
 
-  Handover handover;
+  GilHandover handover;
 
  private:
-  PyObject* task_;
+  PyObject* callable_;
 };
 
-/// Once the process has grown by 128 MiB while tasks piled up, this keeps them to that many.
-void await_room();
+/// Call before a push. Once the process has grown by 128 MiB while bodies piled up, it waits until
+/// fewer bodies are queued than there were then.
+void apply_backpressure();
 
-/// For the child of a `fork`, where queued tasks are never dropped.
+/// For the child of a `fork`, where queued bodies are never dropped.
 void forget_backlog() noexcept;
 
 }  // namespace plait::python

@@ -1,10 +1,11 @@
-// Python functions as bodies. plait/_engine.py and plait/_submit.py put the public calls on top.
+// Python functions as bodies. plait/_pusher.py puts the public calls on top.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <source_location>
 #include <string>
@@ -31,10 +32,17 @@ namespace {
 using detail::fail;
 using namespace nb::literals;
 
-// For something that can be named like a variable.
+// `target` is something that can be named like a variable.
 bool is_future(nb::handle target) {
   return array_in(target) == nullptr && !nb::isinstance<Var>(target) &&
          !nb::isinstance<Rng>(target);
+}
+
+Access array_access(const Array& array, Mode mode) {
+  if (mode == Mode::read) return reads(array);
+  if (mode == Mode::write) return writes(array);
+  if (mode == Mode::overwrite) return overwrites(array);
+  return commutes(array);
 }
 
 // An access list, from the lists of what is read, written, overwritten, commuted on and spared.
@@ -55,20 +63,17 @@ class Accesses {
     const Var& var = named;
     // Every use of a generator needs a writer's turn.
     Access access(var, nb::isinstance<Rng>(target) && mode == Mode::read ? Mode::write : mode);
-    if (const Array* array = array_in(target))
-      access = mode == Mode::read        ? reads(*array)
-               : mode == Mode::overwrite ? overwrites(*array)
-               : mode == Mode::write     ? writes(*array)
-                                         : commutes(*array);
+    if (const Array* array = array_in(target)) {
+      access = array_access(*array, mode);
+      if (array->device().is_cpu() && detail::memory_of(array->buffer()).conflicts(mode))
+        shared_ = true;
+    }
     if (mode != Mode::read && spared_.contains(var)) {
       modified_.insert(var);
       access = if_run(access);
     }
     list.push_back(access);
     if (mode == Mode::read && is_future(target)) add_lender(target);
-    if (const Array* array = array_in(target))
-      shared_ = shared_ ||
-                (array->device().is_cpu() && detail::memory_of(array->buffer()).conflicts(mode));
   }
 
   // Whether the push must finish before it returns, as an operator does on memory that foreign code
@@ -78,9 +83,9 @@ class Accesses {
            detail::may_wait() && !detail::InPlace(default_engine(), list).forbids_push();
   }
 
-  // Has the task borrow the arrays that the futures give.
-  void lend_to(nb::handle task) const {
-    if (lenders_) task.attr("lenders") = lenders_;
+  // Has the body borrow the arrays that the futures give.
+  void lend_to(nb::handle callable) const {
+    if (lenders_) callable.attr("lenders") = lenders_;
   }
   [[nodiscard]] bool has_lenders() const noexcept { return lenders_.is_valid(); }
   // Call once the operation, which writes `result`, has been pushed.
@@ -93,7 +98,7 @@ class Accesses {
   std::vector<Access> list;
 
  private:
-  // The arrays that it has made already are simply declared.
+  // The arrays that the future has made already are simply declared.
   void add_lender(nb::handle future) {
     if (!lenders_) lenders_ = nb::list();
     nb::borrow<nb::list>(lenders_).append(future);
@@ -112,7 +117,7 @@ class Accesses {
   std::vector<nb::tuple> kept_;
   nb::object lenders_;
   std::unordered_set<Var> spared_, modified_;
-  bool shared_ = false;
+  bool shared_ = false;  // Whether an access conflicts with foreign code's use of an array.
 };
 
 Lane lane_named(std::string_view name) {
@@ -124,8 +129,8 @@ Lane lane_named(std::string_view name) {
                    name, "'");
 }
 
-// Python's bodies keep what they refer to, and a collection may drop this anywhere. So only a
-// `with` block joins it.
+// A scope whose destructor does not wait. Python's bodies keep what they refer to, and the garbage
+// collector may drop a scope anywhere. So only a `with` block joins it.
 struct DetachedScope : Scope {
   explicit DetachedScope(std::size_t limit) : Scope(default_engine(), {.limit = limit}) {}
   DetachedScope(const DetachedScope&) = delete;
@@ -172,7 +177,7 @@ nb::object view(const BodyContext& self, const Array& x) {
   return layout_view(detail::with_read_only(x, read_only));
 }
 
-// Which operation it is.
+// The name and the line of an operation, for the note on its exception.
 struct Origin {
   std::string name;
   std::source_location site;
@@ -188,9 +193,12 @@ struct Origin {
   }
 };
 
-Raised as_cause(nb::handle failure) {
-  if (failure.attr("holds_arrays").is(Py_True)) disown_objects();
-  return {nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))};
+// The exception that the engine keeps for a `plait._failure.Failure`.
+std::exception_ptr as_cause(nb::handle failure) {
+  if (failure.attr("holds_arrays").is(Py_True)) end_thread_state_after_body();
+  if (failure.attr("is_cancellation").is(Py_True)) return std::make_exception_ptr(Cancelled());
+  return std::make_exception_ptr(
+      Raised(nb::cast<std::string>(failure.attr("message")), share(failure.attr("take"))));
 }
 
 // Python's `Completion`.
@@ -199,35 +207,35 @@ struct Done {
   Origin origin;
 };
 
-// Calls the task, and lets go of it while this thread still has the GIL.
-void run(QueuedTask& queued, std::source_location site, Context& context,
+// Calls the Python object, and lets go of it while this thread still has the GIL.
+void run(QueuedBody& queued, std::source_location site, Context& context,
          std::optional<Completion> completion) {
   queued.handover.await();
-  const Locked locked;
-  const nb::object task = queued.take();
+  const GilAcquire acquired;
+  const nb::object callable = queued.take();
   const Origin origin = {std::string(context.name()), site};
   const nb::object handle = nb::cast(BodyContext{&context});
   const nb::object done = completion ? nb::cast(Done{std::move(*completion), origin}) : nb::none();
   const nb::object result =
-      nb::steal(PyObject_CallFunctionObjArgs(task.ptr(), handle.ptr(), done.ptr(), nullptr));
+      nb::steal(PyObject_CallFunctionObjArgs(callable.ptr(), handle.ptr(), done.ptr(), nullptr));
   nb::inst_ptr<BodyContext>(handle)->context = nullptr;
   if (result.is_valid()) return;
-
-  throw as_cause(origin.failure(nb::python_error()));
+  const std::exception_ptr cause = as_cause(origin.failure(nb::python_error()));
+  std::rethrow_exception(cause);
 }
 
-// Its failure is left for a wait to raise.
+// Waits for the writer of `var`, and leaves its failure for a later wait to raise.
 void finish_writer_of(const Var& var, const char* caller) {
   (void)detail::wait_for_writers(var, {}, caller, [] { return false; });
 }
 
-void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::string_view name,
+void push(nb::object callable, bool asynchronous, const nb::tuple& lists, std::string_view name,
           DeviceLike device, int priority, std::string_view lane, DetachedScope* scope) {
   require_interpreter("push");
   dispose_pending();
   Accesses accesses("push", lists);
-  accesses.lend_to(task);
-  await_room();
+  accesses.lend_to(callable);
+  apply_backpressure();
   const PushOptions options = {
       .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
   const std::source_location site = caller_site();
@@ -235,13 +243,13 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
   const Var ended = finishes || accesses.has_lenders() ? default_engine().var() : Var();
   if (ended) accesses.list.push_back(if_run(overwrites(ended)));
   if (asynchronous) {
-    auto body = [queued = QueuedTask(std::move(task)), site](Context& context,
-                                                             Completion done) mutable {
+    auto body = [queued = QueuedBody(std::move(callable)), site](Context& context,
+                                                                 Completion done) mutable {
       run(queued, site, context, std::move(done));
     };
     pusher_for(scope).push_async(accesses.list, std::move(body), options, site);
   } else {
-    auto body = [queued = QueuedTask(std::move(task)), site](Context& context) mutable {
+    auto body = [queued = QueuedBody(std::move(callable)), site](Context& context) mutable {
       run(queued, site, context, {});
     };
     pusher_for(scope).push(accesses.list, std::move(body), options, site);
@@ -251,17 +259,17 @@ void push(nb::object task, bool asynchronous, const nb::tuple& lists, std::strin
 }
 
 // A submitted operation always runs, so that its future hears of an input's failure.
-void run_call(QueuedTask& queued, std::source_location site, Context& context) {
+void run_call(QueuedBody& queued, std::source_location site, Context& context) {
   queued.handover.await();
-  const Locked locked;
-  const nb::object task = queued.take();
-  if (context.stop_requested()) call(task.attr("future").attr("cancel"));
+  const GilAcquire acquired;
+  const nb::object callable = queued.take();
+  if (context.stop_requested()) call(callable.attr("future").attr("cancel"));
   if (const std::exception_ptr failure = context.failure()) {
-    call(task.attr("skip"), exception_for(failure));
+    call(callable.attr("skip"), exception_for(failure));
     detail::count_as_skipped(context);
     std::rethrow_exception(failure);
   }
-  const nb::object ran = nb::steal(PyObject_CallNoArgs(task.ptr()));
+  const nb::object ran = nb::steal(PyObject_CallNoArgs(callable.ptr()));
   if (ran.ptr() == Py_True) return;
   if (ran.is_valid()) {
     detail::count_as_skipped(context);
@@ -269,24 +277,24 @@ void run_call(QueuedTask& queued, std::source_location site, Context& context) {
   }
   const nb::python_error error;
   const nb::object failure = Origin{std::string(context.name()), site}.failure(error);
-  call(task.attr("fail"), error.value(), failure);
-  throw as_cause(failure);
+  call(callable.attr("fail"), error.value(), failure);
+  std::rethrow_exception(as_cause(failure));
 }
 
-void submit(nb::object task, const Var& result, const nb::list& inputs, const nb::tuple& lists,
+void submit(nb::object callable, const Var& result, const nb::list& inputs, const nb::tuple& lists,
             int priority, std::string_view lane, DetachedScope* scope) {
   require_interpreter("submit");
   dispose_pending();
   Accesses accesses("submit", lists);
   for (const nb::handle input : inputs) accesses.add(input, Mode::read);
-  accesses.lend_to(task);
+  accesses.lend_to(callable);
   accesses.list.push_back(overwrites(result));
   if (scope != nullptr) detail::require_healthy(*scope);
-  await_room();
+  apply_backpressure();
   const PushOptions options = {
       .name = result.name(), .priority = priority, .lane = lane_named(lane), .always = true};
   const std::source_location site = caller_site();
-  auto body = [queued = QueuedTask(std::move(task)), site](Context& context) mutable {
+  auto body = [queued = QueuedBody(std::move(callable)), site](Context& context) mutable {
     run_call(queued, site, context);
   };
   pusher_for(scope).push(accesses.list, std::move(body), options, site);
@@ -313,7 +321,7 @@ void bind_bodies(nb::module_& module) {
           "Whether the operation's scope has been cancelled.")
       .def_prop_ro(
           "worker", [](const BodyContext& self) { return self.get().worker(); },
-          "In a compute body, a small index that no other running body has.")
+          "In a compute body, a small index that no other running body has, on any device.")
       .def(
           "address", address, "x"_a,
           "The address of the first element of an array that the operation declared, for a kernel.")
@@ -333,7 +341,7 @@ void bind_bodies(nb::module_& module) {
             if (!PyExceptionInstance_Check(error.ptr())) {
               fail<TypeError>("fail", "expected an exception, not ", nb::inst_name(error).c_str());
             }
-            const auto cause = std::make_exception_ptr(as_cause(self.origin.failure(error)));
+            const std::exception_ptr cause = as_cause(self.origin.failure(error));
             Completion(std::move(self.completion)).fail(cause);
           },
           "error"_a, nb::lock_self(), nb::sig("def fail(self, error: BaseException) -> None"),
@@ -351,11 +359,11 @@ void bind_bodies(nb::module_& module) {
 
   module.def("_submit", submit, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(),
-             nb::sig("def _submit(task: object, result: Var, inputs: object, lists: object, "
+             nb::sig("def _submit(callable: object, result: Var, inputs: object, lists: object, "
                      "priority: int, lane: str, scope: _Scope | None, /) -> None"));
   module.def("_push", push, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg().none(),
-             nb::sig("def _push(task: object, asynchronous: bool, lists: object, name: str, "
+             nb::sig("def _push(callable: object, asynchronous: bool, lists: object, name: str, "
                      "device: str, priority: int, lane: str, scope: _Scope | None, /) -> None"));
 }
 

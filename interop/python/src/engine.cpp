@@ -30,19 +30,23 @@ Schedule schedule_named(std::string_view name) {
   if (name == "parallel") return Schedule::parallel;
   if (name == "serial") return Schedule::serial;
   if (name == "shuffle") return Schedule::shuffle;
-  fail<ValueError>("configure", "the schedule is 'parallel', 'serial' or 'shuffle', not '", name,
-                   "'");
+  if (name == "check") return Schedule::check;
+  fail<ValueError>("configure", "the schedule is 'parallel', 'serial', 'shuffle' or 'check', not '",
+                   name, "'");
 }
 
 std::function<void()> as_callback(const std::optional<nb::callable>& function) {
   if (!function) return nullptr;
   return [shared = share(*function)] {
-    const Locked locked;
+    const GilAcquire acquired;
     try {
       call(nb::handle(shared.get()));
     } catch (nb::python_error& error) {
-      if (error.matches(PyExc_KeyboardInterrupt)) return repeat_interrupt();
-      error.discard_as_unraisable(shared.get());
+      if (error.matches(PyExc_KeyboardInterrupt)) {
+        repeat_interrupt();
+      } else {
+        error.discard_as_unraisable(shared.get());
+      }
     }
   };
 }
@@ -50,17 +54,17 @@ std::function<void()> as_callback(const std::optional<nb::callable>& function) {
 void configure(std::optional<int> threads, std::optional<std::int64_t> max_pending,
                int blocking_threads, std::optional<std::string_view> schedule, std::uint64_t seed,
                const std::optional<nb::callable>& on_main_thread_ready) {
-  const auto count = [](const char* name, auto value) {
+  const auto positive = [](const char* name, auto value) {
     if (value && *value < 1)
       fail<ValueError>("configure", name, " is ", *value, ", but must be at least 1");
     return value.value_or(0);
   };
   const EngineOptions options{
-      .threads = count("threads", threads),
-      .max_pending = static_cast<std::size_t>(count("max_pending", max_pending)),
+      .threads = positive("threads", threads),
+      .max_pending = static_cast<std::size_t>(positive("max_pending", max_pending)),
       .schedule = schedule ? std::optional(schedule_named(*schedule)) : std::nullopt,
       .seed = seed,
-      .blocking_threads = count("blocking_threads", std::optional(blocking_threads)),
+      .blocking_threads = positive("blocking_threads", std::optional(blocking_threads)),
       .on_main_thread_ready = as_callback(on_main_thread_ready)};
   if (!detail::start_default_engine(options))
     fail<Error>("configure", "the engine has started; call it once, before any array or push");
@@ -110,7 +114,7 @@ void bind_memory(nb::module_& module) {
   module.def(
       "trim_memory",
       [] {
-        const Unlocked unlocked;
+        const GilRelease released;
         trim_memory();
       },
       "Returns all cached memory to the system.");

@@ -21,7 +21,7 @@ namespace {
 void replace_file(nb::handle path, nb::handle produce) try {
   detail::Replacement file(nb::cast<std::filesystem::path>(path));
   call(produce, file.descriptor());
-  const Unlocked unlocked;
+  const GilRelease released;
   file.commit();
 } catch (const detail::Replacement::Failed& error) {
   const std::string message = std::string("save: ") + error.what();

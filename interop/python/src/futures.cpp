@@ -22,12 +22,12 @@ namespace {
 // Another thread's `cancel` ends no operation, so the wait asks the future too.
 bool has_ended(const Var& var, std::optional<double> seconds, nb::handle is_done) {
   return detail::wait_for_writers(var, seconds, "result", [is_done] {
-    const Locked locked;
+    const GilAcquire acquired;
     return is_done().is(Py_True);
   });
 }
 
-// For a caller that has the exception by another way.
+// Counts the failure of `var` as reported, for a caller that got the exception from its future.
 void take_failure(const Var& var) {
   default_engine().push({reads(var)}, [](Context& context) { context.take_failure(); },
                         {.name = "(report)", .always = true}, {});
@@ -53,7 +53,7 @@ void borrow(const nb::list& lenders) {
   if (!accesses.empty()) detail::borrow(default_engine(), accesses);
 }
 
-// Those among `root` and its nested lists, tuples and dicts' values that have one of these types.
+// The instances of `types` among `root` and the values of its nested lists, tuples and dicts.
 // It is native since `submit` may be given a list of a million numbers.
 nb::list instances_in(nb::handle root, const nb::tuple& types) {
   nb::list found;
@@ -63,14 +63,16 @@ nb::list instances_in(nb::handle root, const nb::tuple& types) {
     if (PyFloat_CheckExact(value) || PyLong_CheckExact(value) || PyUnicode_CheckExact(value))
       return;
     if (PyList_Check(value) || PyTuple_Check(value) || PyDict_Check(value)) {
-      // Only one that has several owners can come again.
+      // Only a container with several owners can be met again.
       if (Py_REFCNT(value) == 1 || seen.insert(value).second)
         containers.push_back(nb::borrow(value));
       return;
     }
     for (const nb::handle type : types) {
-      if (PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(type.ptr())))
-        return found.append(nb::handle(value));
+      if (PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject*>(type.ptr()))) {
+        found.append(nb::handle(value));
+        return;
+      }
     }
   };
   visit(root.ptr());

@@ -21,7 +21,7 @@ namespace plait::python {
 namespace {
 
 struct ThisThread {
-  int visits = 0;
+  int uses = 0;  // This thread's part of `interpreter_users`.
   bool interrupted = false;
   bool drops_state = false;
   bool holds_off_collections = false;
@@ -31,20 +31,20 @@ constinit thread_local ThisThread this_thread;
 constinit std::atomic<unsigned long> main_thread = 0;
 
 // Asking whether the interpreter is alive before using it would be a race. So the engine's threads
-// count themselves in, and the exit shuts the door and waits for those inside.
-constinit std::atomic<int> visitors = 0;
+// count themselves as users first. The exit refuses new users, and waits until the count drops.
+constinit std::atomic<int> interpreter_users = 0;
 constinit std::atomic<bool> exiting = false;
 
-void leave() noexcept {
-  --this_thread.visits;
-  --visitors;
+void end_use() noexcept {
+  --this_thread.uses;
+  --interpreter_users;
 }
 
-[[nodiscard]] bool enter() noexcept {
-  ++this_thread.visits;
-  ++visitors;
+[[nodiscard]] bool try_use_interpreter() noexcept {
+  ++this_thread.uses;
+  ++interpreter_users;
   if (!exiting) return true;
-  leave();
+  end_use();
   return false;
 }
 
@@ -56,11 +56,11 @@ class KeptThreadState {
   KeptThreadState(const KeptThreadState&) = delete;
   KeptThreadState& operator=(const KeptThreadState&) = delete;
   ~KeptThreadState() {
-    if (!enter()) return;
+    if (!try_use_interpreter()) return;
     const PyGILState_STATE state = PyGILState_Ensure();
-    PyGILState_Release(PyGILState_LOCKED);  // The constructor's.
+    PyGILState_Release(PyGILState_LOCKED);  // Matches the constructor's `Ensure`.
     PyGILState_Release(state);
-    leave();
+    end_use();
   }
 };
 
@@ -80,7 +80,7 @@ void* release() noexcept {
 void resume(void* token) noexcept {
   if (token == nullptr) return;
   may_take_gil([token] { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); });
-  if (this_thread.visits == 0 && std::exchange(this_thread.interrupted, false)) {
+  if (this_thread.uses == 0 && std::exchange(this_thread.interrupted, false)) {
     PyErr_SetInterrupt();
   }
 }
@@ -102,11 +102,11 @@ void collect_for_idle_threads() {
   const steady_clock::time_point start = steady_clock::now();
   if (start < due.load() || collecting.exchange(true)) return;
   const auto collect = [start] {
-    if (enter()) {
+    if (try_use_interpreter()) {
       const PyGILState_STATE state = PyGILState_Ensure();
       PyGC_Collect();
       PyGILState_Release(state);
-      leave();
+      end_use();
     }
     due = start + 50 * (steady_clock::now() - start);
     allow_collections();
@@ -120,7 +120,7 @@ void collect_for_idle_threads() {
 }
 
 void poll(void* token) {
-  if (this_thread.visits != 0) require_interpreter("wait");  // Else the exit would wait for it.
+  if (this_thread.uses != 0) require_interpreter("wait");  // Else the exit would hang.
   collect_for_idle_threads();
   if (!on_main_thread()) return;
   resume(token);
@@ -138,7 +138,8 @@ struct Disposal {
 constinit std::atomic<Disposal*> disposals = nullptr;
 constinit std::atomic<bool> disposal_scheduled = false;
 
-constinit std::mutex taking;  // A free-threaded Python lets several threads come at once.
+// On a free-threaded Python, several threads may take disposals at once.
+constinit std::mutex taking;
 
 std::unique_ptr<Disposal> take_disposal() noexcept {
   if (disposals.load() == nullptr) return nullptr;
@@ -161,11 +162,11 @@ void schedule_disposal() noexcept {
     dispose_pending();
     return 0;
   };
-  if (!enter()) return;
+  if (!try_use_interpreter()) return;
   if (!disposal_scheduled.exchange(true) && Py_AddPendingCall(run, nullptr) != 0) {
     disposal_scheduled = false;
   }
-  leave();
+  end_use();
 }
 
 }  // namespace
@@ -187,11 +188,11 @@ void attach_interpreter(unsigned long main) noexcept {
   detail::set_interpreter(&interpreter);
 }
 
-Handover::Handover() noexcept
+GilHandover::GilHandover() noexcept
     : releases_(releases.load(std::memory_order_relaxed)),
       made_(std::chrono::steady_clock::now()) {}
 
-void Handover::await() const noexcept {
+void GilHandover::await() const noexcept {
 #ifndef Py_GIL_DISABLED
   constexpr std::chrono::microseconds patience(20);
   while (releases.load(std::memory_order_relaxed) == releases_ &&
@@ -200,23 +201,23 @@ void Handover::await() const noexcept {
 #endif
 }
 
-Unlocked::Unlocked() noexcept : token_(release()) {}
-Unlocked::~Unlocked() { resume(token_); }
+GilRelease::GilRelease() noexcept : token_(release()) {}
+GilRelease::~GilRelease() { resume(token_); }
 
-Locked::Locked() {
-  if (!enter()) require_interpreter("body");
+GilAcquire::GilAcquire() {
+  if (!try_use_interpreter()) require_interpreter("body");
   const bool first = PyGILState_GetThisThreadState() == nullptr;
   state_ = PyGILState_Ensure();
   if (first) kept_state.emplace();
 }
 
-Locked::~Locked() {
-  if (this_thread.visits == 1 && std::exchange(this_thread.drops_state, false)) kept_state.reset();
+GilAcquire::~GilAcquire() {
+  if (this_thread.uses == 1 && std::exchange(this_thread.drops_state, false)) kept_state.reset();
   PyGILState_Release(state_);
-  leave();
+  end_use();
 }
 
-void disown_objects() noexcept {
+void end_thread_state_after_body() noexcept {
 #ifdef Py_GIL_DISABLED
   this_thread.drops_state = true;
 #endif
@@ -226,11 +227,14 @@ void require_interpreter(const char* caller) {
   if (exiting) throw Error(std::string(caller) + ": the Python interpreter is exiting");
 }
 
-// Raising it at once would only fail the next body that this push runs.
+// Raising the interrupt at once would only fail the next body that this push runs.
 void repeat_interrupt() noexcept { this_thread.interrupted = on_main_thread(); }
 
 void dispose_with_gil(void (*dispose)(void*), void* object) noexcept {
-  if (holds_gil()) return dispose_now(dispose, object);
+  if (holds_gil()) {
+    dispose_now(dispose, object);
+    return;
+  }
   auto* disposal = new (std::nothrow) Disposal{dispose, object, disposals.load()};
   if (disposal == nullptr) return;
   while (!disposals.compare_exchange_weak(disposal->next, disposal)) {
@@ -238,7 +242,8 @@ void dispose_with_gil(void (*dispose)(void*), void* object) noexcept {
   schedule_disposal();
 }
 
-// One at a time, since a deleter may let another thread in, whose wait must find the rest.
+// Takes one disposal at a time, since a deleter may let another thread in, whose wait must find the
+// rest.
 void dispose_pending() noexcept {
   while (const std::unique_ptr<Disposal> first = take_disposal())
     dispose_now(first->dispose, first->object);
@@ -248,8 +253,9 @@ void before_exit() noexcept {
   detail::drain_at_exit();
   exiting = true;
   {
-    const Unlocked unlocked;
-    while (visitors > this_thread.visits) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const GilRelease released;
+    while (interpreter_users > this_thread.uses)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   dispose_pending();
 }
@@ -258,8 +264,8 @@ void before_exit() noexcept {
 // kept for the parent.
 void before_fork() noexcept {
   // A child could never end a collection. Its finalisers may push, so pushes are held only then.
-  if (this_thread.visits == 0 && !std::exchange(this_thread.holds_off_collections, true)) {
-    const Unlocked unlocked;
+  if (this_thread.uses == 0 && !std::exchange(this_thread.holds_off_collections, true)) {
+    const GilRelease released;
     while (collecting.exchange(true)) collecting.wait(true);
   }
   detail::begin_fork();
@@ -279,7 +285,7 @@ void after_fork(bool child) noexcept {
   }
   if (!child) return;
   main_thread = PyThread_get_thread_ident();
-  visitors = this_thread.visits;
+  interpreter_users = this_thread.uses;
   disposal_scheduled = false;
 }
 

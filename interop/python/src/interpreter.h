@@ -19,23 +19,23 @@ void attach_interpreter(unsigned long main_thread) noexcept;
 struct Interrupted {};
 
 /// Releases the GIL for a scope.
-class Unlocked {
+class GilRelease {
  public:
-  Unlocked() noexcept;
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked();
+  GilRelease() noexcept;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
 
  private:
   void* token_;
 };
 
-/// A thread that has pushed a body often waits for it next, and so lets go of the GIL. To ask for
-/// that a moment too soon would cost the worker a sleep and a wake-up.
-class Handover {
+/// Delays a worker's request for the GIL. A thread that has pushed a body often waits for it next,
+/// and so releases the GIL. A worker that asked a moment sooner would pay a sleep and a wake-up.
+class GilHandover {
  public:
-  Handover() noexcept;
-  /// Spins until a wait has released the GIL, unless this was made some microseconds ago.
+  GilHandover() noexcept;
+  /// Spins until a wait has released the GIL, for at most 20 microseconds from construction.
   void await() const noexcept;
 
  private:
@@ -44,14 +44,14 @@ class Handover {
 };
 
 /// Holds the GIL while a body runs, on any thread. Throws `Error` once the interpreter is exiting.
-/// A thread that Python did not start takes the GIL once more as it ends, so never join one while
-/// holding that.
-class Locked {
+/// A thread that Python did not start takes the GIL once more as it ends, so never join such a
+/// thread while holding the GIL.
+class GilAcquire {
  public:
-  Locked();
-  Locked(const Locked&) = delete;
-  Locked& operator=(const Locked&) = delete;
-  ~Locked();
+  GilAcquire();
+  GilAcquire(const GilAcquire&) = delete;
+  GilAcquire& operator=(const GilAcquire&) = delete;
+  ~GilAcquire();
 
  private:
   PyGILState_STATE state_;
@@ -59,7 +59,7 @@ class Locked {
 
 /// A free-threaded Python leaves an object for the thread that made it to free, which an idle
 /// worker never does. So this ends the worker's thread state along with the running body.
-void disown_objects() noexcept;
+void end_thread_state_after_body() noexcept;
 
 /// Throws `Error`, starting with `caller`, if it is too late for a Python body to run.
 void require_interpreter(const char* caller);

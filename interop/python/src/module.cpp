@@ -73,7 +73,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// For what `setattr` refuses. This module's types, those of its functions too, are its own.
+// Sets an attribute that `setattr` refuses. No other module shares this one's types, nor the types
+// of its functions.
 void add_to_type(const nb::type_object& type, const char* name, nb::handle value) {
   auto* const native = reinterpret_cast<PyTypeObject*>(type.ptr());
   nb::handle(native->tp_dict)[name] = value;
@@ -135,9 +136,9 @@ NB_MODULE(_core, module) {
       "plait._core.Error", "Misuse of the engine, or a failure with no more natural type.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(error_type);
-  cancelled_type = PyErr_NewExceptionWithDoc("plait._core.Cancelled",
-                                             "An operation was cancelled before it started.",
-                                             error_type, nullptr);
+  cancelled_type = PyErr_NewExceptionWithDoc(
+      "plait._core.Cancelled", "An operation was cancelled. A body raises it to end as cancelled.",
+      error_type, nullptr);
   module.attr("Cancelled") = nb::handle(cancelled_type);
   module.attr("_version") = plait_version();
   nb::register_exception_translator(translate);

@@ -83,15 +83,17 @@ void bind_mpi(nb::module_& module) {
           "allreduce",
           [](const Communicator& self, const Array& x, const Array* out, std::uint8_t reduction) {
             const mpi::AllreduceOptions options = {static_cast<mpi::Reduction>(reduction)};
-            return out == nullptr ? self.allreduce(x, options, {})
-                                  : (self.allreduce(x, *out, options, {}), *out);
+            if (out == nullptr) return self.allreduce(x, options, {});
+            self.allreduce(x, *out, options, {});
+            return *out;
           },
           nb::arg(), nb::arg().none(), nb::arg())
       .def(
           "allgather",
           [](const Communicator& self, const Array& x, const Array* out) {
-            return out == nullptr ? self.allgather(x, std::source_location())
-                                  : (self.allgather(x, *out, {}), *out);
+            if (out == nullptr) return self.allgather(x, std::source_location());
+            self.allgather(x, *out, {});
+            return *out;
           },
           nb::arg(), nb::arg().none());
 }

@@ -51,8 +51,8 @@ nb::capsule capsule_of(Managed* tensor) {
   nb::raise_python_error();
 }
 
-// The same tensor, with a deleter that any thread may call. NumPy's and PyTorch's own take the GIL,
-// which would stall a worker, or abort the process during exit.
+// Wraps a tensor with a deleter that any thread may call. NumPy's and PyTorch's deleters take the
+// GIL, which would stall a worker, or abort the process during exit.
 template <class Managed>
 Managed* with_safe_deleter(Managed* tensor) {
   auto* wrapper = new Managed(*tensor);
@@ -74,7 +74,7 @@ Array consume(nb::handle capsule, Managed* tensor, ImportOptions options) {
   if (readable && !detail::is_own_export(*tensor) && tensor->deleter != nullptr) {
     tensor = with_safe_deleter(tensor);
   }
-  // One of Plait's own says for itself whether it is read-only, though its struct cannot.
+  // A legacy export of Plait's knows whether it is read-only, though its struct cannot say so.
   if (!versioned<Managed> && detail::is_own_export(*tensor) && options.read_only == false)
     options.read_only.reset();
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
@@ -91,7 +91,7 @@ void* stream_from(std::optional<std::intptr_t> number, const char* caller) {
   return reinterpret_cast<void*>(number.value_or(1));  // NOLINT(performance-no-int-to-ptr)
 }
 
-// DLPack has no word for these, and NumPy and PyTorch export the bare memory.
+// DLPack cannot describe a mask or a lazy negation, and NumPy and PyTorch export the bare memory.
 void refuse_hidden_meaning(nb::handle source) {
   refuse_masked(source);
   if (nb::hasattr(source, "is_neg") && call(source.attr("is_neg")).is(Py_True)) {
@@ -126,7 +126,7 @@ nb::object export_method_of(nb::handle source, std::int64_t device_type) {
 
 // A producer may refuse any keyword, so it is asked only for what Plait cannot do itself.
 nb::object capsule_from(nb::handle source, void* stream, const Request& request) {
-  if (const Array* const own = array_in(source)) {  // Unlike others, we heed a copy's flag.
+  if (const Array* const own = array_in(source)) {  // A copy's read-only flag is heeded here.
     const auto copy = request.copy == false ? request.copy : std::nullopt;
     return capsule_of(to_dlpack(*own, {.copy = copy, .stream = stream}));
   }
@@ -141,21 +141,22 @@ nb::object capsule_from(nb::handle source, void* stream, const Request& request)
   if (request.device && request.device->is_cpu() && !can_use(device_type)) {
     if (nb::object capsule = host_capsule_from(method, version, request.copy)) return capsule;
   }
-  nb::dict old;  // What DLPack had before 1.0.
+  nb::dict legacy;  // The keywords that DLPack had before 1.0.
   if (device_type == kDLCUDA) {
-    old["stream"] = stream != nullptr ? reinterpret_cast<std::intptr_t>(stream) : 1;
+    legacy["stream"] = stream != nullptr ? reinterpret_cast<std::intptr_t>(stream) : 1;
   }
   try {
     // Plait makes its own copies, which are aligned and count against the budget.
-    return request.copy == false ? call(method, "max_version"_a = version, "copy"_a = false, **old)
-                                 : call(method, "max_version"_a = version, **old);
+    return request.copy == false
+               ? call(method, "max_version"_a = version, "copy"_a = false, **legacy)
+               : call(method, "max_version"_a = version, **legacy);
   } catch (const nb::python_error& error) {
     // DLPack cannot describe every layout, such as that of a field of records, but it can a copy.
     if (request.copy == true && error.matches(PyExc_BufferError) && PyArray_Check(source.ptr()))
       return call(call(source.attr("copy")).attr("__dlpack__"), "max_version"_a = version);
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return call(method, **old);
+  return call(method, **legacy);
 }
 
 nb::capsule export_as(Array array, std::optional<std::intptr_t> stream, Pair max_version,

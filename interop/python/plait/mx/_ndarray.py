@@ -61,7 +61,7 @@ def _index(key: Any) -> Any:
     return unwrap(key)
 
 
-def _sign(
+def _operator(
     function: Callable[[Any, Any], plait.Array], reflected: bool = False
 ) -> Callable[[NDArray, Any], NDArray]:
     """MXNet converts a number to the array's dtype, and every result too."""
@@ -82,7 +82,7 @@ def _sign(
 
 def _equality(function: Callable[[Any, Any], plait.Array]) -> Callable[[NDArray, Any], NDArray]:
     """Python would answer `NotImplemented` by comparing identities, without an error."""
-    method = _sign(function)
+    method = _operator(function)
 
     def compare(self: NDArray, other: Any) -> NDArray:
         result = method(self, other)
@@ -274,15 +274,15 @@ class NDArray:
 
     __copy__ = copy
     __hash__ = object.__hash__
-    __add__ = __radd__ = _sign(plait.add)
-    __mul__ = __rmul__ = _sign(plait.multiply)
-    __sub__, __rsub__ = _sign(plait.subtract), _sign(plait.subtract, reflected=True)
-    __truediv__, __rtruediv__ = _sign(_divide), _sign(_divide, reflected=True)
-    __mod__, __rmod__ = _sign(plait.remainder), _sign(plait.remainder, reflected=True)
-    __pow__, __rpow__ = _sign(plait.pow), _sign(plait.pow, reflected=True)
+    __add__ = __radd__ = _operator(plait.add)
+    __mul__ = __rmul__ = _operator(plait.multiply)
+    __sub__, __rsub__ = _operator(plait.subtract), _operator(plait.subtract, reflected=True)
+    __truediv__, __rtruediv__ = _operator(_divide), _operator(_divide, reflected=True)
+    __mod__, __rmod__ = _operator(plait.remainder), _operator(plait.remainder, reflected=True)
+    __pow__, __rpow__ = _operator(plait.pow), _operator(plait.pow, reflected=True)
     __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)
     __imul__, __itruediv__ = _in_place(__mul__), _in_place(__truediv__)
     __imod__ = _in_place(__mod__)
     __eq__, __ne__ = _equality(plait.equal), _equality(plait.not_equal)  # type: ignore[assignment]
-    __lt__, __le__ = _sign(plait.less), _sign(plait.less_equal)
-    __gt__, __ge__ = _sign(plait.greater), _sign(plait.greater_equal)
+    __lt__, __le__ = _operator(plait.less), _operator(plait.less_equal)
+    __gt__, __ge__ = _operator(plait.greater), _operator(plait.greater_equal)

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 import plait
 
 from .. import _core, _params
-from .._streams import File, write_to
+from .._streams import File, require_names, write_to
 from . import contrib, random
 from ._ndarray import Context, NDArray, device_of, unwrap
 
@@ -105,7 +105,7 @@ def _loaded(x: Any) -> NDArray | None:
 
 
 def load_frombuffer(buf: bytes) -> Any:
-    """As `load`, for the contents of a file."""
+    """The arrays in the bytes of a .params file: a dict if it has names, and otherwise a list."""
     return load(io.BytesIO(buf))
 
 
@@ -113,9 +113,7 @@ def save(fname: File, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     """Waits, and writes a .params file. A failed save leaves the old file at a path as it was."""
     names = list(data) if isinstance(data, Mapping) else []
     values: Any = list(data.values()) if isinstance(data, Mapping) else data
-    for name in names:
-        if not isinstance(name, str) or "\0" in name:
-            raise TypeError(f"save: a name must be text without a null character, not {name!r}")
+    require_names(names)
     arrays = list(map(unwrap, values if isinstance(values, list | tuple) else [values]))
     for x in arrays:
         if type(x) is not plait.Array:
@@ -130,30 +128,30 @@ def concat(*data: NDArray, dim: int = 1) -> NDArray:
 
 
 def reshape(data: NDArray, shape: Sequence[int], reverse: bool = False) -> NDArray:
-    """As the method, but a copy."""
+    """A copy in another shape, with the special extents of `NDArray.reshape`."""
     return data.copy().reshape(shape, reverse=reverse)
 
 
 def transpose(data: NDArray, axes: Sequence[int] | None = None) -> NDArray:
-    """As the method."""
+    """Calls `NDArray.transpose`."""
     return data.transpose(axes=axes)
 
 
 def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
-    """As the method."""
+    """Calls `NDArray.slice_axis`."""
     return data.slice_axis(axis, begin, end)
 
 
 def split(data: NDArray, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
-    """As the method."""
+    """Calls `NDArray.split`."""
     return data.split(num_outputs, axis, squeeze_axis)
 
 
 def exp(data: NDArray) -> NDArray:
-    """As the method."""
+    """Calls `NDArray.exp`."""
     return data.exp()
 
 
 def softmax(data: NDArray, axis: int = -1, temperature: float | None = None) -> NDArray:
-    """As the method."""
+    """Calls `NDArray.softmax`."""
     return data.softmax(axis, temperature)
