@@ -9,7 +9,7 @@
 namespace plait::detail::mpi {
 namespace {
 
-std::optional<std::string> words_of_refusal(const std::exception_ptr& cause) {
+std::optional<std::string> text_of_refusal(const std::exception_ptr& cause) {
   try {
     std::rethrow_exception(cause);
   } catch (const Refusal& refusal) {
@@ -70,14 +70,14 @@ std::ostream& operator<<(std::ostream& stream, const Signature& signature) {
   return stream << (signature.axes > signature.leading.size() ? ", ...)" : ")");
 }
 
-std::string blame(int rank, const std::exception_ptr& cause) {
-  if (auto words = words_of_refusal(cause)) return *words;
+std::string describe_failure(int rank, const std::exception_ptr& cause) {
+  if (auto words = text_of_refusal(cause)) return *words;
   std::string text = "rank " + std::to_string(rank) + " failed";
   try {
     std::rethrow_exception(cause);
   } catch (const std::exception& error) {
     if (const auto* failure = dynamic_cast<const OpError*>(&error)) {
-      if (auto words = words_of_refusal(failure->cause())) return *words;
+      if (auto words = text_of_refusal(failure->cause())) return *words;
     }
     return text + ": " + error.what();
   } catch (...) {

@@ -58,7 +58,7 @@ struct Signature {
   [[nodiscard]] bool only_gives(int rank) const noexcept {
     return verb == Verb::send || (verb == Verb::broadcast && root == rank);
   }
-  /// Whether they are the same, but that a send goes with a receive.
+  /// Whether the signatures are equal, with a send counting as a receive.
   [[nodiscard]] bool matches(const Signature& other) const noexcept;
 };
 
@@ -127,15 +127,15 @@ struct Call {
 struct Notice {
   enum Purpose : std::uint8_t {
     ready,     ///< The sender and the ranks below it have reached the call.
-    decision,  ///< All have. Unless there is a failure, the exchange takes place.
-    closed,    ///< The sender will make no call of this series, from this number on. The load says
-               ///< why.
-    gone,      ///< The sender will say nothing more.
-    broken,    ///< The sender can no longer use the communicator.
-    // These three are a cluster's.
+    decision,  ///< All ranks have reached the call, which now fails or takes place.
+    closed,  ///< The sender will make no call of this series, from this number on. The payload says
+             ///< why.
+    gone,    ///< The sender will say nothing more.
+    broken,  ///< The sender can no longer use the communicator.
+    // Only a cluster sends the rest.
     waiting,   ///< The sender has waited long for the addressee's part in the call.
-    history,   ///< The two have diverged, and the load has the sender's latest pushes.
-    diverged,  ///< The load says where, and the mark has the number of that push.
+    history,   ///< The two have diverged, and the payload has the sender's latest pushes.
+    diverged,  ///< The payload says where, and the mark has the number of that push.
   };
   struct Header {
     Purpose purpose = ready;
@@ -143,17 +143,17 @@ struct Notice {
     int rank = 0;  ///< The sender.
     Key key = {};  ///< As the addressee sees it.
     Signature signature = {};
-    std::uint64_t origin = 0;  ///< That of a sender's failure. See `Call`.
-    std::size_t size = 0;      ///< Of the load.
+    std::uint64_t origin = 0;  ///< The `Call::origin` of the sender's failure.
+    std::size_t size = 0;      ///< Of the payload.
   };
 
   Header header;
   /// Why it has failed, or else the elements of a small exchange, as far as they are known.
-  std::string load = {};
+  std::string payload = {};
 
   void fail(std::string why) {
     header.failed = true;
-    load = std::move(why);
+    payload = std::move(why);
   }
 };
 
@@ -165,6 +165,6 @@ class Refusal : public Error {
 
 /// Tells other ranks that `cause` arose on `rank`. One that came from a `Refusal` keeps its words,
 /// so that it goes on naming the first rank, and does not grow.
-[[nodiscard]] std::string blame(int rank, const std::exception_ptr& cause);
+[[nodiscard]] std::string describe_failure(int rank, const std::exception_ptr& cause);
 
 }  // namespace plait::detail::mpi

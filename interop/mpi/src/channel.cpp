@@ -53,12 +53,12 @@ bool Channel::lacks(const Key& key, Mark mark) {
     return call.key == key && call.signature.mark != mark;
   };
   const std::lock_guard lock(mutex_);
-  const auto made = tally_.find(key.series);
-  return made == tally_.end() || made->second <= key.number ||
+  const auto made = counts_.find(key.series);
+  return made == counts_.end() || made->second <= key.number ||
          std::ranges::any_of(issued_, differs) || std::ranges::any_of(submitted_, differs);
 }
 
-Notice Channel::farewell() {
+Notice Channel::closing_notice() {
   return {{},
           "rank " + std::to_string(rank()) +
               " dropped its communicator or ended MPI without making the matching call"};
@@ -69,20 +69,20 @@ void Channel::close() noexcept {
   {
     const std::lock_guard lock(mutex_);
     if (closed_.exchange(true)) return;
-    news_ = true;
+    requested_ = true;
   }
   request_poll();
 }
 
 Activity Channel::poll() noexcept {
-  if (!news_ && !matcher_.busy()) return {};
+  if (!requested_ && !matcher_.busy()) return {};
   return advance();
 }
 
 Activity Channel::advance() noexcept {
   bool moved = matcher_.listen();  // First, since another rank may have broken down.
-  if (news_) {
-    take_news();
+  if (requested_) {
+    begin_submitted();
     moved = true;
   }
   moved = matcher_.advance() || moved;
@@ -93,23 +93,25 @@ Activity Channel::advance() noexcept {
   return {moved, matcher_.busy(), matcher_.transferring()};
 }
 
-void Channel::take_news() noexcept {
+void Channel::begin_submitted() noexcept {
   std::unique_lock lock(mutex_);
-  news_.store(false, std::memory_order_relaxed);
+  requested_.store(false, std::memory_order_relaxed);
   std::list<Call> calls = std::exchange(submitted_, {});
   const bool closed = closed_;
   all_begun_ = closed && issued_.empty();
   lock.unlock();
   for (; !calls.empty(); calls.pop_front()) matcher_.begin(std::move(calls.front()));
-  if (closed && !std::exchange(said_closed_, true))
-    matcher_.close(tally_, [&] { return farewell(); });
+  if (closed && !std::exchange(close_announced_, true))
+    matcher_.close(counts_, [&] { return closing_notice(); });
 }
 
-Fate Channel::try_to_end() noexcept {
-  if (!left_) return Fate::needed;
+Teardown Channel::try_to_tear_down() noexcept {
+  if (!left_) return Teardown::needed;
   matcher_.listen();
-  if (matcher_.broken()) return Fate::stranded;
-  return matcher_.try_to_free() ? Fate::freed : matcher_.busy() ? Fate::needed : Fate::left;
+  if (matcher_.broken()) return Teardown::stranded;
+  return matcher_.try_to_free() ? Teardown::freed
+         : matcher_.busy()      ? Teardown::needed
+                                : Teardown::left;
 }
 
 Ticket::Ticket(Channel& channel, Verb verb, Series series, Mark mark)
@@ -121,7 +123,7 @@ Ticket::Ticket(Channel& channel, Verb verb, Series series, Mark mark)
   call().signature.mark = mark;
   const std::lock_guard lock(channel.mutex_);
   if (channel.closed_) fail<Error>(name_of(verb), "MPI_Finalize has been called");
-  call().key = {series, channel.tally_[series]++};
+  call().key = {series, channel.counts_[series]++};
   channel.issued_.splice(channel.issued_.end(), node);
 }
 
@@ -141,9 +143,13 @@ void Ticket::submit() noexcept {
   {
     const std::lock_guard lock(channel->mutex_);
     channel->submitted_.splice(channel->submitted_.end(), channel->issued_, call_);
-    channel->news_.store(true, std::memory_order_relaxed);
+    channel->requested_.store(true, std::memory_order_relaxed);
   }
-  urgent ? poll_now() : request_poll();
+  if (urgent) {
+    poll_now();
+  } else {
+    request_poll();
+  }
 }
 
 }  // namespace plait::detail::mpi

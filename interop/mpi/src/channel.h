@@ -68,13 +68,13 @@ class Channel : public Polled,
 
   void close() noexcept override;
   Activity poll() noexcept override;
-  [[nodiscard]] bool crowded() const noexcept override { return matcher_.crowded(); }
-  Fate try_to_end() noexcept override;
+  [[nodiscard]] bool saturated() const noexcept override { return matcher_.saturated(); }
+  Teardown try_to_tear_down() noexcept override;
 
  protected:
-  // These are for whoever polls.
+  // Only the thread that polls may call the protected members.
   [[nodiscard]] Matcher& matcher() noexcept { return matcher_; }
-  /// As `poll`, but it listens even if no call is pending.
+  /// Polls, and listens even if no call is pending.
   Activity advance() noexcept;
   /// Whether it has told the others that it will say nothing more.
   [[nodiscard]] bool left() const noexcept { return left_; }
@@ -85,20 +85,20 @@ class Channel : public Polled,
   friend class Ticket;
 
   static void start(Handle host, const char* caller, FunctionRef<std::shared_ptr<Channel>()> make);
-  /// Its load is what the calls that this rank never matches fail with.
-  [[nodiscard]] virtual Notice farewell();
-  void take_news() noexcept;
+  /// Its payload is what the calls that this rank never matches fail with.
+  [[nodiscard]] virtual Notice closing_notice();
+  void begin_submitted() noexcept;
 
-  // Those who poll have these to themselves.
+  // Only the thread that polls may use this group.
   Matcher matcher_;
-  bool said_closed_ = false;
+  bool close_announced_ = false;
   bool all_begun_ = false;
   bool left_ = false;
 
-  std::atomic<bool> news_ = false;
+  std::atomic<bool> requested_ = false;
   std::atomic<bool> closed_ = false;  // It is set under the lock.
   std::mutex mutex_;                  // Guards the rest.
-  Tally tally_;                       // Constant once closed.
+  CallCounts counts_;                 // Constant once closed.
   std::list<Call> issued_;            // A ticket's holder may change all but its key and its mark.
   std::list<Call> submitted_;
 };

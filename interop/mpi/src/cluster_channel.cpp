@@ -18,7 +18,7 @@ Activity ClusterChannel::poll() noexcept {
   return activity;
 }
 
-void ClusterChannel::hear(const Notice& notice) {
+void ClusterChannel::on_notice(const Notice& notice) {
   const Notice::Header& header = notice.header;
   if (header.purpose == Notice::closed) {
     if (header.rank != 0 || header.key.series.kind != Series::collectives) return;
@@ -26,10 +26,11 @@ void ClusterChannel::hear(const Notice& notice) {
     return compare_ends();
   }
   if (divergence() != nullptr) return;
-  if (header.purpose == Notice::diverged) return learn({header.signature.mark.push, notice.load});
+  if (header.purpose == Notice::diverged)
+    return learn({header.signature.mark.push, notice.payload});
   if (left()) return;
   if (header.purpose == Notice::history) {
-    learn(History::compare(rank(), history_.excerpt(), header.rank, notice.load));
+    learn(History::compare(rank(), history_.excerpt(), header.rank, notice.payload));
   } else if (history_.ended() >= header.signature.mark.push &&
              lacks(header.key, header.signature.mark)) {
     suspect(header.rank);
@@ -52,16 +53,16 @@ void ClusterChannel::suspect(int peer) {
     matcher().tell(peer, {{.purpose = Notice::history}, history_.excerpt()});
 }
 
-Notice ClusterChannel::farewell() {
+Notice ClusterChannel::closing_notice() {
   const std::string* const diverged = divergence();
   Notice notice = {
       {.failed = diverged != nullptr || abandoned_, .signature = {.mark = history_.last()}}};
   if (diverged != nullptr) {
-    notice.load = *diverged;
+    notice.payload = *diverged;
   } else {
-    notice.load = "rank " + std::to_string(rank()) + " left the cluster " +
-                  (abandoned_ ? "by an exception, " : "") + history_.last_place() +
-                  (abandoned_ ? "" : "; every rank must make the same calls, `get` included");
+    notice.payload = "rank " + std::to_string(rank()) + " left the cluster " +
+                     (abandoned_ ? "by an exception, " : "") + history_.last_place() +
+                     (abandoned_ ? "" : "; every rank must make the same calls, `get` included");
   }
   own_end_ = notice;
   compare_ends();
@@ -75,8 +76,8 @@ void ClusterChannel::compare_ends() const {
       own_end_->header.signature.mark == first_ranks_end_->header.signature.mark) {
     return;
   }
-  std::fprintf(stderr, "plait: the ranks diverged: %s, and %s\n", first_ranks_end_->load.c_str(),
-               own_end_->load.c_str());
+  std::fprintf(stderr, "plait: the ranks diverged: %s, and %s\n", first_ranks_end_->payload.c_str(),
+               own_end_->payload.c_str());
 }
 
 }  // namespace plait::detail::mpi

@@ -39,9 +39,9 @@ class ClusterChannel final : public Channel {
   Activity poll() noexcept override;
 
  private:
-  void hear(const Notice& notice) override;
+  void on_notice(const Notice& notice) override;
   void suspect(int peer) override;
-  [[nodiscard]] Notice farewell() override;
+  [[nodiscard]] Notice closing_notice() override;
   void learn(Divergence found);
   void compare_ends() const;
 
@@ -49,7 +49,7 @@ class ClusterChannel final : public Channel {
   std::atomic<bool> abandoned_ = false;
   std::atomic<const Divergence*> earliest_ = nullptr;  // The last of `divergences_`.
 
-  // Those who poll have these to themselves.
+  // Only the thread that polls may use this group.
   std::chrono::steady_clock::time_point announce_at_;
   std::deque<Divergence> divergences_;  // None is dropped, since other threads may be reading it.
   std::set<int> suspects_;

@@ -1,7 +1,7 @@
 #pragma once
 
 // Which of one rank's values another rank has a copy of. Both ranks keep this record, and change
-// it only by the pushes, so they agree on every transfer without a word.
+// it only by the pushes, so they agree on every transfer without a message.
 
 #include <cstddef>
 #include <cstdint>
@@ -20,8 +20,8 @@ class Copies {
     std::uint64_t id = 0;
     std::uint64_t version = 0;  ///< 0 until the first copy of this value.
     std::uint64_t used_at = 0;
-    // These are for the rank that has the copy. A receive overwrites `turn`, which so comes after
-    // the readers of the last copy here. That keeps a sender from piling up copies.
+    // Only the rank that has the copy sets the rest. A receive overwrites `turn`, and so comes
+    // after the readers of the slot's last copy. That keeps a sender from piling up copies.
     Var turn;
     std::weak_ptr<Replica> holder;
   };

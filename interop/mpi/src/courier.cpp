@@ -14,7 +14,7 @@ void give_failure(int rank, Call& call, const Context& context,
                   const std::optional<Origins::Origin>& origin) {
   call.failure = context.failure();
   call.origin = origin ? origin->push : call.signature.mark.push;
-  if (origin && origin->words && *origin->words != blame(rank, call.failure)) {
+  if (origin && origin->words && *origin->words != describe_failure(rank, call.failure)) {
     // The engine chose a later one, which is left for `wait_all`.
     call.failure = std::make_exception_ptr(Refusal(*origin->words));
   } else if (call.signature.verb == Verb::send) {
@@ -30,80 +30,81 @@ void Courier::carry(const Replica& value, int from, int to) const {
 }
 
 void Courier::send(const Replica& value, int to) const {
-  const Parcel parcel = outgoing(value);
+  const Message message = outgoing(value);
   // It holds a packed value too, or the packing of later versions would run ahead of the receiver.
-  push("send", ticket(Verb::send, {Series::sends, to}, parcel), parcel, value.local.var,
-       {reads(parcel.local.var), reads(value.local.var), joined_});
+  push("send", ticket(Verb::send, {Series::sends, to}, message), message, value.local.var,
+       {reads(message.local.var), reads(value.local.var), joined_});
 }
 
 void Courier::receive(const Replica& value, int from) const {
   const bool direct = value.type.bytes != nullptr;
-  const Parcel parcel = direct ? Parcel{value.local, value.type} : fresh(value.type);
+  const Message message = direct ? Message{value.local, value.type} : fresh(value.type);
   const Access target = overwrites(value.local.var);
-  push("receive", ticket(Verb::receive, {Series::receives, from}, parcel), parcel, value.local.var,
-       {target, overwrites(parcel.local.var), value.slot ? overwrites(value.slot) : target,
+  push("receive", ticket(Verb::receive, {Series::receives, from}, message), message,
+       value.local.var,
+       {target, overwrites(message.local.var), value.slot ? overwrites(value.slot) : target,
         joined_});
   if (direct) return;
-  const auto unpack = [&engine = engine_, &type = value.type, from = parcel.local.cell,
+  const auto unpack = [&engine = engine_, &type = value.type, from = message.local.cell,
                        to = value.local.cell] {
     type.unpack(to, Unpacker(contents<Bytes>(from), &engine));
   };
-  engine_.push({target, reads(parcel.local.var), joined_}, unpack,
+  engine_.push({target, reads(message.local.var), joined_}, unpack,
                {.name = "unpack", .lane = lane_for(value.type)}, site_);
 }
 
 Var Courier::broadcast(const Replica& value, Local& data) const {
   const bool own = value.owner == channel_.rank();
-  const Parcel parcel = own ? outgoing(value) : fresh(value.type);
-  Ticket call = ticket(Verb::broadcast, {}, parcel);
+  const Message message = own ? outgoing(value) : fresh(value.type);
+  Ticket call = ticket(Verb::broadcast, {}, message);
   call.call().signature.root = value.owner;
   Var done = engine_.var();
-  push("get", std::move(call), parcel, value.local.var,
-       {overwrites(done), Access(parcel.local.var, own ? Mode::read : Mode::overwrite), joined_});
-  data = parcel.local;
+  push("get", std::move(call), message, value.local.var,
+       {overwrites(done), Access(message.local.var, own ? Mode::read : Mode::overwrite), joined_});
+  data = message.local;
   return done;
 }
 
 Var Courier::agree(const std::exception_ptr& failure) const {
-  const Parcel nothing = fresh(type_of<void>());
+  const Message nothing = fresh(type_of<void>());
   Ticket call = ticket(Verb::broadcast, {}, nothing);
   call.call().failure = failure;
   push("wait_all", std::move(call), nothing, {}, {overwrites(nothing.local.var), joined_});
   return nothing.local.var;
 }
 
-Courier::Parcel Courier::outgoing(const Replica& value) const {
+Courier::Message Courier::outgoing(const Replica& value) const {
   if (value.type.bytes != nullptr) return {value.local, value.type};
-  Parcel parcel = fresh(value.type);
+  Message message = fresh(value.type);
   const auto pack = [&engine = engine_, &type = value.type, from = value.local.cell,
-                     to = static_cast<Cell<Bytes>*>(parcel.local.cell)] {
+                     to = static_cast<Cell<Bytes>*>(message.local.cell)] {
     type.pack(from, Packer(to->data.emplace(), &engine));
   };
-  engine_.push({overwrites(parcel.local.var), reads(value.local.var), joined_}, pack,
+  engine_.push({overwrites(message.local.var), reads(value.local.var), joined_}, pack,
                {.name = "pack", .lane = lane_for(value.type)}, site_);
-  return parcel;
+  return message;
 }
 
-Courier::Parcel Courier::fresh(const ValueType& type) const {
+Courier::Message Courier::fresh(const ValueType& type) const {
   const ValueType& wire = type.bytes != nullptr ? type : type_of<Bytes>();
   return {wire.make_empty(engine_), wire};
 }
 
-Ticket Courier::ticket(Verb verb, Series series, const Parcel& parcel) const {
+Ticket Courier::ticket(Verb verb, Series series, const Message& message) const {
   Ticket made(channel_, verb, series, mark_);
   Call& call = made.call();
   call.engine = &engine_;
-  call.cell = parcel.local.cell;
-  call.resize = parcel.type.resize;
-  call.memory[0] = parcel.local.var;
+  call.cell = message.local.cell;
+  call.resize = message.type.resize;
+  call.memory[0] = message.local.var;
   return made;
 }
 
-void Courier::push(const char* what, Ticket ticket, const Parcel& parcel, const Var& value,
+void Courier::push(const char* what, Ticket ticket, const Message& message, const Var& value,
                    AccessList accesses) const {
   const int rank = channel_.rank();
   const Title title(what, rank, ticket.call().key.series);
-  auto body = [ticket = std::move(ticket), &type = parcel.type, rank, &origins = origins_,
+  auto body = [ticket = std::move(ticket), &type = message.type, rank, &origins = origins_,
                use = VarUse(value, Operand::reads)](Context& context, Completion done) mutable {
     Call& call = ticket.call();
     try {

@@ -11,7 +11,7 @@
 
 namespace plait::detail::mpi {
 
-/// It serves one of the cluster's pushes. Every operation that it pushes reads `joined`.
+/// A courier serves one of the cluster's pushes. Every operation that it pushes reads `joined`.
 class Courier {
  public:
   Courier(Channel& channel, Engine& engine, const Var& joined, Origins& origins, Mark mark,
@@ -27,7 +27,7 @@ class Courier {
   /// that is set. If the value has failed, it is for `to` to report that.
   void carry(const Replica& value, int from, int to) const;
 
-  // All ranks take part in these two. Each returns the variable to wait for.
+  // All ranks take part in `broadcast` and `agree`. Each returns the variable to wait for.
 
   /// Afterwards, `data` has the owner's value or its packed bytes.
   [[nodiscard]] Var broadcast(const Replica& value, Local& data) const;
@@ -36,18 +36,18 @@ class Courier {
 
  private:
   /// Some data that MPI can use as it lies.
-  struct Parcel {
+  struct Message {
     Local local;
     const ValueType& type;
   };
 
   void send(const Replica& value, int to) const;
   void receive(const Replica& value, int from) const;
-  [[nodiscard]] Parcel outgoing(const Replica& value) const;
-  [[nodiscard]] Parcel fresh(const ValueType& type) const;
-  [[nodiscard]] Ticket ticket(Verb verb, Series series, const Parcel& parcel) const;
+  [[nodiscard]] Message outgoing(const Replica& value) const;
+  [[nodiscard]] Message fresh(const ValueType& type) const;
+  [[nodiscard]] Ticket ticket(Verb verb, Series series, const Message& message) const;
   /// `value` is the variable whose failure it gives or takes, if there is one.
-  void push(const char* what, Ticket ticket, const Parcel& parcel, const Var& value,
+  void push(const char* what, Ticket ticket, const Message& message, const Var& value,
             AccessList accesses) const;
 
   Channel& channel_;

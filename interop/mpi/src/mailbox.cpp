@@ -10,22 +10,22 @@ constexpr int notice_tag = 0;
 
 }  // namespace
 
-void Mailbox::tell(int rank, Notice::Header header, const std::string& load) {
+void Mailbox::tell(int rank, Notice::Header header, const std::string& payload) {
   Peer& peer = peers_[rank];
   if (peer.outbox.empty() && !peer.request) sending_.push_back(rank);
-  header.size = load.size();
+  header.size = payload.size();
   // A notice is queued whole or not at all.
   const std::size_t start = peer.outbox.size();
-  peer.outbox.resize(start + sizeof header + load.size());
+  peer.outbox.resize(start + sizeof header + payload.size());
   std::memcpy(&peer.outbox[start], &header, sizeof header);
-  load.copy(&peer.outbox[start + sizeof header], load.size());
+  payload.copy(&peer.outbox[start + sizeof header], payload.size());
 }
 
 void Mailbox::flush() {
   std::erase_if(sending_, [this](int rank) { return advance(rank, peers_[rank]); });
 }
 
-void Mailbox::flush_for_good() noexcept {
+void Mailbox::flush_and_abandon() noexcept {
   for (auto& [rank, peer] : peers_) {
     try {
       while (!peer.outbox.empty()) send(rank, peer, last_packets_.emplace_back());
@@ -52,7 +52,7 @@ void Mailbox::send(int rank, Peer& peer, Packet& packet) const {
   if (2 * peer.taken >= peer.outbox.size()) peer.outbox.erase(0, std::exchange(peer.taken, 0));
 }
 
-bool Mailbox::listen(FunctionRef<void(Notice&)> hear) {
+bool Mailbox::listen(FunctionRef<void(Notice&)> on_notice) {
   if (!listening_) {
     listening_.start(library.Irecv, &arrival_, int{sizeof arrival_}, library.BYTE,
                      library.ANY_SOURCE, notice_tag, comm_);
@@ -66,9 +66,9 @@ bool Mailbox::listen(FunctionRef<void(Notice&)> hear) {
     std::memcpy(&notice.header, &inbox[start], sizeof notice.header);
     const std::size_t end = start + sizeof notice.header + notice.header.size;
     if (end > inbox.size()) break;
-    notice.load.assign(inbox, end - notice.header.size, notice.header.size);
+    notice.payload.assign(inbox, end - notice.header.size, notice.header.size);
     start = end;
-    hear(notice);
+    on_notice(notice);
   }
   inbox.erase(0, start);
   return true;

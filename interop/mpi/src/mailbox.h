@@ -22,16 +22,16 @@ class Mailbox {
   Mailbox(Handle comm, int rank) noexcept : comm_(comm), rank_(rank) {}
 
   /// Queues a notice. Those to one rank arrive in order.
-  void tell(int rank, Notice::Header header, const std::string& load);
+  void tell(int rank, Notice::Header header, const std::string& payload);
   /// Sends what MPI will take without waiting.
   void flush();
   /// Hands MPI all that it will take, and never asks after it. The mailbox must then stay for good.
-  void flush_for_good() noexcept;
+  void flush_and_abandon() noexcept;
   /// Whether `flush` has anything left to do.
   [[nodiscard]] bool busy() const noexcept { return !sending_.empty(); }
 
-  /// Calls `hear` on each notice of one message, if one has arrived. Returns whether one had.
-  bool listen(FunctionRef<void(Notice&)> hear);
+  /// Calls `on_notice` on each notice of one message, if one has arrived. Returns whether one had.
+  bool listen(FunctionRef<void(Notice&)> on_notice);
   /// Stops listening.
   void close() noexcept { listening_.cancel(); }
 

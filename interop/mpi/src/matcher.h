@@ -24,7 +24,7 @@
 namespace plait::detail::mpi {
 
 /// How many calls this rank has made in each series.
-using Tally = std::map<Series, std::uint64_t>;
+using CallCounts = std::map<Series, std::uint64_t>;
 
 /// One thread at a time may use all matchers. An exception in here, from MPI or for want of memory,
 /// breaks one for good, since ranks could no longer be sure that a message meets the right receive.
@@ -34,7 +34,7 @@ class Matcher {
   class Observer {
    public:
     /// For a notice that closes a series, and for those that only a cluster sends.
-    virtual void hear(const Notice& /*notice*/) {}
+    virtual void on_notice(const Notice& /*notice*/) {}
     /// A cluster's call has met one of `peer` that differs. Both wait for `fail_divergent`.
     virtual void suspect(int /*peer*/) {}
 
@@ -54,7 +54,7 @@ class Matcher {
   }
   [[nodiscard]] bool transferring() const noexcept { return transfers_.busy(); }
   /// Whether the engine of a pending call has no core to spare.
-  [[nodiscard]] bool crowded() const noexcept;
+  [[nodiscard]] bool saturated() const noexcept;
 
   /// Acts on the notices that have come. Returns whether there were any.
   bool listen() noexcept;
@@ -62,8 +62,8 @@ class Matcher {
   void begin(Call call) noexcept;
   /// Sends notices and moves elements. Returns whether a transfer has ended.
   bool advance() noexcept;
-  /// Tells every rank that this one will make no more calls, in copies of the `farewell`.
-  void close(const Tally& tally, FunctionRef<Notice()> farewell) noexcept;
+  /// Tells every rank that this one will make no more calls, in copies of the `closing_notice`.
+  void close(const CallCounts& counts, FunctionRef<Notice()> closing_notice) noexcept;
   /// For after `close`, once all calls have ended.
   void leave() noexcept;
   /// Frees the duplicate and returns true, if every rank has left.
@@ -73,7 +73,8 @@ class Matcher {
   void tell(int rank, const Notice& notice);
   /// This rank's call, if it awaits its decision.
   [[nodiscard]] const Call* find(const Key& key) const noexcept;
-  /// Announces the oldest call of each series to the ranks next to it, if it was so last time too.
+  /// Announces the oldest call of each series to its neighbours, if it was the oldest last time
+  /// too.
   void announce_waits() noexcept;
   /// From now on, a cluster's calls that differ fail with this text.
   void fail_divergent(const std::string& text);
@@ -85,10 +86,10 @@ class Matcher {
     /// This rank's, and its children's. They are combined in this order, so that sums repeat.
     std::array<Notice, 3> reports;
     int count = 0;
-    bool held = false;  ///< For `fail_divergent`.
-    bool aged = false;  ///< For `announce_waits`.
+    bool held = false;  ///< Its reports differ, and it awaits `fail_divergent`.
+    bool aged = false;  ///< `announce_waits` has seen it before.
   };
-  using Agenda = std::map<Key, Rendezvous>;
+  using Undecided = std::map<Key, Rendezvous>;
 
   /// Where a series ends, because a rank has closed.
   struct End {
@@ -97,21 +98,21 @@ class Matcher {
   };
 
   /// The ranks next to this one in a tree.
-  struct Family {
+  struct Neighbours {
     std::optional<int> parent;
     int first_child;
     int children;
   };
 
-  [[nodiscard]] Family family(Series series) const noexcept;
+  [[nodiscard]] Neighbours neighbours(Series series) const noexcept;
   [[nodiscard]] std::int64_t total_bytes(const Signature& signature) const;
   [[nodiscard]] Notice report_on(const Call& call) const;
-  void hear(Notice& notice);
-  void gather(Agenda::iterator rendezvous, int place, Notice& report);
-  void conclude(Agenda::iterator rendezvous);
-  void decide(Agenda::iterator rendezvous, const Notice& decision);
+  void on_notice(Notice& notice);
+  void gather(Undecided::iterator rendezvous, int place, Notice& report);
+  void conclude(Undecided::iterator rendezvous);
+  void decide(Undecided::iterator rendezvous, const Notice& decision);
   void end_series(Series series, const End& end);
-  [[nodiscard]] Call take_call(Agenda::iterator rendezvous) noexcept;
+  [[nodiscard]] Call take_call(Undecided::iterator rendezvous) noexcept;
 
   void guarded(FunctionRef<void()> action) noexcept;
   void break_down(const std::exception_ptr& cause) noexcept;
@@ -122,10 +123,10 @@ class Matcher {
   int size_;
   Mailbox mailbox_{comm_, rank_};
   Transfers transfers_{comm_};
-  Agenda agenda_;
-  std::size_t waiting_ = 0;  // Entries of the agenda that have this rank's call.
+  Undecided undecided_;
+  std::size_t waiting_ = 0;  // Entries of `undecided_` that have this rank's call.
   std::map<Series, End> ends_;
-  int gone_ = 0;  // Ranks.
+  int gone_ = 0;  // How many ranks have left.
   std::string divergence_;
   std::exception_ptr breakdown_;
 };

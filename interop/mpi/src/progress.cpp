@@ -48,8 +48,14 @@ class Progress {
 
   Progress() {
     // The first thing that the standard has `MPI_Finalize` do is to delete these attributes.
-    const auto on_copy = [](Handle, int, void*, void*, void*, int* copied) { return *copied = 0; };
-    const auto on_delete = [](Handle, int, void*, void*) { return end(true), 0; };
+    const auto on_copy = [](Handle, int, void*, void*, void*, int* copied) {
+      *copied = 0;
+      return 0;
+    };
+    const auto on_delete = [](Handle, int, void*, void*) {
+      end(true);
+      return 0;
+    };
     int key = 0;
     library.Comm_create_keyval(on_copy, on_delete, &key, nullptr);
     library.Comm_set_attr(library.COMM_SELF, key, nullptr);
@@ -60,7 +66,10 @@ class Progress {
         []() noexcept { return instance.load()->poll_for_waiter(); },
         [](int change) noexcept { instance.load()->count_sleepers(change); }};
     set_poller(&poller);
-    pthread_atfork(nullptr, nullptr, [] { forked = true, set_poller(nullptr); });
+    pthread_atfork(nullptr, nullptr, [] {
+      forked = true;
+      set_poller(nullptr);
+    });
   }
 
   static void end(bool free) noexcept {
@@ -69,7 +78,7 @@ class Progress {
   }
 
   void add(std::shared_ptr<Polled> polled) {
-    const std::lock_guard turn(turn_);
+    const std::lock_guard lock(poll_mutex_);
     if (finished_) throw Error("MPI is ending");
     sweep();
     stranded_.reserve(stranded_.size() + all_.size() + 1);
@@ -78,14 +87,14 @@ class Progress {
   }
 
   void request_poll() noexcept {
-    news_ = true;
-    if (dozing_) wake();
+    requested_ = true;
+    if (wakes_on_request_) wake();
   }
 
   void poll_now() noexcept {
-    news_ = true;
+    requested_ = true;
     (void)poll_for_waiter();
-    if (dozing_ && wanted()) wake();
+    if (wakes_on_request_ && wanted()) wake();
   }
 
   /// To `free` the communicators, it waits for the other ranks too.
@@ -94,7 +103,7 @@ class Progress {
       wake();
       thread_.join();
     }
-    const std::lock_guard turn(turn_);
+    const std::lock_guard lock(poll_mutex_);
     for (const std::shared_ptr<Polled>& polled : all_) polled->close();
     for (Clock::time_point moved = Clock::now(); sweep() || (free && !all_.empty());) {
       const Activity activity = poll();
@@ -105,13 +114,13 @@ class Progress {
   }
 
  private:
-  [[nodiscard]] bool wanted() const noexcept { return news_ || busy_; }
+  [[nodiscard]] bool wanted() const noexcept { return requested_ || busy_; }
 
-  /// Needs the turn.
+  /// Needs `poll_mutex_`.
   Activity poll() noexcept {
-    if (news_) {
+    if (requested_) {
       busy_ = true;  // So that it is never seen as unwanted in between.
-      news_ = false;
+      requested_ = false;
     }
     Activity all;
     polling = true;
@@ -126,77 +135,80 @@ class Progress {
     return all;
   }
 
-  /// Drops those that have ended, and returns whether any is still needed. Needs the turn.
+  /// Drops the channels that have ended, and returns whether any is still needed. Needs
+  /// `poll_mutex_`.
   bool sweep() noexcept {
     bool needed = false;
     std::erase_if(all_, [&](const std::shared_ptr<Polled>& polled) {
-      const Fate fate = polled->try_to_end();
-      if (fate == Fate::stranded) stranded_.push_back(polled);
-      needed = needed || fate == Fate::needed;
-      return fate >= Fate::freed;
+      const Teardown teardown = polled->try_to_tear_down();
+      if (teardown == Teardown::stranded) stranded_.push_back(polled);
+      needed = needed || teardown == Teardown::needed;
+      return teardown >= Teardown::freed;
     });
     return needed;
   }
 
   bool poll_for_waiter() noexcept {
     if (!wanted() || polling) return false;
-    attended_.store(true, std::memory_order_relaxed);
-    if (const std::unique_lock turn(turn_, std::try_to_lock); turn) poll();
+    waiter_polled_.store(true, std::memory_order_relaxed);
+    if (const std::unique_lock lock(poll_mutex_, std::try_to_lock); lock) poll();
     return true;
   }
 
   void count_sleepers(int change) noexcept {
     sleepers_ += change;
     if (change < 0 || forked) return;
-    attended_.store(false, std::memory_order_relaxed);
-    if (wanted() || !dozing_) wake();
+    waiter_polled_.store(false, std::memory_order_relaxed);
+    if (wanted() || !wakes_on_request_) wake();
   }
 
   void wake() noexcept {
     {
-      const std::lock_guard lock(bed_);
-      dozing_ = false;
+      const std::lock_guard lock(sleep_mutex_);
+      wakes_on_request_ = false;
       woken_ = true;
     }
-    alarm_.notify_one();
+    wake_up_.notify_one();
   }
 
-  /// A thread that `dozes` is woken by the next call, and sleeps on if there is nothing to poll
-  /// for.
-  void sleep(Clock::duration time, bool dozes) noexcept {
-    std::unique_lock lock(bed_);
-    dozing_ = dozes;
-    const auto woken = [&] { return woken_ || (dozes && news_); };
-    if (!dozes || wanted()) {
-      alarm_.wait_for(lock, time, woken);
+  /// With `wake_on_request`, the next request for a poll ends the sleep, and `time` applies only
+  /// if there is something to poll for.
+  void sleep(Clock::duration time, bool wake_on_request) noexcept {
+    std::unique_lock lock(sleep_mutex_);
+    wakes_on_request_ = wake_on_request;
+    const auto woken = [&] { return woken_ || (wake_on_request && requested_); };
+    if (!wake_on_request || wanted()) {
+      wake_up_.wait_for(lock, time, woken);
     } else if (listening_) {
-      alarm_.wait_for(lock, listening_period, woken);
+      wake_up_.wait_for(lock, listening_period, woken);
     } else {
-      alarm_.wait(lock, woken);
+      wake_up_.wait(lock, woken);
     }
-    dozing_ = woken_ = false;
+    wakes_on_request_ = false;
+    woken_ = false;
   }
 
   void serve() noexcept {
     pthread_setname_np(pthread_self(), "plait-mpi");
     prctl(PR_SET_TIMERSLACK, 1000);  // Or every nap would last 50 microseconds more.
-    for (Clock::time_point moved, attended; !finished_;) {
-      std::unique_lock turn(turn_, std::try_to_lock);
-      if (!turn) {  // A waiter has it. If that goes to sleep, it wakes this thread.
+    for (Clock::time_point moved, waiter_polled_at; !finished_;) {
+      std::unique_lock lock(poll_mutex_, std::try_to_lock);
+      if (!lock) {  // A waiter is polling. If it goes to sleep, it wakes this thread.
         sleep(sleepers_ != 0 ? answer_time : Clock::duration(watch_time), false);
         continue;
       }
       const Activity activity = wanted() || listening_ ? poll() : Activity();
-      const bool crowded = std::ranges::any_of(all_, &Polled::crowded);
-      turn.unlock();
+      const bool saturated = std::ranges::any_of(all_, &Polled::saturated);
+      lock.unlock();
 
       const Clock::time_point now = Clock::now();
-      if (attended_.exchange(false, std::memory_order_relaxed)) attended = now;
-      if (activity.moved || attended == now) moved = now;
+      if (waiter_polled_.exchange(false, std::memory_order_relaxed)) waiter_polled_at = now;
+      if (activity.moved || waiter_polled_at == now) moved = now;
       const Clock::duration quiet = now - moved;
       const bool awaited = sleepers_ != 0;
-      const bool relieved = attended == now || (!activity.busy && now - attended < 4 * watch_time);
-      if (crowded || (relieved && !awaited)) {
+      const bool relieved =
+          waiter_polled_at == now || (!activity.busy && now - waiter_polled_at < 4 * watch_time);
+      if (saturated || (relieved && !awaited)) {
         sleep(watch_time, false);
       } else if (activity.transferring || (awaited && activity.busy && quiet < answer_time)) {
         if (activity.moved) std::this_thread::yield();  // What is now ready may need this core.
@@ -206,21 +218,21 @@ class Progress {
     }
   }
 
-  std::mutex turn_;  // Whoever holds it polls, and has these two.
+  std::mutex poll_mutex_;  // Its holder polls. It guards the next two members.
   std::vector<std::shared_ptr<Polled>> all_;
   std::vector<std::shared_ptr<Polled>> stranded_;
 
-  std::atomic<bool> news_ = false;
+  std::atomic<bool> requested_ = false;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> listening_ = false;
-  std::atomic<bool> attended_ = false;  // A waiter has polled since the thread last looked.
+  std::atomic<bool> waiter_polled_ = false;  // A waiter has polled since the thread last looked.
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> finished_ = false;
 
-  std::mutex bed_;
-  std::condition_variable alarm_;
+  std::mutex sleep_mutex_;
+  std::condition_variable wake_up_;
   bool woken_ = false;
-  std::atomic<bool> dozing_ = false;
+  std::atomic<bool> wakes_on_request_ = false;
   std::thread thread_;
 };
 

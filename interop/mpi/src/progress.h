@@ -21,7 +21,7 @@ struct Activity {
 /// A cluster's idle rank still answers one that has diverged from it, within about this long.
 inline constexpr std::chrono::milliseconds listening_period(100);
 
-enum class Fate : std::uint8_t {
+enum class Teardown : std::uint8_t {
   needed,
   left,  ///< All its calls have ended, but other ranks have not said that theirs have.
   freed,
@@ -39,17 +39,17 @@ class Polled {
   virtual void close() noexcept = 0;
   virtual Activity poll() noexcept = 0;
   /// Whether polling it takes time from compute bodies.
-  [[nodiscard]] virtual bool crowded() const noexcept = 0;
-  /// Asked now and then.
-  virtual Fate try_to_end() noexcept = 0;
+  [[nodiscard]] virtual bool saturated() const noexcept = 0;
+  /// Frees its MPI objects, if all ranks have finished with them. It is called now and then.
+  virtual Teardown try_to_tear_down() noexcept = 0;
 };
 
 void start_polling(std::shared_ptr<Polled> polled);
 
-/// One of them has something new to do.
+/// Says that a `Polled` has something new to do.
 void request_poll() noexcept;
 
-/// The same, but the calling thread polls once, unless a poll is under way.
+/// Requests a poll and makes it on the calling thread, unless a poll is under way.
 void poll_now() noexcept;
 
 /// Whether this process was forked from one that polled.

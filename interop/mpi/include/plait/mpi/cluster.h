@@ -105,9 +105,10 @@ class Cluster {
     if constexpr (callable) return push("value", {}, std::forward<F>(make), on(owner), site);
   }
 
-  /// As `Engine::submit`, on one rank: that of `on(rank)`, or else the owner of the first value
-  /// that it writes, or else reads, or else reduces. The result lives there. Copies of the other
-  /// values travel there, and back if it modifies them. Other accesses apply on that rank alone.
+  /// Submits `body` to the engine of one rank: that of `on(rank)`, or else the owner of the first
+  /// value that it writes, or else reads, or else reduces. The result lives there. Copies of the
+  /// other values travel there, and back if it modifies them. Other accesses apply on that rank
+  /// alone.
   ///
   /// It never waits, but for backpressure. It throws `Error` for an empty or foreign value, and
   /// `IndexError` for a rank out of range. If the engine's `submit` throws, this rank leaves.

@@ -50,9 +50,9 @@ class Communicator {
   [[nodiscard]] int rank() const noexcept;
   [[nodiscard]] int size() const noexcept;
 
-  // Besides what each says, these throw `IndexError` for a rank out of range, `ValueError` for a
-  // read-only output, and `Error` for arrays on different engines or a CUDA device, or after
-  // `MPI_Finalize`.
+  // Besides what each says, the calls below throw `IndexError` for a rank out of range,
+  // `ValueError` for a read-only output, and `Error` for arrays on different engines or a CUDA
+  // device, or after `MPI_Finalize`.
 
   /// Sends a copy of `x`, so later writes to `x` do not wait for the receiver. Having no output,
   /// it reports a failure through `Engine::wait_all`, which also waits for the receiver.
@@ -72,7 +72,7 @@ class Communicator {
   [[nodiscard]] Array allreduce(const Array& x, const AllreduceOptions& options = {},
                                 std::source_location site = std::source_location::current()) const;
 
-  /// As above, into `out`, which may overlap `x` or be it. Throws `TypeError` or `ValueError`
+  /// Reduces into `out`, which may overlap `x` or be it. Throws `TypeError` or `ValueError`
   /// unless `out` has the dtype and shape of the result.
   void allreduce(const Array& x, const Array& out, const AllreduceOptions& options = {},
                  std::source_location site = std::source_location::current()) const;
@@ -81,7 +81,7 @@ class Communicator {
   [[nodiscard]] Array allgather(const Array& x,
                                 std::source_location site = std::source_location::current()) const;
 
-  /// As above, into `out`, on the same terms as for `allreduce`.
+  /// Gathers into `out`, which may overlap `x`, and must have the dtype and shape of the result.
   void allgather(const Array& x, const Array& out,
                  std::source_location site = std::source_location::current()) const;
 

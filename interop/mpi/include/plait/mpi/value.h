@@ -173,7 +173,7 @@ auto name_for(auto& values) {
 
 namespace plait {
 
-// As for the engine's values, but for `Cluster::submit` alone.
+// Accesses to a cluster's values, or to ranges of them. Only `Cluster::submit` takes these.
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto reads(Values&& values) {
   return detail::mpi::name_for<detail::mpi::Operand::reads>(values);
@@ -186,7 +186,8 @@ template <detail::mpi::Nameable Values>
 [[nodiscard]] auto overwrites(Values&& values) {
   return detail::mpi::name_for<detail::mpi::Operand::overwrites>(values);
 }
-/// Such operations run in push order, so that the result is the same on any number of ranks.
+/// On a cluster, operations that commute run in push order, so that the result is the same on any
+/// number of ranks.
 template <detail::mpi::Nameable Values>
 [[nodiscard]] auto commutes(Values&& values) {
   return detail::mpi::name_for<detail::mpi::Operand::writes>(values);

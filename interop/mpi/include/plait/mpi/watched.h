@@ -64,7 +64,8 @@ class Watched {
   Uses uses_;
 };
 
-/// As `Engine::submit`. The last of `uses` is left for the result.
+/// Does what `Engine::submit` does, with the closure in a `Watched`. The last of `uses` is left for
+/// the result.
 template <class Uses, class F, class... Items>
 Local submit_watched(const PushTarget& target, Uses uses, const PushOptions& options, F&& body,
                      Items&&... items) {
