@@ -11,13 +11,13 @@ set(sources
   deps/commute_locks deps/compiled_graph deps/declared_order deps/explain deps/failure_log
   deps/tracker deps/uses deps/wait_graph deps/walk
   trace/analysis trace/recorder trace/trace_file trace/writers
-  runtime/backpressure runtime/check_executor runtime/closure_limit runtime/coroutines
-  runtime/deferrals runtime/dispatcher runtime/fork runtime/life runtime/lifetime runtime/push
-  runtime/reductions runtime/replay
-  runtime/main_thread runtime/routes runtime/scope runtime/scoped runtime/streams runtime/wait
+  runtime/backpressure runtime/call_frame runtime/check_executor runtime/closure_limit
+  runtime/coroutines runtime/deferrals runtime/dispatcher runtime/fork runtime/lifetime
+  runtime/main_thread runtime/push runtime/reductions runtime/replay runtime/routes runtime/runtime
+  runtime/scope runtime/streams runtime/wait
   process/background process/process
-  api/built_in api/caller api/engine api/extension api/graph api/handles api/in_place api/partition
-  api/polling api/scope api/task_group api/trace api/values)
+  api/built_in api/caller api/engine api/extension api/graph api/handles api/inline_execution
+  api/partition api/polling api/scope api/task_group api/trace api/values)
 list(TRANSFORM sources REPLACE .+ src/\\0.cpp)
 plait_add_layer(engine ${sources})
 target_include_directories(plait_engine PRIVATE src)

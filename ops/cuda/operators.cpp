@@ -61,7 +61,7 @@ Objection* hear_objections(Context& context, Refuse refuse) {
   };
   auto hearing = std::make_unique<Hearing>(context.device(), refuse);
   Objection* const objection = hearing->objection;
-  judge_at_finish(context, std::move(hearing));
+  check_at_finish(context, std::move(hearing));
   return objection;
 }
 

@@ -136,7 +136,7 @@ class Player {
       }
       step.run(context_, data.data());
     };
-    if (!run_part(context_, step.access_list(), work, step.name)) healthy_ = false;
+    if (!run_step(context_, step.access_list(), work, step.name)) healthy_ = false;
     release_after(step);
     if (wavefront_.empty()) finish();
   }

@@ -1,6 +1,6 @@
 #include "plait/ops/array.h"
 
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"

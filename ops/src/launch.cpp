@@ -8,7 +8,7 @@
 
 #include "fusion/tape.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/device_memory.h"
@@ -122,7 +122,7 @@ void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
     kernel(context, data.data());
   };
   const bool large = bytes_ > small_bytes;
-  InPlace own(engine_, accesses());
+  InlineExecution own(engine_, accesses());
   if (own && is_built_in()) return own.run(body, {name_, options_.site, large});
   own.give_up();
   if (own.forbids_push()) refuse(name_, operands_, own.undeclared());

@@ -12,7 +12,7 @@
 #include "cpu/philox.h"
 #include "cuda/operators.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/launch.h"
 #include "plait/ops/detail/layout.h"
@@ -185,7 +185,7 @@ void Rng::await_turn(const char* caller) const {
   if (!home_) fail<Error>(caller, "the generator has been moved from");
   Engine& engine = detail::engine_of(home_);
   const std::array access = {writes(home_)};
-  const detail::InPlace own(engine, access);
+  const detail::InlineExecution own(engine, access);
   if (own) return;
   if (own.forbids_push() && own.undeclared()) {
     fail<Error>(caller,

@@ -5,7 +5,7 @@
 
 #include "ledger.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/storage/budget.h"
 #include "plait/storage/detail/memory.h"
 #include "plait/storage/scratch.h"

@@ -148,7 +148,7 @@ TEST_F(Tracker, ForgetsTheReadersThatAWaitFindsEnded) {
   std::vector<Operation*> readers(5000);
   for (Operation*& reader : readers) reader = push({{0, read}});
   for (std::size_t i = 1; i != readers.size(); ++i) end(readers[i]);
-  std::vector<Handle> awaited;
+  std::vector<OpRef> awaited;
   {
     const OrderLock lock(tracker.lock());
     tracker.find_awaited(lock, detail::Internals::access(vars[0], write), awaited);

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/plait.h"
 #include "support/gates.h"
 

@@ -18,8 +18,8 @@ FAULTS = [
         "write-after-read edge missing",
         "release",
         "engine/src/deps/tracker.cpp",
-        "collector.add(history.predecessors(Mode::write));",
-        "collector.add(history.predecessors(Mode::read));",
+        "add_predecessors(op, history.predecessors(Mode::write));",
+        "add_predecessors(op, history.predecessors(Mode::read));",
     ),
     Fault(
         "write-after-read edge missing in a graph",
@@ -162,16 +162,16 @@ FAULTS = [
         "readers are forgotten before the commit",
         "release",
         "engine/src/deps/tracker.cpp",
-        "collector.add(history.predecessors(Mode::write));",
+        "add_predecessors(op, history.predecessors(Mode::write));",
         "const auto earlier = history.predecessors(Mode::write);"
-        "history.forget([](Handle) { return true; }); collector.add(earlier);",
+        "history.forget([](OpRef) { return true; }); add_predecessors(op, earlier);",
     ),
     # The process.
     Fault(
         "exit does not drain",
         "release",
         "engine/src/process/process.cpp",
-        "if (gettid() == getpid() || ExecutionScope::active()) drain_at_exit();",
+        "if (gettid() == getpid() || CallFrame::active()) drain_at_exit();",
         "",
     ),
     Fault(

@@ -45,7 +45,7 @@ class Engine : public detail::Pusher {
   /// the failures that no wait has reported.
   ~Engine();
 
-  /// Compare engines so, and not by address: `Array::engine` gives a view of its engine.
+  /// Use this, and not addresses, to compare engines: `Array::engine` gives a view of its engine.
   bool operator==(const Engine& other) const noexcept { return runtime_ == other.runtime_; }
 
   /// Makes a variable.
@@ -76,7 +76,7 @@ class Engine : public detail::Pusher {
   /// on the caller's own operation or lease.
   void wait(const Var& var) { wait_turn(writes(var)); }
 
-  /// As `wait`, but returns false after `timeout`, and runs no body but the main thread's.
+  /// Waits as `wait` does, but returns false after `timeout`. Runs only main-thread bodies.
   template <class Rep, class Period>
   [[nodiscard]] bool wait_for(const Var& var, std::chrono::duration<Rep, Period> timeout) {
     return wait_seconds(writes(var), std::chrono::duration<double>(timeout).count());
@@ -86,7 +86,7 @@ class Engine : public detail::Pusher {
   /// Throws the earliest failure that no wait has reported, after which all count as reported.
   void wait_all();
 
-  /// As `wait_all`, but returns false after `timeout`, and runs no body but the main thread's.
+  /// Waits as `wait_all` does, but returns false after `timeout`. Runs only main-thread bodies.
   template <class Rep, class Period>
   [[nodiscard]] bool wait_all_for(std::chrono::duration<Rep, Period> timeout) {
     return wait_all_seconds(std::chrono::duration<double>(timeout).count());
@@ -98,7 +98,7 @@ class Engine : public detail::Pusher {
   /// Heals `var`, in push order, keeping its contents.
   void clear_failure(const Var& var, Site site = Site::current()) { heal(overwrites(var), site); }
 
-  // The same three, for an array. A view of a tiled one means the tiles that it touches.
+  // Overloads for an array. A view of a tiled array means the tiles that the view touches.
   void wait(const detail::View auto& view) { wait_turn(access_of(view, Mode::write)); }
   template <class Rep, class Period>
   [[nodiscard]] bool wait_for(const detail::View auto& view,

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "deps/collector.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -20,7 +19,7 @@ PLAIT_FLATTEN bool run_if_ready(Engine& engine, AccessList accesses,
                                 bool catches_up) {
   Runtime& runtime = Internals::runtime(engine);
   if (!may_run_built_in(runtime.settings())) return false;
-  runtime.claim(accesses, "push");
+  runtime.prepare_push(accesses, "push");
   if (catches_up) [[unlikely]]
     Wait::catch_up(runtime, accesses);
   DependencyTracker& tracker = runtime.tracker();
@@ -29,12 +28,11 @@ PLAIT_FLATTEN bool run_if_ready(Engine& engine, AccessList accesses,
   for (const Access& access : accesses) {
     if (runtime.must_wait(lock, access) || tracker.follows_commuters(lock, access)) return false;
   }
-  Operation& op =
-      runtime.push_own(lock, {.accesses = accesses,
-                              .body = {&ErasedBody<decltype(body)&, false>::type, &body},
-                              .options = {.name = options.name},
-                              .site = options.site,
-                              .built_in = BuiltIn::brief});
+  Operation& op = runtime.push_own(lock, {.accesses = accesses,
+                                          .body = body_of(body),
+                                          .options = {.name = options.name},
+                                          .site = options.site,
+                                          .built_in = BuiltIn::brief});
   tracker.skip_link(lock, op);
   lock.unlock();
   RunContext context = Dispatcher::outside();
@@ -47,15 +45,13 @@ PLAIT_FLATTEN bool run_under_lock(AccessList accesses, FunctionRef<void()> work)
   Runtime& runtime = *written.runtime;
   if (!may_run_built_in(runtime.settings())) return false;
   const OrderLock lock(runtime.tracker().lock());
-  if (!runtime.accepts_pushes(lock) || runtime.recorder().on()) return false;
+  if (runtime.recorder().on()) return false;
   for (const Access& access : accesses) {
     const Variable& var = *Internals::variable(access);
-    if (var.runtime != &runtime || parts_of(var) != nullptr || !var.ownership.ended() ||
-        runtime.must_wait(lock, access) || var.failure) {
+    if (var.runtime != &runtime || !var.ownership.ended() || !runtime.is_ready(lock, access))
       return false;
-    }
   }
-  advance(written.version);
+  add_unshared(written.version);
   work();
   return true;
 }
@@ -65,7 +61,7 @@ bool defer(Engine& engine, AccessList accesses, AddDeferred add) {
 }
 
 bool is_dropped(const Access& access) noexcept {
-  return whole_of(*Internals::variable(access)).handles.load(std::memory_order_acquire) == 1;
+  return whole_of(access).handles.load(std::memory_order_acquire) == 1;
 }
 
 void close_deferred(Engine& engine) {
@@ -76,7 +72,7 @@ void close_deferred(Engine& engine) {
 
 void stop_idle_timer(Engine& engine) noexcept { Internals::runtime(engine).deferrals().stop(); }
 
-bool run_part(Context& context, AccessList accesses, FunctionRef<void()> part,
+bool run_step(Context& context, AccessList accesses, FunctionRef<void()> step,
               std::string_view name) {
   Operation& op = Internals::operation(context);
   FailureLog& failures = Internals::runtime(context).failures();
@@ -88,12 +84,12 @@ bool run_part(Context& context, AccessList accesses, FunctionRef<void()> part,
   if (failures.any()) list_uses();
   FailurePtr failure = FailureLog::of_inputs(uses);
   try {
-    if (!failure) part();
+    if (!failure) step();
   } catch (...) {
     if (uses.empty()) list_uses();
     failure = failures.add(op.seq, name, {}, std::current_exception());
   }
-  destroy_kept(op);  // A part's scratch ends with it.
+  destroy_kept(op);  // A step's scratch ends with it.
   failures.propagate(uses, failure);
   return !failure;
 }

@@ -1,23 +1,19 @@
 #include "plait/engine/detail/caller.h"
 
-#include "deps/collector.h"
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 
 bool use_if_ready(const Var& var, Mode mode, FunctionRef<void()> use) {
-  if (ExecutionScope::active()) return false;
+  if (CallFrame::active()) return false;
   Variable& state = *Internals::variable(var);
   Runtime& runtime = *state.runtime;
   const Access access(var, mode);
-  if (!state.ownership.ended()) runtime.claim({access}, "use");
+  if (!state.ownership.ended()) runtime.prepare_push({access}, "use");
   const OrderLock lock(runtime.tracker().lock());
-  if (!runtime.is_readable(lock, state)) return false;
-  if (mode != Mode::read) {
-    if (!runtime.accepts_pushes(lock) || runtime.must_wait(lock, access)) return false;
-    advance(state.version);
-  }
+  if (!runtime.is_ready(lock, access)) return false;
+  if (mode != Mode::read) add_unshared(state.version);
   use();
   return true;
 }
@@ -36,7 +32,8 @@ void trace_call(Engine& engine, std::uint64_t started, FunctionRef<std::string()
   Operation& op = runtime.push_own(lock, {{}, no_body(), {.name = text}, {}, OpKind::lease});
   trace_start(op);
   if (op.has(Operation::traced)) {
-    op.trace_entry->pushed = op.trace_entry->started = started;
+    op.trace_entry->pushed = started;
+    op.trace_entry->started = started;
     op.trace_entry->kind = OpKind::body;
   }
   lock.unlock();

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "plait/engine/detail/extension.h"
 #include "process/process.h"
-#include "runtime/scope.h"
+#include "runtime/call_frame.h"
 #include "runtime/wait.h"
 
 namespace plait {
@@ -57,7 +57,7 @@ Engine::~Engine() {
     runtime->end();
     runtime->references().release_first_owner();
   };
-  if (detail::ExecutionScope::operation_in(runtime_) == nullptr) {
+  if (detail::CallFrame::operation_in(runtime_) == nullptr) {
     end();
     return;
   }
@@ -74,7 +74,7 @@ Var Engine::make_var(std::string_view name, std::unique_ptr<detail::Resource> re
   auto var = std::make_unique<Variable>();
   var->name = name;
   var->runtime = runtime_;
-  if (const auto* maker = detail::ExecutionScope::innermost_in(runtime_)) {
+  if (const auto* maker = detail::CallFrame::innermost_in(runtime_)) {
     var->maker = maker->seq;
     var->ownership.grant();
   }
@@ -105,7 +105,7 @@ void Engine::heal(const Access& access, std::source_location site) {
 
 std::size_t Engine::run_main_thread() {
   detail::MainThread& lane = runtime_->dispatcher().main_thread();
-  if (!detail::ExecutionScope::may_wait())
+  if (!detail::CallFrame::may_wait())
     throw Error("run_main_thread: cannot run inside a body or a callback; wake an event loop");
   if (!lane.is_here()) {
     throw Error(
@@ -123,7 +123,7 @@ std::string Engine::explain(const Var& var) const {
   {
     OrderLock lock(runtime_->tracker().lock());
     runtime_->deferrals().close_before(lock, {writes(var)});
-    std::vector<detail::Handle> awaited;
+    std::vector<detail::OpRef> awaited;
     runtime_->tracker().find_awaited(lock, writes(var), awaited);
     text += runtime_->waits().explain(lock, awaited);
   }
@@ -135,7 +135,8 @@ std::string Engine::explain(const Var& var) const {
 void Engine::start_trace(const TraceOptions& options) { runtime_->start_trace(options); }
 
 Trace Engine::stop_trace() {
-  return Internals::trace(std::make_shared<detail::Timeline>(runtime_->stop_trace()));
+  return Internals::trace(
+      std::make_shared<detail::Timeline>(runtime_->stop_trace(detail::Recorder::asked_for)));
 }
 
 EngineStats Engine::stats() const noexcept {
@@ -154,7 +155,9 @@ bool detail::start_default_engine(const EngineOptions& options) {
   auto made = std::make_unique<Engine>(options);
   Internals::runtime(*made).dispatcher().main_thread().give_to_process();
   Engine* none = nullptr;
-  return shared_engine.compare_exchange_strong(none, made.get()) && made.release() != nullptr;
+  if (!shared_engine.compare_exchange_strong(none, made.get())) return false;
+  [[maybe_unused]] const Engine* const never_destroyed = made.release();
+  return true;
 }
 
 Engine& default_engine() {

@@ -23,9 +23,9 @@ void keep_until_end(Context& context, std::unique_ptr<Resource> resource) {
   Internals::operation(context).keep(std::move(resource));
 }
 
-void judge_at_finish(Context& context, std::unique_ptr<Resource> verdict) {
-  keep_until_end(context, std::move(verdict));
-  Internals::operation(context).notes.fetch_or(Operation::judged, std::memory_order_relaxed);
+void check_at_finish(Context& context, std::unique_ptr<Resource> check) {
+  keep_until_end(context, std::move(check));
+  Internals::operation(context).notes.fetch_or(Operation::checked_late, std::memory_order_relaxed);
 }
 
 void count_as_skipped(Context& context) noexcept {

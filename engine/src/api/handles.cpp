@@ -9,8 +9,8 @@
 
 #include "deps/compiled_graph.h"
 #include "plait/engine/task_group.h"
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 #include "sched/region.h"
 
 namespace plait {
@@ -118,7 +118,7 @@ void Context::parallel_for(std::int64_t count, std::int64_t grain,
   detail::Atomic<bool> failed = false;
   std::exception_ptr error;
   const auto run_pieces = [&](std::int64_t first, std::int64_t last) noexcept {
-    const detail::ExecutionScope scope(runtime_, op_);
+    const detail::CallFrame frame(runtime_, op_);
     std::optional<detail::TracedSlice> slice;
     if (pieces > 1 && op_->has(detail::Operation::traced)) [[unlikely]] {
       slice.emplace(runtime_->recorder(), *op_, detail::SliceKind::piece, first * grain,

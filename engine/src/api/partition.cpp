@@ -3,8 +3,8 @@
 #include <span>
 #include <utility>
 
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 
@@ -31,8 +31,8 @@ const Partition* partition_of(const Access& access, const Context* context) noex
   Variable* const var = Internals::variable(access);
   if (var == nullptr || parts_of(*var) == nullptr) return nullptr;
   Variable& whole = whole_of(*var);
-  const Operation* const body = context != nullptr ? &Internals::operation(*context)
-                                                   : ExecutionScope::innermost_in(var->runtime);
+  const Operation* const body =
+      context != nullptr ? &Internals::operation(*context) : CallFrame::innermost_in(var->runtime);
   for (const Use use :
        body != nullptr ? std::span<const Use>(body->uses) : std::span<const Use>()) {
     if (&use.var() != &whole && &whole_of(use.var()) == &whole)

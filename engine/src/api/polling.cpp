@@ -6,10 +6,10 @@
 
 namespace plait::detail {
 
-void push_inline(Engine& engine, AccessList accesses, Body body, const PushOptions& options,
+void push_direct(Engine& engine, AccessList accesses, Body body, const PushOptions& options,
                  std::source_location site) {
   Internals::runtime(engine).push(
-      {.accesses = accesses, .body = body, .options = options, .site = site, .runs_inline = true});
+      {.accesses = accesses, .body = body, .options = options, .site = site, .direct = true});
 }
 
 void set_poller(const Poller* poller) noexcept {

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "plait/engine/detail/extension.h"
+#include "runtime/call_frame.h"
 #include "runtime/scope.h"
-#include "runtime/scoped.h"
 
 namespace plait {
 
@@ -16,7 +16,7 @@ using detail::Internals;
 
 Scope::Scope(Engine& engine, const ScopeOptions& options)
     : exceptions_(std::uncaught_exceptions()) {
-  if (!detail::ExecutionScope::may_wait()) {
+  if (!detail::CallFrame::may_wait()) {
     throw Error(
         "Scope: its end must wait, which only a body on the blocking lane can; in a compute body, "
         "use a TaskGroup");
@@ -33,7 +33,7 @@ Scope::~Scope() {
   if (std::uncaught_exceptions() > exceptions_) cancel();
   try {
     // One that has nothing pending may end anywhere, as when a closure held it.
-    if (detail::ExecutionScope::may_wait() || is_pending(*runtime_, *scope_))
+    if (detail::CallFrame::may_wait() || is_pending(*runtime_, *scope_))
       join(*runtime_, *scope_, "~Scope");
   } catch (...) {
     cancel();

@@ -9,8 +9,8 @@
 
 #include "plait/engine/detail/recycler.h"
 #include "platform/thread.h"
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 #include "sched/region.h"
 
 namespace plait {
@@ -22,9 +22,9 @@ using detail::IsolatedRegion;
 /// A group that has begun to share its children shares the later ones too, so that a flat group of
 /// long children feeds every thread.
 ///
-/// A thread outside the arena cannot spawn. It defers a child instead, and asks a compute thread to
+/// A thread outside the arena cannot spawn. It queues a child instead, and asks a compute thread to
 /// take one, which it need not wait for. Each such request shares in the ownership of this.
-class TaskGroup::State final : private detail::SideTask {
+class TaskGroup::State final : private detail::OfferedWork {
  public:
   explicit State(const Context& context) noexcept
       : runtime_(Internals::runtime(context)), op_(Internals::operation(context)) {}
@@ -48,10 +48,10 @@ class TaskGroup::State final : private detail::SideTask {
   /// Returns the exception of the child that was started first, if any threw.
   [[nodiscard]] std::exception_ptr join() noexcept {
     do {
-      while (Child* const child = take_deferred()) call(*child);
+      while (Child* const child = take_queued()) call(*child);
       detail::parking_spot(this).wait_until([this] { return taken_aside_.load() == 0; });
       if (detail::ArenaGroup* const tasks = tasks_.load()) tasks->wait();
-    } while (has_deferred() || taken_aside_.load() != 0);
+    } while (has_queued() || taken_aside_.load() != 0);
     detail::tsan::acquire(this);
     delete tasks_.exchange(nullptr);
     const detail::Guard guard(lock_);
@@ -69,7 +69,7 @@ class TaskGroup::State final : private detail::SideTask {
  private:
   /// The most children that wait at once for each thread that starts them, to bound their memory.
   static constexpr int most_waiting = 1024;
-  enum class Way : std::uint8_t { call, spawn, defer, offer };
+  enum class Way : std::uint8_t { call, spawn, queue, offer };
 
   struct Child {
     static void* operator new(std::size_t) { return detail::Recycler<sizeof(Child)>::take(); }
@@ -77,7 +77,7 @@ class TaskGroup::State final : private detail::SideTask {
 
     const detail::BodyType* type;
     std::uint64_t number;
-    Child* next;                  ///< If it is deferred.
+    Child* next;                  ///< If it is queued.
     IsolatedRegion* region;       ///< If it is spawned.
     std::atomic<int>* unstarted;  ///< Of the thread that spawned it.
     alignas(std::max_align_t) std::array<std::byte, detail::closure_bytes> closure;
@@ -88,10 +88,10 @@ class TaskGroup::State final : private detail::SideTask {
     if (region == nullptr) {
       const bool shares = compute().is_parallel(op_.cpu) && owners_.load() <= most_waiting;
       if (shares) return Way::offer;
-      return has_stack ? Way::call : Way::defer;
+      return has_stack ? Way::call : Way::queue;
     }
     const bool sharing = tasks_.load() != nullptr;
-    if (!has_stack) return sharing && region->place().parallel ? Way::spawn : Way::defer;
+    if (!has_stack) return sharing && region->place().parallel ? Way::spawn : Way::queue;
     const int wanted = sharing && region->place().parallel ? most_waiting : child_demand.wanted;
     return child_demand.unstarted.load() < wanted ? Way::spawn : Way::call;
   }
@@ -111,7 +111,7 @@ class TaskGroup::State final : private detail::SideTask {
     }
     detail::tsan::release(&child);
     detail::Guard guard(lock_);
-    child.next = std::exchange(deferred_, &child);
+    child.next = std::exchange(queued_, &child);
     guard.unlock();
     if (way != Way::offer) return;
     owners_.fetch_add(1, std::memory_order_relaxed);
@@ -121,17 +121,18 @@ class TaskGroup::State final : private detail::SideTask {
   /// The group may have ended, and its operation too.
   void run() noexcept override {
     detail::Guard guard(lock_);
-    if (deferred_ != nullptr) {
-      Child& child = *std::exchange(deferred_, deferred_->next);
-      taken_aside_.fetch_add(1);
+    Child* const child = queued_;
+    if (child == nullptr) {
       guard.unlock();
-      call(child);
-      detail::tsan::release(this);
-      taken_aside_.fetch_sub(1);
-      detail::parking_spot(this).notify();
-    } else {
-      guard.unlock();
+      return release();
     }
+    queued_ = child->next;
+    taken_aside_.fetch_add(1);
+    guard.unlock();
+    call(*child);
+    detail::tsan::release(this);
+    taken_aside_.fetch_sub(1);
+    detail::parking_spot(this).notify();
     release();
   }
 
@@ -150,9 +151,9 @@ class TaskGroup::State final : private detail::SideTask {
     detail::tsan::acquire(&child);
     const std::unique_ptr<Child> owned(&child);
     std::optional<detail::TracedSlice> slice;
-    if (op_.has(detail::Operation::traced) && !detail::ExecutionScope::has_own()) [[unlikely]]
+    if (op_.has(detail::Operation::traced) && !detail::CallFrame::has_own()) [[unlikely]]
       slice.emplace(runtime_.recorder(), op_, detail::SliceKind::child);
-    const detail::ExecutionScope scope(&runtime_, &op_);
+    const detail::CallFrame frame(&runtime_, &op_);
     try {
       Context context = Internals::context(runtime_, op_);
       child.type->invoke(child.closure.data(), context);
@@ -162,26 +163,26 @@ class TaskGroup::State final : private detail::SideTask {
     if (child.type->destroy != nullptr) child.type->destroy(child.closure.data());
   }
 
-  [[nodiscard]] bool has_deferred() noexcept {
+  [[nodiscard]] bool has_queued() noexcept {
     const detail::Guard guard(lock_);
-    return deferred_ != nullptr;
+    return queued_ != nullptr;
   }
 
-  [[nodiscard]] Child* take_deferred() noexcept {
+  [[nodiscard]] Child* take_queued() noexcept {
     const detail::Guard guard(lock_);
-    if (deferred_ == nullptr) return nullptr;
-    return std::exchange(deferred_, deferred_->next);
+    if (queued_ == nullptr) return nullptr;
+    return std::exchange(queued_, queued_->next);
   }
 
   detail::Runtime& runtime_;
   detail::Operation& op_;
   detail::Atomic<int> owners_ = 1;
-  detail::Atomic<int> taken_aside_ = 0;  ///< Deferred children that compute threads are running.
+  detail::Atomic<int> taken_aside_ = 0;  ///< Queued children that compute threads are running.
   detail::Atomic<std::uint64_t> started_ = 0;
   detail::Atomic<detail::ArenaGroup*> tasks_ = nullptr;  ///< Owned.
 
   detail::AdaptiveLock lock_;
-  Child* deferred_ PLAIT_GUARDED_BY(lock_) = nullptr;  ///< Those that `wait` runs, if nobody has.
+  Child* queued_ PLAIT_GUARDED_BY(lock_) = nullptr;  ///< Those that `wait` runs, if nobody has.
   std::uint64_t failed_child_ PLAIT_GUARDED_BY(lock_) = 0;
   std::exception_ptr error_ PLAIT_GUARDED_BY(lock_);
 };

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/scoped.h"
+#include "runtime/scope.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -71,7 +71,7 @@ void at_own_turn(const Access& access, std::string_view caller, bool quick,
   if (quick) {
     wait_until(runtime, access, caller, std::nullopt);
     const OrderLock lock(runtime.tracker().lock());
-    if (runtime.is_readable(lock, *var)) return use();
+    if (runtime.is_ready(lock, access)) return use();
   }
   const Lease turn = acquire(runtime, {access}, caller, {});
   use();

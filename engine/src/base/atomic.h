@@ -19,7 +19,7 @@ using Atomic = std::atomic<T>;
 /// Does nothing unless `set_perturbation` or `PLAIT_YIELDS` has given a seed.
 void perturb(const char* place) noexcept;
 
-// No step is inlined, so that its return address tells it apart. It compiles much sooner too.
+// No step is inlined, so that its return address identifies it. That also compiles much sooner.
 template <class T>
 class Atomic : public std::atomic<T> {
   using Plain = std::atomic<T>;
@@ -66,13 +66,23 @@ class Atomic : public std::atomic<T> {
 
 #endif
 
+/// Adds to a number that one thread at a time writes, without a locked instruction. Returns the
+/// sum.
+template <class AtomicNumber>
+auto add_unshared(AtomicNumber& number, decltype(number.load()) amount = 1) noexcept {
+  const auto sum = number.load(std::memory_order_relaxed) + amount;
+  number.store(sum, std::memory_order_relaxed);
+  return sum;
+}
+
 /// What `owner` points to, which this makes from `arguments` if no thread has yet.
 template <class Owner>
 [[nodiscard]] auto& make_once(Owner& owner, const auto&... arguments) {
   auto* found = owner.load(std::memory_order_acquire);
   if (found != nullptr) return *found;
   auto made = std::make_unique<std::remove_pointer_t<decltype(found)>>(arguments...);
-  return owner.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
+  if (!owner.compare_exchange_strong(found, made.get())) return *found;
+  return *made.release();
 }
 
 }  // namespace plait::detail

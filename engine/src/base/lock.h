@@ -31,14 +31,14 @@ class PLAIT_LOCKING(capability("mutex")) AdaptiveLock {
   /// Lets a thread that has parked have the lock first, and returns whether it was let go.
   bool yield() noexcept;
 
-  /// For the child of a `fork`, where the holder may be gone.
+  /// Unlocks it in the child of a `fork`, where the holder may be gone.
   void reset() noexcept { word_.store(free); }
 
   /// ThreadSanitizer ignores what happens under a lock. From now on it also learns the order in
   /// which threads take this one, for data that they hand over under it.
   void show_to_sanitizer() noexcept { shown_ = true; }
 
-  /// For assertions.
+  /// Whether the calling thread holds no such lock. Only a build with assertions counts them.
   [[nodiscard]] static bool none_held() noexcept { return held == 0; }
 
  private:
@@ -60,7 +60,7 @@ class PLAIT_LOCKING(capability("mutex")) AdaptiveLock {
   bool shown_ = false;
 };
 
-/// For longer stretches, and those with a system call.
+/// A lock for longer stretches, and for those with a system call.
 class PLAIT_LOCKING(capability("mutex")) Mutex {
  public:
   void lock() PLAIT_ACQUIRE() { mutex_.lock(); }

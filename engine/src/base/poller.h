@@ -8,7 +8,7 @@ namespace plait::detail {
 
 inline constinit std::atomic<const Poller*> process_poller = nullptr;
 
-/// As `Poller::poll`, if there is one.
+/// Polls the library that has set a poller, if any has. Returns whether it had work in progress.
 inline bool poll_library() noexcept {
   const Poller* const poller = process_poller.load(std::memory_order_acquire);
   return poller != nullptr && poller->poll();

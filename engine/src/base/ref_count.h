@@ -21,7 +21,7 @@ class RefCount {
     if (retained_.fetch_add(1, std::memory_order_relaxed) >= bias)
       balance_.fetch_add(1, std::memory_order_relaxed);
   }
-  // These may destroy the object, and this with it.
+  // Either release may destroy the object, and this count with it.
   void release() noexcept { change(-1); }
   void release_first_owner() noexcept {
     change(retained_.fetch_add(bias, std::memory_order_relaxed) - bias);

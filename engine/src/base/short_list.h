@@ -23,7 +23,7 @@ class ShortList {
   [[nodiscard]] std::uint32_t capacity() const noexcept { return capacity_; }
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
 
-  /// There must be room.
+  /// The capacity must suffice.
   void append(T value) noexcept {
     PLAIT_ASSERT(size_ < capacity_);
     begin()[size_++] = value;
@@ -33,7 +33,7 @@ class ShortList {
       reserve(std::size_t{capacity_} * 4, pool);
     append(value);
   }
-  /// There must be room.
+  /// The capacity must suffice.
   void resize(std::size_t size) noexcept {
     PLAIT_ASSERT(size <= capacity_);
     size_ = static_cast<std::uint32_t>(size);

@@ -20,7 +20,7 @@ namespace plait::detail {
 /// `file:line`.
 [[nodiscard]] std::string place_of(std::source_location site);
 
-/// The same, without the folders.
+/// `file:line`, without the file's folders.
 [[nodiscard]] std::string short_place_of(std::source_location site);
 
 /// `operation "name" (pushed at file:line)`.

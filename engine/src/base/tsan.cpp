@@ -17,7 +17,7 @@ void stop_ignoring_end() noexcept {
   if (std::exchange(ignores_end, false)) end_ignoring();
 }
 
-/// It asks for a second round of destructors, in which it comes after all the other keys' first.
+/// Asks for a second round of key destructors, so as to come after the first round of all others.
 void on_key_destroyed(void* value) noexcept {
   if (value != &last_key) return stop_ignoring_end();
   pthread_setspecific(last_key, &ignores_end);

@@ -43,7 +43,8 @@ inline void end_ignoring() noexcept {
   if (must_tell()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
-/// Has it ignore the destructors of the calling thread's pthread keys, unless that is the main one.
+/// Has the sanitizer ignore the destructors of the calling thread's pthread keys, unless this is
+/// the main thread.
 void ignore_end_of_thread() noexcept;
 
 /// While it lives, the sanitizer ignores the calling thread's reads and writes.

@@ -28,7 +28,8 @@ inline constexpr auto poll_time = 20ms;
 inline constexpr auto shuffle_delay = 50ms;
 /// A lane's idle thread ends after this, and an idle engine frees what a burst has left.
 inline constexpr auto idle_time = 500ms;
-/// How long backpressure, `fork` and a failed scope wait for work that may be waiting for them.
+/// How long backpressure, `fork` and a failed scope's push wait for work that may be waiting for
+/// the calling thread.
 inline constexpr auto patience = 1s;
 
 /// Pending operations that a pusher may always have. Their records fit in the second cache.
@@ -44,9 +45,9 @@ inline constexpr int timing_period = 61;
 inline constexpr int votes = 3;
 /// A chain this long bounds the time of the whole program, so its head moves ahead of other work.
 inline constexpr unsigned long_chain = 64;
-/// A thread that follows such a chain runs this many jobs for each older one that it lets in.
+/// A thread that follows a long chain runs this many jobs for each older job that it lets in.
 inline constexpr int fairness_count = 32;
-/// So few jobs in the ring are not worth leaving to one drainer.
+/// A ring with at most this many jobs is not left to one drainer: a waiter helps.
 inline constexpr std::size_t short_batch = 16;
 /// A thread keeps this many children as tasks, so that a thief need not wait for its next one.
 inline constexpr int spare_children = 3;

@@ -15,7 +15,8 @@ namespace plait::detail {
 /// The cores that the calling thread may use.
 [[nodiscard]] cpu_set_t thread_affinity() noexcept;
 
-/// The same; but if OpenMP has bound the thread to one of its places, the cores of them all.
+/// The cores that the calling thread may use or, if OpenMP has bound it to one of its places, the
+/// cores of all the places.
 [[nodiscard]] cpu_set_t program_affinity();
 
 [[nodiscard]] std::vector<int> cores_of_numa_node(int node);

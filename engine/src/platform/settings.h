@@ -29,9 +29,9 @@ struct Settings {
   }
 
   cpu_set_t affinity;         ///< Of the thread that made the engine.
-  std::fenv_t float_modes{};  ///< Likewise.
+  std::fenv_t float_modes{};  ///< Of the thread that made the engine.
   std::uint64_t float_controls = detail::float_controls();
-  int cores;  ///< That the affinity mask and the quota allow.
+  int cores;  ///< How many the affinity mask and the quota allow.
   int threads;
   int blocking_threads;
   std::size_t max_pending;

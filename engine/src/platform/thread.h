@@ -38,7 +38,7 @@ struct Stack {
   std::uintptr_t bottom;
   std::size_t size;
 };
-/// The calling thread's, or zeros if the system does not say.
+/// The calling thread's stack, or zeros if the system does not say.
 [[nodiscard]] Stack own_stack() noexcept;
 
 /// Of the signals that are sent to a whole process, those that a thread blocks.

@@ -69,7 +69,8 @@ void await_background() noexcept {
 
 void leave_background() noexcept {
   if (own_background_count == nullptr) return;
-  --*std::exchange(own_background_count, nullptr);
+  --*own_background_count;
+  own_background_count = nullptr;
   background_ended.notify();
 }
 

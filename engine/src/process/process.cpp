@@ -11,8 +11,8 @@
 #include "deps/compiled_graph.h"
 #include "plait/engine/detail/extension.h"
 #include "process/background.h"
+#include "runtime/call_frame.h"
 #include "runtime/gil.h"
-#include "runtime/scope.h"
 #include "sched/cpu_device.h"
 
 namespace plait::detail {
@@ -44,7 +44,7 @@ constinit thread_local bool on_arena_thread = false;
 
 /// Says whether the operations that this thread is inside must not be waited for.
 void excuse_own_operations(bool excused) noexcept {
-  ExecutionScope::for_each_operation([&](Runtime& runtime, Operation& op) {
+  CallFrame::for_each_operation([&](Runtime& runtime, Operation& op) {
     if (excused) {
       op.notes.fetch_or(Operation::excused);
     } else {
@@ -61,7 +61,7 @@ bool in_arena() noexcept {
 
 bool in_compute_body() noexcept {
   bool found = in_arena();
-  ExecutionScope::for_each_operation(
+  CallFrame::for_each_operation(
       [&](Runtime&, Operation& op) { found = found || op.lane == Lane::compute; });
   return found;
 }
@@ -79,14 +79,14 @@ void guard_exit(bool is_arena_thread) noexcept {
   static thread_local const struct ExitGuard {
     ~ExitGuard() {
       if (in_arena()) skip_libraries_at_exit();
-      if (gettid() == getpid() || ExecutionScope::active()) drain_at_exit();
+      if (gettid() == getpid() || CallFrame::active()) drain_at_exit();
     }
   } guard;
 }
 
 void stop_if_exiting() noexcept {
   const std::uint64_t exiting = exiting_thread;
-  if (exiting == 0 || exiting == thread_number() || ExecutionScope::active()) return;
+  if (exiting == 0 || exiting == thread_number() || CallFrame::active()) return;
   leave_background();
   while (true) pause();
 }
@@ -134,7 +134,7 @@ void after_fork(bool in_child) noexcept PLAIT_UNCHECKED {
       set_signal_mask(SignalMask::none);
     forked_child = true;
     forget_background();
-    ExecutionScope::reset_after_fork();
+    CallFrame::reset_after_fork();
   }
   std::vector<FailurePtr> displaced;
   Process& all = process();
@@ -217,7 +217,8 @@ void drain_at_exit() noexcept {
 
 void begin_fork() noexcept PLAIT_UNCHECKED {
   // Such a child may only `exec` or `_exit`, and a body that waited here would hold up its device.
-  if (in_compute_body() || std::exchange(is_forking, true)) return;
+  if (in_compute_body() || is_forking) return;
+  is_forking = true;
   excuse_own_operations(true);
   const ScopedGilRelease gil;
   const Executor::BlockingRegion blocking;
@@ -229,7 +230,8 @@ void begin_fork() noexcept PLAIT_UNCHECKED {
 }
 
 void end_fork() noexcept PLAIT_UNCHECKED {
-  if (!std::exchange(is_forking, false)) return;
+  if (!is_forking) return;
+  is_forking = false;
   Process& all = process();
   const std::vector<std::shared_ptr<Runtime>> held = std::move(all.forking);
   for (const std::shared_ptr<Runtime>& runtime : held) runtime->hold_pushes(false);

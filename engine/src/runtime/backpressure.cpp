@@ -5,8 +5,8 @@
 #include "base/poller.h"
 #include "base/tuning.h"
 #include "platform/thread.h"
+#include "runtime/call_frame.h"
 #include "runtime/gil.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 namespace {
@@ -44,13 +44,15 @@ Backpressure::Backpressure(const Settings& settings, const Atomic<Stage>& stage,
 
 /// Whether holding the calling thread back could hold up the work itself.
 bool Backpressure::exempt(const OrderLock& lock) noexcept {
-  return ExecutionScope::active() || ThreadPool::is_member() || stage_.load() != Stage::open ||
+  return CallFrame::active() || ThreadPool::is_member() || stage_.load() != Stage::open ||
          tracker_.holds_lease(lock, thread_number());
 }
 
 [[gnu::noinline]] void Backpressure::check(OrderLock& lock, int priority) {
-  if (tracker_.has_surplus(lock) && !std::exchange(awaits_trim_, true))
+  if (tracker_.has_surplus(lock) && !awaits_trim_) {
+    awaits_trim_ = true;
     dispatcher_.lane(Lane::copy).restart_idle_timer();
+  }
   if (exempt(lock)) return;
 
   std::uint64_t pending = backlog();
@@ -64,17 +66,17 @@ bool Backpressure::exempt(const OrderLock& lock) noexcept {
 
   const auto closure_limit = static_cast<double>(closures_.update(
       static_cast<std::int64_t>(pending), tuning::window / 2, static_cast<std::int64_t>(window_)));
-  const auto room = [&](double factor) {
+  const auto headroom = [&](double factor) {
     auto limit = static_cast<double>(settings_.max_pending);
     // If no compute thread has work, the closures are waiting for something that may take long.
     if (closure_limit < limit && priority <= 0 && dispatcher_.compute().busy())
       limit = closure_limit;
     return (limit * factor) - static_cast<double>(pending);
   };
-  double spare = room(stretch(lock));
+  double spare = headroom(stretch(lock));
   const auto over = [&](double factor) {
     pending = backlog();
-    return room(factor) < 1;
+    return headroom(factor) < 1;
   };
   while (spare < 1) {
     if (exempt(lock)) return;
@@ -83,7 +85,7 @@ bool Backpressure::exempt(const OrderLock& lock) noexcept {
       hold_back(over, (pending / 8) + 1, [] { return true; });
       pending = backlog();
     }
-    spare = room(stretch(lock));
+    spare = headroom(stretch(lock));
   }
   check_at_ = tracker_.pushed() +
               static_cast<std::uint64_t>(std::min<double>(tuning::pushes_per_check, spare));
@@ -107,7 +109,7 @@ void Backpressure::hold_back(FunctionRef<bool(double)> over, std::uint64_t batch
     lock.unlock();
     return over(factor);
   };
-  if (ExecutionScope::active() || !must_sleep()) return;
+  if (CallFrame::active() || !must_sleep()) return;
 
   ScopedGilRelease gil;
   const Executor::Sleeper sleeper(dispatcher_.compute());
@@ -115,12 +117,16 @@ void Backpressure::hold_back(FunctionRef<bool(double)> over, std::uint64_t batch
   std::uint64_t done = progress();
   Clock::time_point now = Clock::now();
   Clock::time_point moved = now;
-  for (Clock::duration timeout = tuning::time_slice;
-       dispatcher_.await_progress(std::exchange(batch, 1), timeout, must_sleep);) {
-    const Clock::time_point before = std::exchange(now, Clock::now());
+  Clock::duration timeout = tuning::time_slice;
+  while (dispatcher_.await_progress(batch, timeout, must_sleep)) {
+    batch = 1;
+    const Clock::time_point before = now;
+    now = Clock::now();
     count_time(now - before);
     gil.poll(now);
-    if (const std::uint64_t latest = progress(); std::exchange(done, latest) != latest) moved = now;
+    const std::uint64_t latest = progress();
+    if (latest != done) moved = now;
+    done = latest;
     const Clock::duration patience = patience_for(pressing);
     if (now - moved >= patience) {
       give_way(moved);
@@ -152,7 +158,7 @@ double Backpressure::stretch(const OrderLock& lock) noexcept {
 /// The oldest operation may be waiting for something that the sleeping pusher has yet to do.
 void Backpressure::give_way(Clock::time_point still_since) noexcept {
   OrderLock lock(tracker_.lock());
-  Handle oldest{nullptr, UINT64_MAX};
+  OpRef oldest{nullptr, UINT64_MAX};
   tracker_.for_each_pending(lock, [&](Operation& op) {
     if (op.seq < oldest.seq) oldest = {&op, op.seq};
     return true;

@@ -20,7 +20,8 @@ class Backpressure {
     if (tracker_.pushed() >= check_at_) [[unlikely]]
       check(lock, priority);
   }
-  /// As `detail::hold_back`. It looks again after about `batch` operations.
+  /// Sleeps while `over(stretch)`, by the rule in plait/engine/detail/backpressure.h. It looks
+  /// again after about `batch` operations have ended.
   void hold_back(FunctionRef<bool(double)> over, std::uint64_t batch, FunctionRef<bool()> pressing);
 
   /// A pending operation that is suspended does not count.
@@ -71,7 +72,7 @@ class Backpressure {
   /// The limits are raised by `factor`, until the work that had stalled moves.
   struct {
     double factor = 1;
-    Handle oldest = {};
+    OpRef oldest = {};
     std::uint64_t pending = 0;
     Clock::time_point at;
   } stall_ PLAIT_GUARDED_BY(order_lock);

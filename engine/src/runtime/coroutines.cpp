@@ -79,27 +79,28 @@ bool Awaits::add(Await& await, const Var& var, bool quick) {
     deliver(runtime_, await, runtime_.failures().of(state));
     return false;
   }
-  if (quick && runtime_.is_readable(lock, state)) {
+  if (quick && runtime_.is_ready(lock, reads(var))) {
     await.copy(await);
     return false;
   }
 
-  const Handle last = state.history.predecessors(Mode::write).back();
+  const OpRef last = state.history.predecessors(Mode::write).back();
   if (tracker.is_pending(lock, last) && last.op->has(Operation::joinable)) {
-    std::exchange(awaiting(*last.op).last, &await)->next = &await;
+    Awaiting& list = awaiting(*last.op);
+    list.last->next = &await;
+    list.last = &await;
     tsan::release(last.op->clock());
     if (task != nullptr) task->awaited = last;
     return true;
   }
   const Awaiting closure{&await, &await};
   const PushOptions options{.name = "(await)", .priority = task == nullptr ? 0 : task->priority};
-  Operation& op = runtime_.push_own(lock, {{reads(var)},
-                                           {&ErasedBody<const Awaiting&, false>::type, &closure},
-                                           options,
-                                           {},
-                                           OpKind::internal,
-                                           nullptr,
-                                           this});
+  Operation& op = runtime_.push_own(lock, {.accesses = {reads(var)},
+                                           .body = body_of(closure),
+                                           .options = options,
+                                           .site = {},
+                                           .kind = OpKind::internal,
+                                           .driver = this});
   op.notes.store(Operation::joinable, std::memory_order_relaxed);
   if (task != nullptr) task->awaited = {&op, op.seq};
   runtime_.backpressure().count_suspension();
@@ -121,7 +122,8 @@ JobList Awaits::drive(Operation& op, RunContext& context) noexcept {
   tsan::acquire(op.clock());  // Others may have joined it until now.
   FailurePtr failure = runtime_.dispatcher().reason_to_skip(op);
   for (Await* next = awaiting(op).first; next != nullptr;) {
-    Await& await = *std::exchange(next, next->next);
+    Await& await = *next;
+    next = await.next;  // Before the wake-up, which may destroy it.
     deliver(runtime_, await, failure);
     wake(await);
   }
@@ -132,8 +134,7 @@ void Awaits::wake(Await& await) noexcept {
   if (await.task != nullptr) return await.task->wake();
   const std::coroutine_handle<> frame = await.frame;
   try {
-    const Body body{&ErasedBody<decltype(frame)&, false>::type, &frame};
-    runtime_.push({{}, body, {.name = "(resume)"}, {}, OpKind::internal});
+    runtime_.push({{}, body_of(frame), {.name = "(resume)"}, {}, OpKind::internal});
   } catch (const std::exception&) {
     frame.resume();
   }

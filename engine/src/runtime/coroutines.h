@@ -23,7 +23,8 @@ class Awaits final : public OperationDriver {
  public:
   explicit Awaits(Runtime& runtime) noexcept : runtime_(runtime) {}
 
-  /// As `Await::suspend`.
+  /// Starts an await of `var`. Returns false if it has its copy already; otherwise another thread
+  /// may have resumed the coroutine by the time that this returns.
   [[nodiscard]] bool add(Await& await, const Var& var, bool quick);
   JobList drive(Operation& op, RunContext& context) noexcept override;
 

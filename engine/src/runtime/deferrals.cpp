@@ -6,18 +6,15 @@
 #include <utility>
 
 #include "base/text.h"
-#include "deps/collector.h"
 #include "platform/float_modes.h"
 #include "platform/thread.h"
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 namespace {
 
 constexpr std::uint64_t bit(unsigned number) noexcept { return std::uint64_t{1} << number; }
-
-Variable& whole_of(const Access& access) noexcept { return whole_of(*Internals::variable(access)); }
 
 /// Whether one of the last few accesses is to the same parts, and in this mode. A loop over a view
 /// of many tiles then lists those only once.
@@ -29,7 +26,7 @@ bool is_listed(std::span<const Access> listed, const Access& access, Mode mode) 
       });
 }
 
-void make_room(auto& list, std::size_t more) {
+void reserve_more(auto& list, std::size_t more) {
   if (list.capacity() - list.size() < more) list.reserve((2 * list.size()) + (4 * more));
 }
 
@@ -37,13 +34,13 @@ void make_room(auto& list, std::size_t more) {
 
 bool may_run_built_in(const Settings& settings) noexcept {
   constexpr std::size_t stack = 256 << 10;  // Their buffers take up to about 100 KiB of it.
-  return settings.schedule == Schedule::parallel && !ExecutionScope::active() &&
+  return settings.schedule == Schedule::parallel && !CallFrame::active() &&
          float_controls() == settings.float_controls && own_stack().size >= stack;
 }
 
 bool Deferrals::defer(AccessList accesses, AddDeferred add) {
-  if (runtime_.settings().schedule != Schedule::parallel || ExecutionScope::active()) return false;
-  runtime_.claim(accesses, "push");
+  if (runtime_.settings().schedule != Schedule::parallel || CallFrame::active()) return false;
+  runtime_.prepare_push(accesses, "push");
   const auto number = static_cast<unsigned>(thread_number() % slot_count);
   OrderLock lock(runtime_.tracker().lock());
   const bool opens = (open_ & bit(number)) == 0;
@@ -56,7 +53,8 @@ bool Deferrals::defer(AccessList accesses, AddDeferred add) {
   if (open_ != bit(number)) close(lock, conflicts(accesses) & ~bit(number));
   while (!try_add(lock, number, accesses, add)) close(lock, bit(number));
 
-  const bool starts_timer = !std::exchange(ticking_, true);
+  const bool starts_timer = !ticking_;
+  ticking_ = true;
   ThreadPool& timer = *timer_;
   lock.unlock();
   if (starts_timer) {
@@ -73,14 +71,14 @@ std::uint64_t Deferrals::conflicts(AccessList accesses) noexcept {
   return slots;
 }
 
-/// What waiting for `earlier` amounts to. Its record is null if that is nothing.
-Handle Deferrals::obstacle_behind(const OrderLock& lock, Handle earlier) const noexcept {
+/// The obstacle that waiting for `earlier` would meet. Its record is null if there is none.
+OpRef Deferrals::obstacle_behind(const OrderLock& lock, OpRef earlier) const noexcept {
   const DependencyTracker& tracker = runtime_.tracker();
   if (!tracker.is_pending(lock, earlier)) return {};
   if (earlier.op->built_in == BuiltIn::no) return earlier;
   Operation* const obstacle = earlier.op->obstacle;
   const bool pending = obstacle != nullptr && obstacle->status.number() <= earlier.seq;
-  return pending ? Handle{obstacle, obstacle->seq} : Handle();
+  return pending ? OpRef{obstacle, obstacle->seq} : OpRef();
 }
 
 void Deferrals::note_obstacle(const OrderLock& lock, Operation& op) const noexcept {
@@ -92,10 +90,10 @@ void Deferrals::note_obstacle(const OrderLock& lock, Operation& op) const noexce
   }
 }
 
-/// Leaves the obstacles that the accesses meet outside the slot in `found_`.
+/// Whether the accesses meet the same obstacles as the slot does. Leaves theirs in `found_`.
 bool Deferrals::has_same_obstacles(const OrderLock& lock, unsigned number, AccessList accesses) {
   DependencyTracker& tracker = runtime_.tracker();
-  std::vector<Handle>& obstacles = slots_[number].obstacles;
+  std::vector<OpRef>& obstacles = slots_[number].obstacles;
   const std::span<const Access> listed = slots_[number].accesses;
   bool follows_slot = false;
   found_.clear();
@@ -112,13 +110,13 @@ bool Deferrals::has_same_obstacles(const OrderLock& lock, unsigned number, Acces
   }
   if (found_.empty() && obstacles.empty()) return true;
 
-  for (Handle& earlier : found_) earlier = obstacle_behind(lock, earlier);
-  std::erase_if(found_, [](Handle obstacle) { return obstacle.op == nullptr; });
-  std::ranges::sort(found_, {}, &Handle::seq);
-  found_.resize(found_.size() - std::ranges::unique(found_, {}, &Handle::seq).size());
+  for (OpRef& earlier : found_) earlier = obstacle_behind(lock, earlier);
+  std::erase_if(found_, [](OpRef obstacle) { return obstacle.op == nullptr; });
+  std::ranges::sort(found_, {}, &OpRef::seq);
+  found_.resize(found_.size() - std::ranges::unique(found_, {}, &OpRef::seq).size());
   std::erase_if(obstacles,
-                [&](Handle old) PLAIT_UNCHECKED { return !tracker.is_pending(lock, old); });
-  return std::ranges::includes(obstacles, found_, {}, &Handle::seq, &Handle::seq) &&
+                [&](OpRef old) PLAIT_UNCHECKED { return !tracker.is_pending(lock, old); });
+  return std::ranges::includes(obstacles, found_, {}, &OpRef::seq, &OpRef::seq) &&
          (follows_slot || found_.size() == obstacles.size());
 }
 
@@ -131,8 +129,8 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
     if ((open_ & own) != 0) return false;
     slot.obstacles = found_;
   }
-  make_room(slot.accesses, accesses.size());
-  make_room(slot.closure.handles, accesses.size());
+  reserve_more(slot.accesses, accesses.size());
+  reserve_more(slot.closure.handles, accesses.size());
   std::uint32_t first_uses = 0;
   for (std::size_t i = 0; i != accesses.size(); ++i) {
     if ((whole_of(accesses[i]).deferred & own) == 0) first_uses |= 1U << i;
@@ -144,12 +142,12 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
     const bool writes = access.mode() != Mode::read;
     const std::uint64_t before = whole.deferred;
     whole.deferred |= writes ? own | written : own;
-    if (writes) advance(whole.version);
+    if (writes) add_unshared(whole.version);
     if ((before & own) == 0) {
       whole.handles.fetch_add(1, std::memory_order_relaxed);
       slot.closure.handles.push_back(Internals::adopt(&whole));
     }
-    const Mode mode = writes ? Mode::write : Mode::read;
+    const Mode mode = read_or_write(access.mode());
     if (whole.deferred == before &&
         (parts_of(whole) == nullptr || is_listed(slot.accesses, access, mode)))
       continue;
@@ -165,9 +163,7 @@ bool Deferrals::try_add(const OrderLock& lock, unsigned number, AccessList acces
   Dispatcher& dispatcher = runtime_.dispatcher();
   for (; slots != 0; slots &= slots - 1) {
     Operation& op = push(lock, static_cast<unsigned>(std::countr_zero(slots)));
-    const bool ready = std::ranges::all_of(op.predecessors, [&](const Operation* earlier) {
-      return earlier->status.number() >= op.seq;
-    });
+    const bool ready = !any_pending_before(op.seq, op.predecessors);
     if (taken != nullptr && *taken == nullptr && ready && op.built_in >= BuiltIn::brief) {
       op.unchecked = 0;
       *taken = &op;
@@ -213,7 +209,8 @@ Operation& Deferrals::push(OrderLock& lock, unsigned number) {
 /// The timer's thread. It returns once a whole period has passed with nothing deferred.
 void Deferrals::close_when_idle() noexcept {
   OrderLock lock(runtime_.tracker().lock());
-  while (!stopped_ && (std::exchange(grown_, 0) | open_) != 0) {
+  while (!stopped_ && (grown_ | open_) != 0) {
+    grown_ = 0;
     const EventCount::Key key = stopping_.prepare_wait();
     lock.unlock();
     stopping_.wait(key, tuning::time_slice);
@@ -221,7 +218,7 @@ void Deferrals::close_when_idle() noexcept {
     for (unsigned number = 0; number != slot_count && !stopped_; ++number) {
       if ((open_ & ~grown_ & bit(number)) == 0) continue;
       // While its last operation runs, a thread may have paused only for lack of a core.
-      const Handle last = slots_[number].last;
+      const OpRef last = slots_[number].last;
       if (runtime_.tracker().is_pending(lock, last) && obstacle_behind(lock, last).op == nullptr)
         continue;
       try {
@@ -243,7 +240,7 @@ void Deferrals::stop() noexcept {
 }
 
 void Deferrals::restart(const OrderLock&) {
-  if (timer_) keep_for_good(timer_.release());
+  if (timer_) leak(timer_.release());
   ticking_ = false;
 }
 

@@ -33,18 +33,19 @@ class Deferrals {
  public:
   explicit Deferrals(Runtime& runtime) noexcept : runtime_(runtime) {}
 
-  /// As `detail::defer`.
+  /// Has `add` extend the calling thread's slot. Returns false if the accesses must be pushed
+  /// instead.
   [[nodiscard]] bool defer(AccessList accesses, AddDeferred add);
 
   /// The slots that must be closed before this access, a bit for each.
   [[nodiscard]] static std::uint64_t conflicts(const Access& access) noexcept PLAIT_ORDERED {
-    const std::uint64_t marks = whole_of(*Internals::variable(access)).deferred;
+    const std::uint64_t marks = whole_of(access).deferred;
     return access.mode() != Mode::read || (marks & written) != 0 ? marks & ~written : 0;
   }
 
-  // These two keep the lock, and throw `std::bad_alloc` if a slot stays open. Unless `taken` is
-  // null, they may set it to a brief operation that is ready. The caller must then run or submit
-  // that.
+  // `close_before` and `close_all` keep the lock, and throw `std::bad_alloc` if a slot stays open.
+  // Unless `taken` is null, they may set it to a brief operation that is ready, which the caller
+  // must then run or submit.
   void close_before(OrderLock& lock, AccessList accesses,
                     Operation** taken = nullptr) PLAIT_ORDERED {
     if (open_ != 0) [[unlikely]]
@@ -53,7 +54,7 @@ class Deferrals {
   void close_all(OrderLock& lock, Operation** taken = nullptr) PLAIT_ORDERED {
     close(lock, open_, taken);
   }
-  /// As `close_all`, but it only warns if memory runs out.
+  /// Closes every slot, and only warns if memory runs out.
   void close_all_or_warn(OrderLock& lock) noexcept PLAIT_ORDERED;
 
   /// Call when a built-in operation has been committed.
@@ -61,7 +62,7 @@ class Deferrals {
 
   /// Ends the idle timer's thread.
   void stop() noexcept;
-  /// For the child of a `fork`, which lacks that thread.
+  /// Forgets the timer's thread, in the child of a `fork`.
   void restart(const OrderLock& lock) PLAIT_ORDERED;
 
  private:
@@ -77,13 +78,13 @@ class Deferrals {
   struct Slot {
     Closure closure;
     std::vector<Access> accesses;
-    std::vector<Handle> obstacles;  ///< In push order.
-    Handle last = {};               ///< The operation that it last became.
+    std::vector<OpRef> obstacles;  ///< In push order.
+    OpRef last = {};               ///< The operation that it last became.
   };
 
   [[nodiscard]] static std::uint64_t conflicts(AccessList accesses) noexcept PLAIT_ORDERED;
-  [[nodiscard]] Handle obstacle_behind(const OrderLock& lock,
-                                       Handle earlier) const noexcept PLAIT_ORDERED;
+  [[nodiscard]] OpRef obstacle_behind(const OrderLock& lock,
+                                      OpRef earlier) const noexcept PLAIT_ORDERED;
   [[nodiscard]] bool has_same_obstacles(const OrderLock& lock, unsigned number,
                                         AccessList accesses) PLAIT_ORDERED;
   [[nodiscard]] bool try_add(const OrderLock& lock, unsigned number, AccessList accesses,
@@ -96,7 +97,7 @@ class Deferrals {
   std::uint64_t open_ PLAIT_GUARDED_BY(order_lock) = 0;
   std::uint64_t grown_ PLAIT_GUARDED_BY(order_lock) = 0;  ///< Since the timer last looked.
   std::array<Slot, slot_count> slots_ PLAIT_GUARDED_BY(order_lock);
-  std::vector<Handle> found_ PLAIT_GUARDED_BY(order_lock);
+  std::vector<OpRef> found_ PLAIT_GUARDED_BY(order_lock);
 
   std::unique_ptr<ThreadPool> timer_ PLAIT_GUARDED_BY(order_lock);
   bool ticking_ PLAIT_GUARDED_BY(order_lock) = false;

@@ -10,7 +10,7 @@
 #include "deps/compiled_graph.h"
 #include "deps/declared_order.h"
 #include "platform/thread.h"
-#include "runtime/scope.h"
+#include "runtime/call_frame.h"
 #include "trace/recorder.h"
 
 namespace plait::detail {
@@ -52,15 +52,15 @@ bool Dispatcher::is_foreign(const Job& job, std::uint32_t home) const noexcept {
 PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {
   Operation& op = operation_of(job);
   PLAIT_ASSERT(op.status.pending() && op.unchecked == 0);
-  const ExecutionScope scope(&runtime_, &op);
+  const CallFrame frame(&runtime_, &op);
   op.phase.store(Phase::running, std::memory_order_relaxed);
   if (tsan::must_tell()) tsan::acquire_turn(op, op.starts_early());
   if (op.has(Operation::driven)) return drive(op, context);
 
-  if (const Job* waiter = op.status.newest_waiter()) {  // It arrives while the body runs.
-    prefetch_to_write(waiter);
-    __builtin_prefetch(&operation_of(*waiter).uses);
-    operation_of(*waiter).prefetch();
+  if (const Job* successor = op.status.newest_successor()) {  // It arrives while the body runs.
+    prefetch_to_write(successor);
+    __builtin_prefetch(&operation_of(*successor).uses);
+    operation_of(*successor).prefetch();
   }
   trace_start(op);
   FailurePtr failure;
@@ -116,20 +116,20 @@ void Dispatcher::call_body(Operation& op) {
   op.type->invoke(op.closure.data(), context);
 }
 
-/// For a body on another lane, or that the executor wants timed.
-[[gnu::noinline]] void Dispatcher::call_with_care(Operation& op, RunContext& context) {
+[[gnu::noinline]] void Dispatcher::call_on_other_lane(Operation& op) {
   if (op.lane == Lane::main_thread) {
     // For a body that is called again, as a coroutine's is.
     if (!main_thread().is_here()) throw Error(MainThread::why_closed);
     return call_body(op);
   }
-  if (op.lane != Lane::compute) {
-    // The engine's threads block signals, but a process that the body starts must not inherit that.
-    const ScopedSignalMask mask(op.signals);
-    ExecutionScope scope(&runtime_, &op);
-    if (op.lane == Lane::blocking) scope.allow_waits();
-    return call_body(op);
-  }
+  // The engine's threads block signals, but a process that the body starts must not inherit that.
+  const ScopedSignalMask mask(op.signals);
+  CallFrame frame(&runtime_, &op);
+  if (op.lane == Lane::blocking) frame.allow_waits();
+  call_body(op);
+}
+
+[[gnu::noinline]] void Dispatcher::call_timed(Operation& op, RunContext& context) {
   const Clock::time_point before = Clock::now();
   const Clock::time_point start = Clock::now();
   call_body(op);
@@ -141,7 +141,8 @@ void Dispatcher::call_body(Operation& op) {
   if (tsan::must_tell()) tsan::acquire_turn(op);
   FailurePtr failure;
   if (op.thrown || op.cause) failure = failures_.add(op, op.thrown ? op.thrown : op.cause);
-  op.thrown = op.cause = nullptr;
+  op.thrown = nullptr;
+  op.cause = nullptr;
   return complete(op, std::move(failure), context);
 }
 
@@ -150,7 +151,7 @@ JobList Dispatcher::complete(Operation& op, FailurePtr failure,
   bool ran = true;
   if (op.notes.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     ran = !op.has(Operation::skipped);
-    if (op.has(Operation::orphaned) && op.thrown && !failure)
+    if (op.has(Operation::child_threw) && op.thrown && !failure)
       failure = failures_.add(op, op.thrown);
   }
   destroy_attachments(op);
@@ -168,7 +169,7 @@ void destroy_attachments(Operation& op) noexcept {
   if (op.kind != OpKind::node && op.type->destroy != nullptr) op.type->destroy(op.closure.data());
   if (op.notes.load(std::memory_order_relaxed) == 0) [[likely]]
     return;
-  if (op.has(Operation::orphaned)) op.thrown = nullptr;
+  if (op.has(Operation::child_threw)) op.thrown = nullptr;
   op.notes.fetch_and(Operation::excused, std::memory_order_relaxed);
   destroy_kept(op);
 }
@@ -211,10 +212,11 @@ JobList Dispatcher::distribute(JobList ready, const RunContext& context) const n
   return own;
 }
 
-bool Dispatcher::await(Handle target, Clock::duration at_most) noexcept {
+bool Dispatcher::await(OpRef target, Clock::duration at_most) noexcept {
   EventCount& end = parking_spot(target.seq);
   const EventCount::Key key = end.prepare_wait();
-  return target.op->status.watch(target.seq) && sleep(end, key, at_most);
+  if (!target.op->status.watch(target.seq)) return false;
+  return sleep(end, key, at_most);
 }
 
 bool Dispatcher::await_progress(std::uint64_t count, Clock::duration at_most,

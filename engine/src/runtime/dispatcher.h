@@ -27,7 +27,7 @@ inline constexpr unsigned max_streams = 2 * Device::max_cudas;
 /// streams.
 class OperationDriver {
  public:
-  /// It is the turn of `op`. Returns as `Runner::run` does.
+  /// Called at the turn of `op`. Returns the jobs of the calling executor that have become ready.
   virtual JobList drive(Operation& op, RunContext& context) noexcept = 0;
 
  protected:
@@ -38,10 +38,10 @@ class OperationDriver {
 /// so, and passes on what its end has made ready.
 class Dispatcher final : public Runner {
  public:
-  /// A route is the index of an executor. The lanes' come first, and the inline one. Then each
+  /// A route is the index of an executor. The lanes' come first, and the direct one. Then each
   /// stream has one that launches its operations and one that finishes them, since a driver call
   /// may block.
-  static constexpr unsigned inline_route = 4, launch_routes = 5,
+  static constexpr unsigned direct_route = 4, launch_routes = 5,
                             finish_routes = launch_routes + max_streams,
                             routes = finish_routes + max_streams;
 
@@ -57,11 +57,11 @@ class Dispatcher final : public Runner {
   /// Chooses the executor of a described operation, and makes what that needs.
   void route(const OrderLock&, Operation& op, const Request& request) PLAIT_ORDERED {
     op.cpu = 0;
-    op.route = request.runs_inline && settings_.schedule != Schedule::serial ? inline_route : 0;
+    op.route = request.direct && settings_.schedule != Schedule::serial ? direct_route : 0;
     const PushOptions& options = request.options;
     if (options.device != Device() || options.lane != Lane::compute) route_elsewhere(op);
   }
-  /// As `Executor::append`, to the executor of a committed operation.
+  /// Gives a committed operation to its executor. Returns whether that must then be flushed.
   [[nodiscard]] bool append(const OrderLock& lock, Operation& op) noexcept PLAIT_ORDERED;
   [[nodiscard]] Executor& executor(unsigned route) const noexcept {
     return *executors_[route].load(std::memory_order_relaxed);
@@ -78,7 +78,7 @@ class Dispatcher final : public Runner {
     return static_cast<MainThread&>(executor(static_cast<unsigned>(Lane::main_thread)));
   }
   void for_each_executor(FunctionRef<void(Executor&)> visit) const;
-  /// Whether any executor is.
+  /// Whether a thread of any executor may be running a job.
   [[nodiscard]] bool busy() const noexcept;
   /// In the child of a `fork`, replaces the executors, whose threads are gone.
   void restart(const OrderLock& lock) PLAIT_ORDERED;
@@ -96,12 +96,13 @@ class Dispatcher final : public Runner {
   void on_idle() noexcept override { when_idle_(); }
   void on_thread_refused() noexcept override;
 
-  // The steps of `run`. Those that return jobs do so as it does. For a thread that no executor has
-  // called, the context is `outside()`, and they return none.
+  // The steps of `run`. A step that returns jobs returns those of the calling executor that have
+  // become ready. On a thread that no executor has called, the context is `outside()`, and none is
+  // returned.
   [[nodiscard]] static RunContext outside() noexcept { return {nullptr, UINT_MAX}; }
-  /// Why the body of `op`, whose turn it is, must not run, or null.
+  /// Why the body of `op`, whose turn it is, must not run, or null. It notes `op` as skipped.
   [[nodiscard]] FailurePtr reason_to_skip(Operation& op) noexcept;
-  /// The same, without noting it as skipped.
+  /// Why the body of `op` must not run, or null. It leaves `op` as it is.
   [[nodiscard]] FailurePtr find_reason_to_skip(const Operation& op) noexcept;
   static constexpr const char* why_abandoned =
       "the engine ended while it awaited an open completion or a lease";
@@ -110,16 +111,18 @@ class Dispatcher final : public Runner {
     return stage_.load(std::memory_order_relaxed) >= Stage::abandoning;
   }
   void call_body(Operation& op);
-  /// The same, as its lane and its executor want.
+  /// Calls the body with what its lane provides, and times it if the executor asks.
   void call_body(Operation& op, RunContext& context) {
-    if (op.lane != Lane::compute || context.timed) [[unlikely]]
-      return call_with_care(op, context);
+    if (op.lane != Lane::compute) [[unlikely]]
+      return call_on_other_lane(op);
+    if (context.timed) [[unlikely]]
+      return call_timed(op, context);
     call_body(op);
   }
   /// Ends an operation whose body has run or been skipped.
   JobList complete(Operation& op, FailurePtr failure, const RunContext& context) noexcept;
   JobList complete_async(Operation& op, const RunContext& context) noexcept;
-  /// Ends it without a look at its closure or its variables. See `DependencyTracker` for `kept`.
+  /// Ends `op` without a look at its closure or its variables. A `kept` record is not reused.
   JobList release_successors(Operation& op, const RunContext& context, bool kept = false) noexcept;
   /// Gives ready operations to their executors.
   JobList distribute(JobList ready, const RunContext& context = outside()) const noexcept;
@@ -128,13 +131,14 @@ class Dispatcher final : public Runner {
   /// earlier than before. The compute executor must be flushed.
   bool expedite(const OrderLock& lock, Operation& op, int priority) noexcept PLAIT_ORDERED;
 
-  /// As `EventCount::wait`, for all who wait for operations. The main thread runs its lane's work
-  /// instead, and returns whether it has.
+  /// Sleeps on `event`, for every thread that waits for operations. The main thread runs its lane's
+  /// work instead, and returns whether it has.
   bool sleep(EventCount& event, EventCount::Key key, Clock::duration at_most) noexcept;
-  /// Sleeps so until `target` has ended, or for `at_most`, or less.
-  bool await(Handle target, Clock::duration at_most) noexcept;
-  /// Likewise until at most `count` more operations have ended, if `still_needed()`, which it
-  /// returns. If `count` is 1, it also wakes when an operation comes to wait for something else.
+  /// Sleeps until `target` has ended, for `at_most`, or less. Returns whether it ran main-thread
+  /// work.
+  bool await(OpRef target, Clock::duration at_most) noexcept;
+  /// Returns false unless `still_needed()`. Otherwise sleeps until at most `count` more operations
+  /// have ended. If `count` is 1, it also wakes when an operation comes to wait for something else.
   bool await_progress(std::uint64_t count, Clock::duration at_most,
                       FunctionRef<bool()> still_needed);
   /// Counts operations that have ended; or none, if one has come to wait.
@@ -143,8 +147,8 @@ class Dispatcher final : public Runner {
     progress_mask_.store(nobody_waits);
     progress_.notify();
   }
-  /// As `Executor::retry_threads`, for all. All who sleep until work ends must call it now and
-  /// then.
+  /// Has every executor ask again for threads that the system refused, and returns whether any is
+  /// still lacking. Each thread that sleeps until work ends must call this now and then.
   bool retry_threads(bool stand_in) noexcept;
 
  private:
@@ -153,7 +157,8 @@ class Dispatcher final : public Runner {
   [[nodiscard]] std::unique_ptr<Executor> make_executor(unsigned route);
   void route_elsewhere(Operation& op) PLAIT_ORDERED;
   [[nodiscard]] JobList drive(Operation& op, RunContext& context) noexcept;
-  void call_with_care(Operation& op, RunContext& context);
+  void call_on_other_lane(Operation& op);
+  void call_timed(Operation& op, RunContext& context);
 
   Runtime& runtime_;
   const Settings& settings_;
@@ -171,9 +176,9 @@ class Dispatcher final : public Runner {
   alignas(cache_padding) EventCount progress_;
 };
 
-/// For what cannot be destroyed in the child of a `fork`. Keeping it in reach tells a leak checker
-/// so.
-void keep_for_good(const void* object);
+/// Leaks what cannot be destroyed in the child of a `fork`, where a leak checker can still reach
+/// it.
+void leak(const void* object);
 
 /// Destroys the closure of `op` and what it kept.
 void destroy_attachments(Operation& op) noexcept;

@@ -5,8 +5,8 @@
 
 #include "base/tuning.h"
 #include "deps/scope_state.h"
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 /// Whether the forking thread is inside `op`, or holds it as a lease.
 bool is_own(const Operation& op) noexcept {
   bool inside = false;
-  ExecutionScope::for_each_operation(
+  CallFrame::for_each_operation(
       [&](const Runtime&, const Operation& own) { inside = inside || &own == &op; });
   return inside || (op.kind == OpKind::lease && op.holder == thread_number());
 }

@@ -29,8 +29,9 @@ class ScopedGilRelease {
   /// Throws if the interpreter wants the wait to be given up.
   void poll(Clock::time_point now) {
     if (!interpreted() || now < next_poll_) return;
-    if (std::exchange(next_poll_, now + tuning::poll_time) != Clock::time_point())
-      interpreter_->poll(token_);
+    const bool is_first = next_poll_ == Clock::time_point();
+    next_poll_ = now + tuning::poll_time;
+    if (!is_first) interpreter_->poll(token_);
   }
 
  private:

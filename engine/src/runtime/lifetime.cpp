@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/call_frame.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 namespace {
@@ -24,12 +24,16 @@ void unwind(Item item) noexcept {
     }
   }
   std::vector<Item> left;
-  if (depth++ == 0) later = &left;
-  for (act(item); !left.empty(); act(item)) {
+  if (depth == 0) later = &left;
+  ++depth;
+  act(item);
+  while (!left.empty()) {
     item = std::move(left.back());
     left.pop_back();
+    act(item);
   }
-  if (--depth == 0) later = nullptr;
+  --depth;
+  if (depth == 0) later = nullptr;
 }
 
 std::string release_name(const Variable& var) noexcept {
@@ -42,7 +46,7 @@ std::string release_name(const Variable& var) noexcept {
 
 void destroy(Variable*& var) noexcept {
   Runtime& runtime = *var->runtime;
-  const ExecutionScope scope(&runtime, nullptr);
+  const CallFrame frame(&runtime, nullptr);
   tsan::acquire(&var->owners);
   if (tsan::must_tell()) tsan::acquire_turn(*var, Mode::write);
   try {
@@ -64,7 +68,7 @@ struct Fired {
 };
 
 void complete(Fired& fired) noexcept {
-  const ExecutionScope scope(fired.runtime.get(), fired.op);
+  const CallFrame frame(fired.runtime.get(), fired.op);
   (void)fired.runtime->dispatcher().complete_async(*fired.op, Dispatcher::outside());
 }
 
@@ -82,15 +86,15 @@ void release_owners(Variable* list) noexcept {
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept {
   tsan::release(op.clock());
   const Phase phase = op.phase.exchange(Phase::fired);
-  if (phase == Phase::abandoned) clear_away(*runtime, op);
+  if (phase == Phase::abandoned) free_abandoned(*runtime, op);
   if (phase != Phase::open) return;
   if (!op.has(Operation::suspends)) return unwind<Fired, complete>({std::move(runtime), &op});
   op.phase.store(Phase::queued, std::memory_order_relaxed);
   (void)runtime->dispatcher().distribute(JobList(op));
 }
 
-void clear_away(Runtime& runtime, Operation& op) noexcept {
-  const ExecutionScope scope(&runtime, nullptr);
+void free_abandoned(Runtime& runtime, Operation& op) noexcept {
+  const CallFrame frame(&runtime, nullptr);
   if (tsan::must_tell()) tsan::acquire_turn(op);
   destroy_attachments(op);
   for (const Use use : op.uses) release_owner(whole_of(use.var()));

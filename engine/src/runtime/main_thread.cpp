@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "runtime/call_frame.h"
 #include "runtime/dispatcher.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 
@@ -25,7 +25,7 @@ class MainThread::Visit {
   Atomic<int>& visitors_;
 };
 
-bool MainThread::may_serve() const noexcept { return ExecutionScope::may_wait() && is_here(); }
+bool MainThread::may_serve() const noexcept { return CallFrame::may_wait() && is_here(); }
 
 bool MainThread::serve_or_sleep(EventCount& event, EventCount::Key key,
                                 Clock::duration at_most) noexcept {
@@ -120,9 +120,10 @@ void MainThread::announce() noexcept {
   if (!settings_.on_main_thread_ready) return;
   {
     const Guard guard(lock_);
-    if (ready_.top() == nullptr || std::exchange(announced_, true)) return;
+    if (ready_.top() == nullptr || announced_) return;
+    announced_ = true;
   }
-  const ExecutionScope callback(&dispatcher_.runtime(), nullptr);
+  const CallFrame callback(&dispatcher_.runtime(), nullptr);
   try {
     settings_.on_main_thread_ready();
   } catch (...) {

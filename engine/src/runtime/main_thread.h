@@ -21,18 +21,18 @@ class MainThread final : public Executor {
   static constexpr const char* why_closed =
       "it needs the engine's main thread, which has ended or cannot run it before the engine does";
 
-  /// It belongs to the calling thread.
+  /// The calling thread becomes the main thread.
   MainThread(const Settings& settings, const DependencyTracker& tracker,
              Dispatcher& dispatcher) noexcept
       : settings_(settings), tracker_(tracker), dispatcher_(dispatcher) {}
-  /// Call before anything is pushed.
+  /// Makes the process's first thread the main thread. Call it before anything is pushed.
   void give_to_process() noexcept { owner_ = getpid(); }
 
   [[nodiscard]] bool is_here() const noexcept { return gettid() == owner_.load(); }
-  /// Whether this is its thread, at a point where that could wait.
+  /// Whether the caller is the main thread, at a point where that could wait.
   [[nodiscard]] bool may_serve() const noexcept;
   [[nodiscard]] bool has_work_here() const noexcept { return has_work_.load() && may_serve(); }
-  /// As `Engine::run_main_thread`, if it `may_serve`.
+  /// Runs the ready jobs if the caller `may_serve`, and returns how many.
   std::size_t serve() noexcept { return has_work_here() ? run_ready() : 0; }
   /// Waits on `event`. If it `may_serve`, it also wakes for work, and returns whether it ran any.
   bool serve_or_sleep(EventCount& event, EventCount::Key key, Clock::duration at_most) noexcept;

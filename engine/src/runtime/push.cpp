@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "base/tuning.h"
+#include "runtime/call_frame.h"
 #include "runtime/gil.h"
 #include "runtime/runtime.h"
-#include "runtime/scope.h"
 
 namespace plait::detail {
 namespace {
@@ -46,13 +46,13 @@ namespace {
 // Flattened, since this is the path that every operation takes.
 PLAIT_FLATTEN void Runtime::push(const Request& request) {
   if (tsan::must_tell() && push_boxed(request)) return;
-  claim(request, "push");
+  prepare_push(request, "push");
   const BodyType& type = *request.body.type;
   const int priority = request.options.priority;
 
   OrderLock lock(tracker_.lock());
   backpressure_.admit(lock, priority);
-  pass_gate(lock);
+  require_open(lock);
   DependencyTracker::Draft draft = tracker_.draft(lock);
   describe(lock, *draft, request);
   if (type.plain) {
@@ -62,29 +62,29 @@ PLAIT_FLATTEN void Runtime::push(const Request& request) {
     type.construct(draft->closure.data(), request.body.source);
   }
   try {
-    if (!type.plain) pass_gate(lock);
+    if (!type.plain) require_open(lock);
     order(lock, *draft, request);
   } catch (...) {
     const Unlocked unlocked(lock);
     if (type.destroy != nullptr) type.destroy(draft->closure.data());
     throw;
   }
-  Operation& op = tracker_.commit(lock, draft, ExecutionScope::parent_in(this));
-  Recorder::on_commit(op);
-  if (request.built_in != BuiltIn::no) [[unlikely]]
-    deferrals_.note_obstacle(lock, op);
+  Operation& op = commit(lock, draft, request);
 
   const bool urgent = priority > 0 && request.kind == OpKind::body;
-  if (std::size_t budget = tuning::most_expedited; urgent) [[unlikely]]
+  if (urgent) [[unlikely]] {
+    std::size_t budget = tuning::most_expedited;
     expedite_predecessors(lock, op, priority, budget);
+  }
   Executor& executor = dispatcher_.executor_of(op);
   const bool flush = dispatcher_.append(lock, op);
   lock.unlock();
-  if (flush) executor.flush(!ExecutionScope::active());
+  if (flush) executor.flush(!CallFrame::active());
   if (urgent) dispatcher_.compute().flush(false);
 }
 
-/// Returns false if the request is to be pushed as it is.
+/// Pushes the request with its closure on the heap, for ThreadSanitizer. Returns false, having done
+/// nothing, if the closure needs no box.
 [[gnu::noinline]] bool Runtime::push_boxed(const Request& request) {
   if (request.kind != OpKind::body || tsan::is_boxed(request.body)) return false;
   Request boxed = request;
@@ -103,7 +103,7 @@ void Runtime::check(AccessList accesses, std::string_view caller) const {
   for (std::size_t i = 0; i < accesses.size(); ++i) check(accesses[i], i, caller);
 }
 
-void Runtime::claim(AccessList accesses, std::string_view caller) const {
+void Runtime::prepare_push(AccessList accesses, std::string_view caller) const {
   for (std::size_t i = 0; i < accesses.size(); ++i) {
     check(accesses[i], i, caller);
     Variable& var = *Internals::variable(accesses[i]);  // Nobody owns one that has parts.
@@ -119,8 +119,8 @@ void Runtime::claim(AccessList accesses, std::string_view caller) const {
   parking_spot(&var.ownership).wait_until([&] { return var.ownership.revoke(mode != Mode::read); });
 }
 
-void Runtime::claim(const Request& request, std::string_view caller) const {
-  claim(request.accesses, caller);
+void Runtime::prepare_push(const Request& request, std::string_view caller) const {
+  prepare_push(request.accesses, caller);
   const PushOptions& options = request.options;
   if (!options.device.is_cpu()) [[unlikely]]
     return Streams::check(options, request.body.type->async, caller);
@@ -130,14 +130,14 @@ void Runtime::claim(const Request& request, std::string_view caller) const {
 }
 
 /// Refuses a push once the engine is ending, and holds one from outside back during a `fork`.
-void Runtime::pass_gate(OrderLock& lock) {
+void Runtime::require_open(OrderLock& lock) {
   while (!accepts_pushes(lock)) [[unlikely]] {
-    if (ended() || (stage_ != Stage::open && ExecutionScope::parent_in(this) == nullptr)) {
+    if (ended() || (stage_ != Stage::open && CallFrame::parent_in(this) == nullptr)) {
       const Unlocked unlocked(lock);
       host_.stop_if_exiting();
       throw Error("push: the engine has ended");
     }
-    if (ExecutionScope::active() || forking_thread_ == thread_number()) return;
+    if (CallFrame::active() || forking_thread_ == thread_number()) return;
     const EventCount::Key key = released_.prepare_wait();
     const Unlocked unlocked(lock);
     const ScopedGilRelease gil;
@@ -162,10 +162,10 @@ void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
     const PushOptions options{.name = "(join)", .priority = INT_MAX};
     for (const Use use : op.uses) {
       const std::optional<Mode> mode = tracker_.join_for(lock, use);
-      if (mode && push_internal(lock, DependencyTracker::ordered_by(use.var()),
-                                {{}, no_body(), options, {}, OpKind::internal}, *mode)) {
-        dispatcher_.compute().flush(false);
-      }
+      if (!mode) continue;
+      const bool flush = push_internal(lock, DependencyTracker::ordered_by(use.var()),
+                                       {{}, no_body(), options, {}, OpKind::internal}, *mode);
+      if (flush) dispatcher_.compute().flush(false);
     }
   }
   recorder_.on_push(op);
@@ -175,12 +175,15 @@ void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
                                                       int priority, std::size_t& budget) noexcept {
   for (Operation* earlier : op.predecessors) {
     if (budget == 0) return;
-    if (earlier->status.number() < op.seq && dispatcher_.expedite(lock, *earlier, priority))
-      expedite_predecessors(lock, *earlier, priority, --budget);
+    if (earlier->status.number() >= op.seq) continue;
+    if (!dispatcher_.expedite(lock, *earlier, priority)) continue;
+    --budget;
+    expedite_predecessors(lock, *earlier, priority, budget);
   }
 }
 
-/// Pushes one of the engine's own in place of a use of `var`. Returns as `Executor::append` does.
+/// Pushes an internal operation in place of a use of `var`. Returns whether the compute executor
+/// must be flushed.
 [[gnu::noinline]] bool Runtime::push_internal(const OrderLock& lock, Variable& var,
                                               const Request& request, Mode mode) {
   DependencyTracker::Draft draft = tracker_.draft(lock);
@@ -199,18 +202,24 @@ Operation& Runtime::push_own(OrderLock& lock, const Request& request) {
   if (request.kind != OpKind::body) draft->holder = thread_number();
   order(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
+  return commit(lock, draft, request);
+}
+
+Operation& Runtime::commit(const OrderLock& lock, DependencyTracker::Draft& draft,
+                           const Request& request) noexcept {
   // Whoever closes deferred work has not pushed it.
-  const Operation* const parent = request.deferred ? nullptr : ExecutionScope::parent_in(this);
+  const Operation* const parent = request.deferred ? nullptr : CallFrame::parent_in(this);
   Operation& op = tracker_.commit(lock, draft, parent);
   Recorder::on_commit(op);
-  if (request.built_in != BuiltIn::no) deferrals_.note_obstacle(lock, op);
+  if (request.built_in != BuiltIn::no) [[unlikely]]
+    deferrals_.note_obstacle(lock, op);
   return op;
 }
 
 Parts* Runtime::divide(Variable& var, std::unique_ptr<Partition> partition) {
-  claim({Internals::access(var, Mode::write)}, "tiles");
+  prepare_push({Internals::access(var, Mode::write)}, "tiles");
   OrderLock lock(tracker_.lock());
-  pass_gate(lock);
+  require_open(lock);
   deferrals_.close_before(lock, {Internals::access(var, Mode::write)});
   Parts* const current = parts_of(var);
   Parts* parts = var.divisions;
@@ -223,14 +232,14 @@ Parts* Runtime::divide(Variable& var, std::unique_ptr<Partition> partition) {
   bool flush = false;
   if (parts != current) {
     const Settle settle{&failures_, parts};
-    const Body body{&ErasedBody<const Settle&, false>::type, &settle};
+    const Body body = body_of(settle);
     flush = push_internal(
         lock, var, {{}, body, {.name = "(tiles)", .priority = INT_MAX}, {}, OpKind::internal});
     var.parts.store(parts, std::memory_order_release);
   }
   parts->holders.fetch_add(1);
   lock.unlock();
-  if (flush) dispatcher_.compute().flush(!ExecutionScope::active());
+  if (flush) dispatcher_.compute().flush(!CallFrame::active());
   return parts;
 }
 
@@ -251,25 +260,25 @@ void Runtime::clear_failures(AccessList accesses, std::source_location site) {
 }
 
 void Runtime::retire(Variable& var) noexcept {
-  bool defers = false;
+  bool hides_races = false;
   bool flush = false;
   {
     const OrderLock lock(tracker_.lock());
     // To release it on this thread would put that after its users, and so hide their races.
-    defers = settings_.checks && accepts_pushes(lock) && tsan::used_since_last_wait(var);
-    if (defers || tracker_.must_wait(lock, Internals::access(var, Mode::write))) {
+    hides_races = settings_.checks && accepts_pushes(lock) && tsan::used_since_last_wait(var);
+    if (hides_races || tracker_.must_wait(lock, Internals::access(var, Mode::write))) {
       var.owners.fetch_add(1, std::memory_order_relaxed);
       const auto release = [target = &var] { release_owner(*target); };
-      const Body body{&ErasedBody<decltype(release)&, false>::type, &release};
+      const Body body = body_of(release);
       try {
         flush = push_internal(lock, var, {{}, body, {.name = "(release)"}, {}, OpKind::internal});
       } catch (const std::bad_alloc&) {
-        var.next = std::exchange(orphans_, &var);
+        var.next = std::exchange(unreleased_, &var);
       }
     }
     tracker_.forget(lock, var);
   }
-  if (defers) [[unlikely]] {
+  if (hides_races) [[unlikely]] {
     const std::shared_ptr<Runtime> kept = shared_from_this();
     release_owner(var);
     return dispatcher_.compute().flush(false);

@@ -28,7 +28,7 @@ JobList Reductions::drive(Operation& op, RunContext& context) noexcept {
   return dispatcher_.complete(op, combine(op), context);
 }
 
-/// As `Dispatcher::reason_to_skip`, but without a look at variables whose turn has yet to come.
+/// Whether the body must not run. It does not look at variables whose turn has yet to come.
 bool Reductions::must_skip(const Operation& op) const noexcept {
   const auto failed = [](Use use) {
     return !use.has(late) && use.mode() != Mode::overwrite && use.var().failure != nullptr;

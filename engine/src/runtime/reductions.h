@@ -4,7 +4,7 @@
 
 namespace plait::detail {
 
-/// Runs operations that reduce. Such a one is a writer of the reduced variable, so parts are
+/// Runs operations that reduce. Each is a writer of the reduced variable, so partial results are
 /// combined in push order. But its body does not wait for that variable: only the second call of
 /// its closure does, which combines.
 class Reductions final : public OperationDriver {

@@ -20,7 +20,7 @@ CompiledGraph::Draft Replay::draft_node(const Request& request) {
 
 void Replay::add(AccessList accesses, Body body, const PushOptions& options,
                  std::source_location site) {
-  runtime_.claim({accesses, body, options, site}, "Graph::add");
+  runtime_.prepare_push({accesses, body, options, site}, "Graph::add");
   // A recording may outlast a partition, so it names wholes.
   std::vector<Access> wholes(accesses.begin(), accesses.end());
   for (Access& access : wholes) {
@@ -72,7 +72,7 @@ JobList Replay::drive(Operation& run, RunContext& context) noexcept {
     queued = fed_ == nodes.size() || compute.batching();
     if (queued) {
       run.phase.store(Phase::queued, std::memory_order_relaxed);
-      flush = dispatcher.append(lock, run) || flush;
+      if (dispatcher.append(lock, run)) flush = true;
     }
     if (!queued) lock.yield();
     lock.unlock();
@@ -92,7 +92,8 @@ bool Replay::feed(const OrderLock& lock, Operation& run) noexcept {
     node->origin = run.origin;
     if (run.has(Operation::stoppable) && node != nodes.back()) node->traits |= Operation::stoppable;
     node->open(run.seq - nodes.size() + fed_);
-    if (graph_.is_heaped(fed_++) && !in_order) node->inherited = 0;
+    if (graph_.is_heaped(fed_) && !in_order) node->inherited = 0;
+    ++fed_;
   }
   runtime_.recorder().on_graph_run(run, stretch);
 

@@ -37,7 +37,7 @@ std::unique_ptr<Executor> Dispatcher::make_executor(unsigned route) {
   };
   if (route >= finish_routes) return plain("plait-finish", 1);
   if (route >= launch_routes) return plain("plait-launch", 1);
-  if (route == inline_route) return std::make_unique<InlineExecutor>(settings_, *this);
+  if (route == direct_route) return std::make_unique<DirectExecutor>(settings_, *this);
   if (static_cast<Lane>(route) == Lane::main_thread)
     return std::make_unique<MainThread>(settings_, tracker_, *this);
   if (static_cast<Lane>(route) == Lane::copy) return plain("plait-copy", 2);
@@ -96,11 +96,11 @@ void Dispatcher::restart(const OrderLock&) {
   for (unsigned route = 0; route != routes; ++route) {
     if (executors_[route] == nullptr) continue;
     executors_[route].load()->reset_after_fork();
-    keep_for_good(executors_[route].exchange(make_executor(route).release()));
+    leak(executors_[route].exchange(make_executor(route).release()));
   }
 }
 
-void keep_for_good(const void* object) {
+void leak(const void* object) {
   static auto* const kept = new std::vector<const void*>;
   kept->push_back(object);
 }
@@ -125,8 +125,9 @@ void Dispatcher::on_thread_refused() noexcept {
 bool Dispatcher::retry_threads(bool stand_in) noexcept {
   if (!threads_refused_.load()) return false;
   bool lacking = false;
-  for_each_executor(
-      [&](Executor& executor) { lacking = executor.retry_threads(stand_in) || lacking; });
+  for_each_executor([&](Executor& executor) {
+    if (executor.retry_threads(stand_in)) lacking = true;
+  });
   return lacking;
 }
 

@@ -57,11 +57,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   /// Throws `Error`, starting with `caller`, for an empty or foreign variable or a bad mode.
   void check(AccessList accesses, std::string_view caller) const;
-  /// The same for accesses that are about to be pushed. It also ends the ownership of any body that
-  /// made their variables, and so may wait for an operator in that body.
-  void claim(AccessList accesses, std::string_view caller) const;
-  /// As that, and it throws for bad options.
-  void claim(const Request& request, std::string_view caller) const;
+  /// Checks accesses that are about to be pushed. It also ends the ownership of any body that made
+  /// their variables, and so may wait for an operator in that body.
+  void prepare_push(AccessList accesses, std::string_view caller) const;
+  /// Prepares the request's accesses, and throws `Error` for bad options.
+  void prepare_push(const Request& request, std::string_view caller) const;
   void push(const Request& request);
   /// Fills in a record, but for its closure. Its lists spill into `pool`, if not null.
   void describe(const OrderLock& lock, Operation& op, const Request& request,
@@ -70,19 +70,21 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] bool accepts_pushes(const OrderLock&) const noexcept PLAIT_ORDERED {
     return stage_.load(std::memory_order_relaxed) == Stage::open && forking_thread_ == 0;
   }
-  /// Puts an operation that the calling thread sees to in the order, without backpressure. No
-  /// executor has it yet. To copy its closure must not throw.
+  /// Orders an operation without backpressure, and gives it to no executor: the caller must run or
+  /// append it. To copy its closure must not throw.
   [[nodiscard]] Operation& push_own(OrderLock& lock, const Request& request) PLAIT_ORDERED;
   /// Whether the access would have to wait, for an operation or for deferred work.
   [[nodiscard]] bool must_wait(const OrderLock& lock, const Access& access) noexcept PLAIT_ORDERED {
     return Deferrals::conflicts(access) != 0 || tracker_.must_wait(lock, access);
   }
-  /// Whether `var` is healthy, and no writer is pending. It can then be read under the lock.
-  [[nodiscard]] bool is_readable(const OrderLock& lock, Variable& var) noexcept PLAIT_ORDERED {
-    return !dispatcher_.abandoning() && !must_wait(lock, Internals::access(var, Mode::read)) &&
-           !var.failure;
+  /// Whether the caller may make an access to a whole variable under the lock, with no operation:
+  /// the variable is healthy, and an operation that was pushed now would not wait.
+  [[nodiscard]] bool is_ready(const OrderLock& lock, const Access& access) noexcept PLAIT_ORDERED {
+    const bool is_open =
+        access.mode() == Mode::read ? !dispatcher_.abandoning() : accepts_pushes(lock);
+    return is_open && !must_wait(lock, access) && !Internals::variable(access)->failure;
   }
-  /// As `hold_partition`.
+  /// Divides `var` in push order, and holds the partition. Returns null if a different one is held.
   [[nodiscard]] Parts* divide(Variable& var, std::unique_ptr<Partition> partition);
   /// Turns a lease that has not been granted into an operation that does nothing.
   void withdraw(Operation& lease) noexcept;
@@ -91,11 +93,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// Call when the last handle has gone.
   void retire(Variable& var) noexcept;
 
-  // life.cpp
+  // runtime.cpp
 
-  /// As those of `Engine`.
+  /// `start_trace` throws `Error` if its trace is running, and `stop_trace` if none is.
   void start_trace(const TraceOptions& options);
-  [[nodiscard]] Timeline stop_trace();
+  [[nodiscard]] Timeline stop_trace(Recorder::Kind kind);
   /// Waits until what has been pushed so far, and what that pushes, cannot get on without an
   /// outside act.
   void drain_earlier() noexcept;
@@ -119,9 +121,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
  private:
   void check(const Access& access, std::size_t index, std::string_view caller) const;
+  Operation& commit(const OrderLock& lock, DependencyTracker::Draft& draft,
+                    const Request& request) noexcept PLAIT_ORDERED;
   void revoke(Variable& var, Mode mode) const noexcept;
   [[nodiscard]] bool push_boxed(const Request& request);
-  void pass_gate(OrderLock& lock) PLAIT_ORDERED;
+  void require_open(OrderLock& lock) PLAIT_ORDERED;
   void order(OrderLock& lock, Operation& op, const Request& request) PLAIT_ORDERED;
   [[nodiscard]] bool push_internal(const OrderLock& lock, Variable& var, const Request& request,
                                    Mode mode = Mode::write) PLAIT_ORDERED;
@@ -132,7 +136,6 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
              Clock::time_point changes_at = Clock::time_point::max()) noexcept;
   [[nodiscard]] bool abandon_open_operations() noexcept;
   void shut_down() noexcept;
-  [[nodiscard]] Timeline stop_trace(Recorder::Kind kind);
   void trim() noexcept;
   void restart_in_child(OrderLock& lock, std::vector<FailurePtr>& displaced) PLAIT_ORDERED;
 
@@ -141,7 +144,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Engine view_ = Internals::view(this);
   Atomic<Stage> stage_ = Stage::open;  ///< Written under the order lock.
   Atomic<bool> ending_ = false;        ///< A thread is in `end`.
-  EventCount released_;                ///< Notified when that, or a `fork`, is over.
+  EventCount released_;                ///< Notified when `end` or a `fork` is over.
   std::uint64_t forked_at_ = 0;        ///< In the child of a `fork`, the first number since.
   std::optional<TraceFile> trace_file_;
 
@@ -162,18 +165,18 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   std::uint64_t pushed_when_idle_ PLAIT_GUARDED_BY(order_lock) = 0;  ///< At the last `trim`.
   std::uint64_t forking_thread_ PLAIT_GUARDED_BY(order_lock) = 0;
   /// Variables whose release could not be pushed for lack of memory.
-  Variable* orphans_ PLAIT_GUARDED_BY(order_lock) = nullptr;
+  Variable* unreleased_ PLAIT_GUARDED_BY(order_lock) = nullptr;
 };
 
 // lifetime.cpp
 
 /// Gives up one of the `owners` of `var`. The last one releases and frees it.
 void release_owner(Variable& var) noexcept;
-/// The same for each of a list.
+/// Gives up one owner of each variable in a list.
 void release_owners(Variable* list) noexcept;
 /// Spends the completion or the lease of `op`, or wakes its coroutine.
 void fire(std::shared_ptr<Runtime> runtime, Operation& op) noexcept;
 /// Frees what an abandoned operation still holds, once it has fired.
-void clear_away(Runtime& runtime, Operation& op) noexcept;
+void free_abandoned(Runtime& runtime, Operation& op) noexcept;
 
 }  // namespace plait::detail

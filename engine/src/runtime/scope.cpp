@@ -1,108 +1,144 @@
-// Which body a task of oneTBB's belongs to.
-//
-// oneTBB does not say. But a loop keeps its `task_group_context` on the stack of the thread that
-// started it, so each thread that runs bodies lists its stack and its outermost scope.
-
 #include "runtime/scope.h"
 
 #include <algorithm>
 #include <array>
-#include <span>
+#include <vector>
 
-#include "platform/machine.h"
-#include "platform/thread.h"
-#include "sched/arena.h"
+#include "base/tuning.h"
+#include "runtime/call_frame.h"
+#include "runtime/wait.h"
 
 namespace plait::detail {
 namespace {
 
-using Frame = ExecutionScope::Frame;
+/// Has `wait` wait for the operations of `scope` that `count`.
+void begin(Wait& wait, Runtime& runtime, const ScopeState& scope, FunctionRef<bool(OpRef)> count) {
+  OrderLock lock(runtime.tracker().lock());
+  wait.begin(lock, {scope.after_all()}, &count);
+}
 
-struct alignas(cache_padding) ListedThread {
-  void clear() noexcept {
-    body = nullptr;
-    stack_top = 0;
-    stack_bottom = 0;
+/// Whether a push ignores the limit: its thread cannot wait, or its body counts against the limit.
+bool is_exempt(const Runtime& runtime, const ScopeState& scope) noexcept {
+  const Operation* const body = CallFrame::operation_in(&runtime);
+  return !CallFrame::may_wait() || (body != nullptr && body->scope == &scope);
+}
+
+/// Throws `Error` if all the places are held by operations that wait for this thread's own lease or
+/// operation.
+void refuse_deadlock(Runtime& runtime, const ScopeState& scope) {
+  const std::vector<OpRef> members = members_of(runtime, scope);
+  std::size_t stuck = 0;
+  // It stops once too few are left to fill the scope, which is mostly after the first.
+  for (std::size_t i = 0; stuck + (members.size() - i) >= scope.limit(); ++i) {
+    try {
+      Wait wait(runtime, "push");
+      begin(wait, runtime, scope, [&](OpRef other) { return other.seq == members[i].seq; });
+    } catch (const Error&) {
+      ++stuck;
+      if (stuck == scope.limit()) throw;
+    }
   }
+}
 
-  /// Stacks grow downwards. A scope above a loop's context lasts until the loop has ended, and one
-  /// below it is a body that a piece of the host's own loop is helping with.
-  [[nodiscard]] const Frame* body_above(std::uintptr_t context) const noexcept {
-    const std::uintptr_t bottom = stack_bottom;
-    const std::uintptr_t top = stack_top;
-    if (bottom == 0 || context < bottom || context >= top) return nullptr;
-    const Frame* const frame = body.load(std::memory_order_acquire);
-    const auto address = reinterpret_cast<std::uintptr_t>(frame);
-    // If another thread has taken the entry meanwhile, the bounds may be of two stacks.
-    return context < address && address < top && stack_bottom == bottom ? frame : nullptr;
+/// Whether a compute body that was pushed before operation `seq` is running or ready.
+bool computes_before(Runtime& runtime, std::uint64_t seq) {
+  OrderLock lock(runtime.tracker().lock());
+  return runtime.waits().can_progress(lock, [seq](const Operation& op) {
+    return op.lane == Lane::compute && op.status.number() < seq;
+  });
+}
+
+/// An operation that was pushed before the failed one may yet fail too, and a push should throw
+/// what `wait` will. So this waits for the earlier operations. But a completion, or a body on
+/// another lane, may be waiting for this very push to throw and cancel the scope. Nothing tells
+/// that from a slow one, so this gives up when only those are left and none has ended for a while.
+void await_earlier(Runtime& runtime, const ScopeState& scope) {
+  const std::uint64_t failed = runtime.failures().earliest(scope.failures).second;
+  const auto is_earlier = [&](OpRef member) { return member.seq < failed; };
+  for (auto before = PTRDIFF_MAX;;) {
+    const bool computes = computes_before(runtime, failed);
+    const auto left = std::ranges::count_if(members_of(runtime, scope), is_earlier);
+    if (left == 0 || (left == before && !computes)) return;
+    before = left;
+    Wait wait(runtime, "push", Clock::now() + tuning::patience);
+    begin(wait, runtime, scope, is_earlier);
+    wait.finish();
   }
-
-  std::atomic<std::uintptr_t> stack_bottom = 0;  ///< 0 if the entry is free.
-  std::atomic<std::uintptr_t> stack_top = 0;
-  alignas(cache_padding / 2) std::atomic<const Frame*> body = nullptr;
-};
-
-constinit std::array<ListedThread, 2048> listed_threads;
-constinit std::atomic<std::size_t> most_listed = 0;
-/// In place of an entry, if none is free or the thread is ending.
-constinit thread_local std::atomic<const Frame*> unlisted = nullptr;
+}
 
 }  // namespace
 
-[[gnu::noinline]] void ExecutionScope::list_thread() noexcept {
-  static thread_local struct Listing {
-    ~Listing() {
-      published = &unlisted;
-      if (entry != nullptr) entry->clear();
+void require_healthy(Runtime& runtime, ScopeState& scope) {
+  if (!scope.failures.any.load()) return;
+  // Whoever joins the scope has not seen what a body's push throws, so that is no report.
+  if (is_exempt(runtime, scope)) throw runtime.failures().earliest(scope.failures).first->error();
+  if (!scope.failures.thrown.load()) await_earlier(runtime, scope);
+  report(runtime, scope);
+}
+
+void push_in_scope(Runtime& runtime, Request request) {
+  ScopeState& scope = *request.scope;
+  std::array<Access, 8> few;
+  std::vector<Access> many(request.accesses.size() < few.size() ? 0 : request.accesses.size() + 1);
+  const std::span list = many.empty() ? std::span(few).first(request.accesses.size() + 1) : many;
+  std::ranges::copy(request.accesses, list.begin());
+  list.back() = Internals::access(scope.var(), Mode::read);
+  request.accesses = list;
+
+  const bool exempt = is_exempt(runtime, scope);
+  while (true) {
+    if (!request.options.always) require_healthy(runtime, scope);
+    if (scope.try_enter(exempt)) break;
+    Wait::for_limit(runtime, scope, [&] { refuse_deadlock(runtime, scope); });
+  }
+  // The limit is an order that holds, but that no access declares.
+  if (!runtime.settings().checks && scope.limit() != 0) tsan::acquire(&scope);
+  try {
+    // Again, since the operation whose end let this push in may have failed.
+    if (!request.options.always) require_healthy(runtime, scope);
+    runtime.push(request);
+  } catch (...) {
+    scope.leave();
+    throw;
+  }
+}
+
+bool is_pending(Runtime& runtime, const ScopeState& scope) noexcept {
+  const OrderLock lock(runtime.tracker().lock());
+  return runtime.tracker().must_wait(lock, scope.after_all());
+}
+
+void join(Runtime& runtime, const ScopeState& scope, std::string_view caller) {
+  // What a wait covers may push more.
+  for (bool more = true; more;) {
+    more = is_pending(runtime, scope);
+    wait_until(runtime, scope.after_all(), caller, std::nullopt);
+  }
+}
+
+void join_each(Runtime& runtime, const ScopeState& scope) noexcept try {
+  for (const OpRef member : members_of(runtime, scope)) {
+    try {
+      Wait wait(runtime, "~Scope");
+      begin(wait, runtime, scope, [&](OpRef other) { return other.seq == member.seq; });
+      wait.finish();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is behind this thread.
     }
-    ListedThread* entry = nullptr;
-  } listing;
-
-  published = &unlisted;
-  const Stack stack = own_stack();
-  const std::uintptr_t top = stack.bottom + stack.size;
-  // Without a limit, the main thread's stack is said to cover all that the heap will grow into.
-  const std::uintptr_t bottom = top - std::min(stack.size, main_stack_size());
-  auto* const entry = std::ranges::find_if(listed_threads, [&](ListedThread& each) {
-    std::uintptr_t none = 0;
-    return bottom != 0 && each.stack_bottom.compare_exchange_strong(none, bottom);
-  });
-  if (entry == listed_threads.end()) return;
-  entry->stack_top = top;
-  const auto count = static_cast<std::size_t>(entry - listed_threads.begin()) + 1;
-  for (std::size_t most = most_listed; most < count;)
-    most_listed.compare_exchange_weak(most, count);
-  listing.entry = entry;
-  published = &entry->body;
+  }
+} catch (...) {  // NOLINT(bugprone-empty-catch): the caller has printed why it cannot wait.
 }
 
-void ExecutionScope::reset_after_fork() noexcept {
-  for (ListedThread& thread : std::span(listed_threads).first(most_listed)) {
-    if (&thread.body != published) thread.clear();
-  }
+void report(Runtime& runtime, ScopeState& scope) {
+  if (!scope.failures.any.load()) return;
+  runtime.host().stop_if_exiting();
+  const auto [earliest, others] =
+      runtime.failures().report(scope.failures, runtime.tracker().next_seq());
+  throw earliest->error(others);
 }
 
-const Frame* ExecutionScope::find_owner() noexcept {
-  if (published != nullptr && published->load(std::memory_order_relaxed) != nullptr) return nullptr;
-  if (!Arena::knows_this_thread()) {
-    may_be_worker = false;
-    return nullptr;
-  }
-  // A worker has no context either while its task is inside another arena.
-  if (const auto context = reinterpret_cast<std::uintptr_t>(Arena::task_context())) {
-    for (const ListedThread& thread : std::span(listed_threads).first(most_listed)) {
-      if (const Frame* const body = thread.body_above(context)) return body;
-    }
-  } else if (thread_number() == main_thread_number) {
-    may_be_worker = false;
-  }
-  // As for a loop inside a piece, or a `tbb::task_group` on the heap.
-  return Arena::holds_this_thread() ? &unknown_body : nullptr;
-}
-
-const Operation& ExecutionScope::earliest_operation() noexcept {
-  static const Operation earliest{};
-  return earliest;
+void report_late_failures(Runtime& runtime, ScopeState& scope) noexcept {
+  if (scope.failures.thrown.load())
+    runtime.failures().report(scope.failures, runtime.tracker().next_seq());
 }
 
 }  // namespace plait::detail

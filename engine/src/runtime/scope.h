@@ -1,106 +1,31 @@
 #pragma once
 
-#include <atomic>
-#include <utility>
+// How a scope's operations are pushed and joined.
 
-#include "base/lock.h"
-#include "deps/operation.h"
+#include <string_view>
+
+#include "deps/scope_state.h"
+#include "runtime/runtime.h"
 
 namespace plait::detail {
 
-/// Marks user code that an engine has called: a body, a destructor or a release callback. A thread
-/// that runs a piece of a body's own oneTBB loop counts as inside that body's scope.
-class ExecutionScope {
- public:
-  ExecutionScope(Runtime* runtime, Operation* op) noexcept : frame_{runtime, op, false, innermost} {
-    PLAIT_ASSERT(AdaptiveLock::none_held());
-    innermost = &frame_;
-    if (frame_.outer != nullptr || op == nullptr) return;
-    if (published == nullptr) [[unlikely]]
-      list_thread();
-    published->store(&frame_, std::memory_order_release);
-  }
-  ExecutionScope(const ExecutionScope&) = delete;
-  ExecutionScope& operator=(const ExecutionScope&) = delete;
-  ~ExecutionScope() {
-    innermost = frame_.outer;
-    if (innermost == nullptr && frame_.op != nullptr)
-      published->store(nullptr, std::memory_order_relaxed);
-  }
+/// Pushes once `request.scope` is under its limit. Throws the scope's failure, unless the request
+/// has `always`.
+void push_in_scope(Runtime& runtime, Request request);
 
-  /// Whether the calling thread is inside one.
-  [[nodiscard]] static bool active() noexcept { return innermost != nullptr || owner() != nullptr; }
-  /// Whether it has made one itself.
-  [[nodiscard]] static bool has_own() noexcept { return innermost != nullptr; }
-  [[nodiscard]] static bool may_wait() noexcept {
-    if (innermost != nullptr) return innermost->may_wait;
-    const Frame* const body = owner();
-    return body == nullptr || (body->op != nullptr && body->op->lane == Lane::blocking);
-  }
-  void allow_waits() noexcept { frame_.may_wait = true; }
+/// Throws the failure of `scope`, if it has one yet.
+void require_healthy(Runtime& runtime, ScopeState& scope);
 
-  /// The innermost operation of `runtime` that the calling thread is inside, or null.
-  [[nodiscard]] static Operation* operation_in(const Runtime* runtime) noexcept {
-    if (Operation* const op = own_operation_in(runtime)) return op;
-    return operation_of(owner(), runtime);
-  }
-  /// The same, unless the thread has since entered a callback or another engine.
-  [[nodiscard]] static Operation* innermost_in(const Runtime* runtime) noexcept {
-    return operation_of(innermost != nullptr ? innermost : owner(), runtime);
-  }
-  /// The operation whose origin a push inherits, or null.
-  [[nodiscard]] static const Operation* parent_in(const Runtime* runtime) noexcept {
-    if (const Operation* const op = own_operation_in(runtime)) return op;
-    const Frame* const body = owner();
-    return body == &unknown_body ? &earliest_operation() : operation_of(body, runtime);
-  }
-  /// Calls `visit` on every operation that the calling thread is inside, and its runtime.
-  static void for_each_operation(const auto& visit) {
-    for (const Frame* frame = innermost; frame != nullptr; frame = frame->outer) {
-      if (frame->op != nullptr) visit(*frame->runtime, *frame->op);
-    }
-    if (const Frame* const body = owner(); body != nullptr && body->op != nullptr)
-      visit(*body->runtime, *body->op);
-  }
+[[nodiscard]] bool is_pending(Runtime& runtime, const ScopeState& scope) noexcept;
+/// Waits for the scope's operations. Throws `Error` if this thread cannot, but none of their
+/// failures.
+void join(Runtime& runtime, const ScopeState& scope, std::string_view caller);
+/// Waits for each of the scope's operations that this thread can wait for, once `join` has thrown.
+void join_each(Runtime& runtime, const ScopeState& scope) noexcept;
 
-  /// In the child of a `fork`, forgets the threads that have gone.
-  static void reset_after_fork() noexcept;
-
-  struct Frame {
-    Runtime* runtime;
-    Operation* op;
-    bool may_wait;
-    const Frame* outer;
-  };
-
- private:
-  [[nodiscard]] static Operation* operation_of(const Frame* frame,
-                                               const Runtime* runtime) noexcept {
-    return frame != nullptr && frame->runtime == runtime ? frame->op : nullptr;
-  }
-  [[nodiscard]] static Operation* own_operation_in(const Runtime* runtime) noexcept {
-    for (const Frame* frame = innermost; frame != nullptr; frame = frame->outer) {
-      if (Operation* const op = operation_of(frame, runtime)) return op;
-    }
-    return nullptr;
-  }
-  /// The body on another thread whose oneTBB task this thread is running, or `unknown_body`, or
-  /// null.
-  [[nodiscard]] static const Frame* owner() noexcept {
-    return may_be_worker ? find_owner() : nullptr;
-  }
-  [[nodiscard]] static const Frame* find_owner() noexcept;
-  /// Its origin is 0, so every `wait_all` covers what it pushes.
-  [[nodiscard]] static const Operation& earliest_operation() noexcept;
-  static void list_thread() noexcept;
-
-  static constexpr Frame unknown_body{};
-  static inline constinit thread_local const Frame* innermost = nullptr;
-  /// Where other threads find this one's outermost body.
-  static inline constinit thread_local std::atomic<const Frame*>* published = nullptr;
-  /// False once it is known to be none of oneTBB's workers, which spares each push a look.
-  static inline constinit thread_local bool may_be_worker = true;
-  Frame frame_;
-};
+/// Throws the scope's earliest failure, if it has one. All its failures then count as reported.
+void report(Runtime& runtime, ScopeState& scope);
+/// If the scope has thrown its earliest failure, marks the failures since then as reported too.
+void report_late_failures(Runtime& runtime, ScopeState& scope) noexcept;
 
 }  // namespace plait::detail

@@ -8,20 +8,13 @@
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
 #include "deps/declared_order.h"
-#include "runtime/scope.h"
+#include "runtime/call_frame.h"
 #include "trace/recorder.h"
 
 namespace plait::detail {
 namespace {
 
 constinit std::atomic<const StreamBackEnd*> stream_back_end = nullptr;
-
-/// Whether any of its predecessors is yet to finish.
-bool is_ahead(const Operation& op) noexcept {
-  return std::ranges::any_of(op.predecessors, [seq = op.status.number()](const Operation* earlier) {
-    return earlier->status.number() < seq;
-  });
-}
 
 }  // namespace
 
@@ -53,17 +46,17 @@ struct Streams::State {
   std::array<LaunchNumber, max_streams> followed = {};  ///< The latest that it awaited on each.
 
   Mutex mutex;
-  EventCount has_room;
+  EventCount ring_not_full;
   std::array<Launch, 1024> ring;  ///< An entry is fixed from its launch to its finish.
   LaunchNumber launched PLAIT_GUARDED_BY(mutex) = 0;
   LaunchNumber finished PLAIT_GUARDED_BY(mutex) = 0;
   bool finishing PLAIT_GUARDED_BY(mutex) = false;
 };
 
-Streams::Streams(const Settings& settings, const Atomic<Stage>& stage, DependencyTracker& tracker,
-                 FailureLog& failures, Dispatcher& dispatcher) noexcept
+Streams::Streams(const Settings& settings, DependencyTracker& tracker, FailureLog& failures,
+                 Dispatcher& dispatcher) noexcept
     : settings_(settings),
-      stage_(stage),
+
       tracker_(tracker),
       failures_(failures),
       dispatcher_(dispatcher) {}
@@ -76,8 +69,7 @@ void Streams::close() noexcept {
 
 void Streams::restart() {
   for (unsigned stream = 0; stream != max_streams; ++stream) {
-    if (states_[stream] != nullptr)
-      keep_for_good(states_[stream].exchange(make_state(stream).release()));
+    if (states_[stream] != nullptr) leak(states_[stream].exchange(make_state(stream).release()));
   }
 }
 
@@ -125,13 +117,13 @@ JobList Streams::drive(Operation& op, RunContext& context) noexcept {
 /// Whether `op` must see how its predecessors end. A failure that it sees now may yet be healed.
 bool Streams::must_not_be_ahead(const Operation& op) noexcept {
   return settings_.schedule == Schedule::serial || op.has(Operation::always) || is_stopped(op) ||
-         stage_.load() >= Stage::abandoning || std::ranges::any_of(op.uses, [&](Use use) {
+         dispatcher_.abandoning() || std::ranges::any_of(op.uses, [&](Use use) {
            return use.mode() != Mode::overwrite && failures_.of(use.var()) != nullptr;
          });
 }
 
 JobList Streams::launch(State& state, Operation& op, const RunContext& context) noexcept {
-  bool ahead = is_ahead(op);
+  bool ahead = any_pending_before(op.status.number(), op.predecessors);
   std::exception_ptr refusal;
   try {
     if (!state.stream) state.stream = stream_back_end.load()->open(device_of(op.device));
@@ -185,13 +177,16 @@ void Streams::follow_other_streams(State& state, const Operation& op) {
 
 JobList Streams::mark_launched(State& state, Operation& op, const RunContext& context) noexcept {
   Guard guard(state.mutex);
-  for (; state.launched - state.finished == state.ring.size(); guard.lock()) {
-    const EventCount::Key key = state.has_room.prepare_wait();
+  while (state.launched - state.finished == state.ring.size()) {
+    const EventCount::Key key = state.ring_not_full.prepare_wait();
     guard.unlock();
-    state.has_room.wait(key);
+    state.ring_not_full.wait(key);
+    guard.lock();
   }
-  const bool idle = !std::exchange(state.finishing, true);
-  State::Launch& launch = state.at(++state.launched);
+  const bool idle = !state.finishing;
+  state.finishing = true;
+  ++state.launched;
+  State::Launch& launch = state.at(state.launched);
   launch.op = &op;
   launch.seq = op.status.number();
   launch.recorded = false;
@@ -203,7 +198,7 @@ JobList Streams::mark_launched(State& state, Operation& op, const RunContext& co
     if (!op.thrown) op.thrown = std::current_exception();
   }
   // Its successors may be launched only if nothing but a fault of the device can now fail it.
-  const bool sure = !op.thrown && !op.has(Operation::judged);
+  const bool sure = !op.thrown && !op.has(Operation::checked_late);
   const JobList ready = sure ? tracker_.mark_launched(op) : JobList();
   guard.unlock();  // Now it may finish, and its record be reused.
 
@@ -212,33 +207,40 @@ JobList Streams::mark_launched(State& state, Operation& op, const RunContext& co
 }
 
 void Streams::finish_all(State& state) noexcept {
-  for (Guard guard(state.mutex); (state.finishing = state.finished != state.launched);
-       guard.lock()) {
+  Guard guard(state.mutex);
+  while (state.finished != state.launched) {
     const State::Launch& launch = state.at(state.finished + 1);
     Operation& op = *launch.op;
     guard.unlock();
     std::exception_ptr fault;
     try {
-      launch.recorded ? launch.event->synchronize() : state.stream->synchronize();
+      if (launch.recorded) {
+        launch.event->synchronize();
+      } else {
+        state.stream->synchronize();
+      }
     } catch (...) {
       fault = std::current_exception();
     }
     guard.lock();
     ++state.finished;
     guard.unlock();
-    state.has_room.notify();
+    state.ring_not_full.notify();
     finish(op, std::move(fault));
+    guard.lock();
   }
+  state.finishing = false;
 }
 
 void Streams::finish(Operation& op, std::exception_ptr fault) noexcept {
   // Its end must imply the end of all its predecessors. The device is past those too, so their own
   // threads are about to end them.
   for (Operation* earlier : op.predecessors) {
-    for (std::uint64_t seq = 0; (seq = earlier->status.number()) < op.status.number();)
-      dispatcher_.await({earlier, seq}, tuning::patience);
+    const std::uint64_t seq = earlier->status.number();
+    if (seq >= op.status.number()) continue;
+    while (earlier->status.number() == seq) dispatcher_.await({earlier, seq}, tuning::patience);
   }
-  const ExecutionScope scope(&dispatcher_.runtime(), &op);
+  const CallFrame frame(&dispatcher_.runtime(), &op);
   if (tsan::must_tell()) tsan::acquire_turn(op);
   std::exception_ptr cause = std::exchange(op.thrown, nullptr);
   if (!cause) cause = std::move(fault);
@@ -254,7 +256,8 @@ void Streams::finish(Operation& op, std::exception_ptr fault) noexcept {
   } else if (cause) {
     failure = failures_.add(op, cause);
   }
-  cause = fault = nullptr;
+  cause = nullptr;
+  fault = nullptr;
   (void)dispatcher_.complete(op, std::move(failure), Dispatcher::outside());
 }
 

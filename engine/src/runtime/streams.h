@@ -19,8 +19,8 @@ namespace plait::detail {
 /// An engine's streams, made on first use.
 class Streams final : public OperationDriver {
  public:
-  Streams(const Settings& settings, const Atomic<Stage>& stage, DependencyTracker& tracker,
-          FailureLog& failures, Dispatcher& dispatcher) noexcept;
+  Streams(const Settings& settings, DependencyTracker& tracker, FailureLog& failures,
+          Dispatcher& dispatcher) noexcept;
   Streams(const Streams&) = delete;
   Streams& operator=(const Streams&) = delete;
   ~Streams();
@@ -32,7 +32,7 @@ class Streams final : public OperationDriver {
   /// Launches an operation, or finishes those of a stream.
   JobList drive(Operation& op, RunContext& context) noexcept override;
 
-  /// For the running `op`.
+  /// The stream that the running `op` queues its work on.
   [[nodiscard]] void* handle(const Operation& op) const noexcept;
 
   /// Frees the device's resources. No operation may be pending.
@@ -54,7 +54,6 @@ class Streams final : public OperationDriver {
   void finish(Operation& op, std::exception_ptr fault) noexcept;
 
   const Settings& settings_;
-  const Atomic<Stage>& stage_;
   DependencyTracker& tracker_;
   FailureLog& failures_;
   Dispatcher& dispatcher_;

@@ -11,14 +11,14 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "deps/compiled_graph.h"
-#include "runtime/scope.h"
+#include "runtime/call_frame.h"
 
 namespace plait::detail {
 namespace {
 
 bool is_brief(const Operation& op) noexcept { return op.built_in >= BuiltIn::brief; }
 
-/// Returns null if the engine has ended.
+/// Pushes a lease and waits for its turn. Returns null if the engine has ended.
 Operation* await_lease(Runtime& runtime, AccessList accesses, std::string_view caller,
                        std::source_location site) {
   Wait wait(runtime, caller);
@@ -44,9 +44,9 @@ Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_
     : runtime_(runtime),
       caller_(caller),
       subject_(subject),
-      waiter_{thread_number(), ExecutionScope::operation_in(&runtime), deadline.has_value()},
+      waiter_{thread_number(), CallFrame::operation_in(&runtime), deadline.has_value()},
       deadline_(deadline) {
-  if (!ExecutionScope::may_wait()) {
+  if (!CallFrame::may_wait()) {
     throw Error(std::string(caller) +
                 ": cannot wait inside a compute, copy or main-thread body, or a destructor or "
                 "callback that the engine runs; name the variable in the access list, or push to "
@@ -63,16 +63,15 @@ Wait::~Wait() {
   runtime_.waits().remove(lock, waiter_, gave_up);
 }
 
-void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Handle)>* count) {
+void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(OpRef)>* count) {
   DependencyTracker& tracker = runtime_.tracker();
   const bool polls = deadline_ && waiter_.body == nullptr && Clock::now() >= *deadline_;
   const auto find_targets = [&]() PLAIT_UNCHECKED {
     runtime_.deferrals().close_before(lock, accesses, place_for_taken());
     waiter_.targets.clear();
     for (const Access& access : accesses) {
-      const Access turn = Internals::access(*Internals::variable(access),
-                                            access.mode() == Mode::read ? Mode::read : Mode::write,
-                                            Internals::extent(access));
+      const Access turn = Internals::access(
+          *Internals::variable(access), read_or_write(access.mode()), Internals::extent(access));
       if (polls) {
         expired_ = expired_ || tracker.must_wait(lock, turn);
       } else {
@@ -95,9 +94,7 @@ void Wait::begin(OrderLock& lock, AccessList accesses, const FunctionRef<bool(Ha
   prepared_ = op->lane == Lane::compute && op->kind == OpKind::body &&
               !op->has_use(&Use::commutes) && !tracker.is_pending(lock, op->awaited) &&
               op->predecessors.size() <= tuning::walk_stride &&
-              std::ranges::none_of(op->predecessors, [limit = seq](const Operation* earlier) {
-                return earlier->status.number() < limit;
-              });
+              !any_pending_before(seq, op->predecessors);
   if (prepared_) only_ = {op, seq, op->cpu};
 }
 
@@ -132,7 +129,7 @@ bool Wait::done() noexcept {
   if (waiter_.scope != nullptr) return !waiter_.scope->full();
   // The newest mostly ends last, so this sleeps about once.
   for (; left_ != 0; --left_) {
-    const Handle target = waiter_.targets[left_ - 1];
+    const OpRef target = waiter_.targets[left_ - 1];
     if (target.op->status.number() == target.seq) break;
   }
   return left_ == 0;
@@ -163,7 +160,7 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   runtime.dispatcher().main_thread().serve();
   // Looking through all the records costs more than waiting a moment for the last few to end.
   wait.help();
-  for (std::vector<Handle>& targets = wait.waiter_.targets; tracker.pending() != 0;) {
+  for (std::vector<OpRef>& targets = wait.waiter_.targets; tracker.pending() != 0;) {
     OrderLock lock(tracker.lock());
     targets.clear();
     wait.waiter_.checking = true;
@@ -178,7 +175,7 @@ bool Wait::for_all(Runtime& runtime, std::optional<Clock::time_point> deadline) 
   return true;
 }
 
-void Wait::for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check) {
+void Wait::for_limit(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check) {
   Wait wait(runtime, "push");
   wait.waiter_.scope = &scope;
   wait.list(OrderLock(runtime.tracker().lock()));
@@ -207,20 +204,23 @@ void Wait::help() noexcept {
   if (!gil_) gil_.emplace();
   if (gil_->interpreted()) helps_until_ = Clock::now() + tuning::poll_time;
   // The watchdog must be able to speak while a body is stuck.
-  if (!deadline_ && !ExecutionScope::active() && !report_at_ &&
+  if (!deadline_ && !CallFrame::active() && !report_at_ &&
       (!gil_->interpreted() || awaits_brief_)) {
     return runtime_.dispatcher().compute().help(*this);
   }
   if (!gil_->interpreted() || !(runtime_.settings().may_spin() || poll())) return;
   const Clock::time_point end =
       std::min(Clock::now() + tuning::spin_time, deadline_.value_or(Clock::time_point::max()));
-  while (!reached(true) && spin_until(Clock::now() + tuning::small_body / 2) < end) {
+  while (!reached(true)) {
+    const Clock::time_point now = spin_until(Clock::now() + tuning::small_body / 2);
+    if (now >= end) return;
   }
 }
 
 std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexcept try {
   if (only_.job != nullptr) return {&only_, 1};
-  if (std::exchange(prepared_, true)) return needed_;
+  if (prepared_) return needed_;
+  prepared_ = true;
   OrderLock lock(runtime_.tracker().lock());
   if (barrier_ != 0 || waiter_.scope != nullptr) {
     runtime_.tracker().for_each_recent(lock, [&](Operation& op) {
@@ -237,7 +237,7 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   }
   lock.unlock();
   for (const WaitGraph::Node& node : nodes)
-    needed_.push_back({node.handle.op, node.handle.seq, node.cpu});
+    needed_.push_back({node.ref.op, node.ref.seq, node.cpu});
   std::ranges::sort(needed_, {}, &Candidate::seq);
   return needed_;
 } catch (const std::bad_alloc&) {
@@ -266,13 +266,13 @@ bool Wait::reached(bool idle) noexcept {
   if (idle) poll();
   if (runtime_.dispatcher().main_thread().has_work_here()) return true;
   if (helps_until_ && Clock::now() >= *helps_until_) return true;
-  // A pusher that has begun to help makes room for several pushes.
+  // A pusher that has begun to help goes on until several pushes will fit.
   if (waiter_.scope != nullptr && !idle)
     return waiter_.scope->pending() <= waiter_.scope->limit() / 2;
   return barrier_ == 0 ? done() : idle && runtime_.tracker().pending() == 0;
 }
 
-/// Moves what it needs ahead of other work, unless that is most of the work anyway.
+/// Moves what this thread waits for ahead of other work, unless that is most of the work anyway.
 void Wait::expedite() noexcept try {
   const std::size_t most = std::min(tuning::most_expedited, runtime_.tracker().pending() / 2);
   if (barrier_ != 0 || waiter_.scope != nullptr || left_ > most) return;
@@ -293,7 +293,7 @@ void Wait::require_thread() {
   if (waiter_.body == nullptr || deadline_) return;
   // Only the body's own thread can let another operation have the schedule's one place.
   const bool is_serial_piece =
-      runtime_.settings().schedule == Schedule::serial && !ExecutionScope::has_own();
+      runtime_.settings().schedule == Schedule::serial && !CallFrame::has_own();
   if (!is_serial_piece && !runtime_.dispatcher().lane(Lane::blocking).starved()) return;
   OrderLock lock(runtime_.tracker().lock());
   for (const auto& node : runtime_.waits().walk(lock, waiter_.targets, tuning::most_expedited)) {
@@ -311,12 +311,13 @@ void Wait::require_thread() {
   }
 }
 
-/// Returns as `Dispatcher::sleep` does.
+/// Returns whether it ran main-thread work in place of sleeping.
 bool Wait::sleep_once(Clock::duration at_most) {
   if (waiter_.scope == nullptr)
     return runtime_.dispatcher().await(waiter_.targets[left_ - 1], at_most);
-  const EventCount::Key key = waiter_.scope->room().prepare_wait();
-  return waiter_.scope->full() && runtime_.dispatcher().sleep(waiter_.scope->room(), key, at_most);
+  const EventCount::Key key = waiter_.scope->below_limit().prepare_wait();
+  if (!waiter_.scope->full()) return false;
+  return runtime_.dispatcher().sleep(waiter_.scope->below_limit(), key, at_most);
 }
 
 bool Wait::sleep(const FunctionRef<bool()>* give_up) {
@@ -333,23 +334,24 @@ bool Wait::sleep(const FunctionRef<bool()>* give_up) {
     require_thread();
     if (report_at_ && now >= *report_at_) {
       report_at_ = Clock::time_point::max();
-      const std::vector<Handle> members =
+      const std::vector<OpRef> members =
           waiter_.scope != nullptr ? members_of(runtime_, *waiter_.scope) : waiter_.targets;
       report_stall(runtime_, caller_, members, subject_);
     }
     until = std::min(until, report_at_.value_or(until));
     gil_->poll(now);
     if (gil_->interpreted()) until = std::min(until, now + tuning::poll_time);
-    if (sleep_once(until - now) && !done()) help();
+    const bool has_served = sleep_once(until - now);
+    if (has_served && !done()) help();
     if (give_up != nullptr && !done() && (*give_up)()) return false;
   }
   return true;
 }
 
-std::vector<Handle> members_of(Runtime& runtime, const ScopeState& scope) {
-  std::vector<Handle> members;
+std::vector<OpRef> members_of(Runtime& runtime, const ScopeState& scope) {
+  std::vector<OpRef> members;
   const OrderLock lock(runtime.tracker().lock());
-  runtime.tracker().find_awaited(lock, Internals::access(scope.var(), Mode::write), members);
+  runtime.tracker().find_awaited(lock, scope.after_all(), members);
   return members;
 }
 
@@ -376,7 +378,7 @@ bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
 
 Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
               std::source_location site) {
-  runtime.claim(accesses, caller);
+  runtime.prepare_push(accesses, caller);
   Operation* const op = await_lease(runtime, accesses, caller, site);
   if (op == nullptr) {
     tsan::acquire(&runtime);
@@ -405,7 +407,7 @@ void report(Runtime& runtime, const FailurePtr& failure) {
   throw failure->error();
 }
 
-void report_stall(Runtime& runtime, std::string_view caller, std::span<const Handle> targets,
+void report_stall(Runtime& runtime, std::string_view caller, std::span<const OpRef> targets,
                   const Variable* subject) noexcept try {
   const Clock::duration waited = runtime.settings().watchdog.value_or(Clock::duration());
   std::ostringstream text;

@@ -25,15 +25,16 @@ class Wait final : private WaitPredicate {
   /// Has it wait for the turn of some accesses, or for just those of the operations in their way
   /// that `count`. Throws `Error` if the wait could never end.
   void begin(OrderLock& lock, AccessList accesses,
-             const FunctionRef<bool(Handle)>* count = nullptr) PLAIT_ORDERED;
+             const FunctionRef<bool(OpRef)>* count = nullptr) PLAIT_ORDERED;
   /// Returns false at the deadline, or if it should `give_up`, which it asks after each sleep.
   bool finish(const FunctionRef<bool()>* give_up = nullptr);
 
-  /// As `Engine::wait_all`, but for failures. Returns false at the deadline.
+  /// Waits for all earlier operations and all that they push. It throws none of their failures, and
+  /// returns false at the deadline.
   static bool for_all(Runtime& runtime, std::optional<Clock::time_point> deadline);
   /// Waits until `scope` is under its limit. Before each sleep it calls `check`, which may throw,
   /// if this thread could be in the way itself.
-  static void for_room(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check);
+  static void for_limit(Runtime& runtime, ScopeState& scope, FunctionRef<void()> check);
   /// Closes the deferred work that conflicts, and runs it if it may. It waits for nothing else.
   static void catch_up(Runtime& runtime, AccessList accesses);
 
@@ -62,8 +63,8 @@ class Wait final : private WaitPredicate {
   std::optional<Clock::time_point> report_at_;  ///< For the watchdog.
   std::optional<ScopedGilRelease> gil_;
   bool listed_ = false;
-  bool expired_ = false;       ///< It was over before it began.
-  std::size_t left_ = 0;       ///< The targets from here on have ended.
+  bool expired_ = false;  ///< The deadline had passed when it began, and it would have to wait.
+  std::size_t left_ = 0;  ///< The targets from here on have ended.
   std::uint64_t barrier_ = 0;  ///< If not 0, it waits for all whose origin is below this.
   bool prepared_ = false;
   bool awaits_brief_ = false;   ///< Its last target is a brief built-in operation.
@@ -71,21 +72,23 @@ class Wait final : private WaitPredicate {
   /// Set while an interpreter's thread helps.
   std::optional<Clock::time_point> helps_until_;
   std::vector<Candidate> needed_;  ///< The nearest of what the targets depend on, oldest first.
-  Candidate only_ = {};            ///< In place of those, if there is just one.
+  Candidate only_ = {};            ///< In place of `needed_`, if there is just one.
 };
 
-/// Its pending operations.
-[[nodiscard]] std::vector<Handle> members_of(Runtime& runtime, const ScopeState& scope);
+/// The pending operations of `scope`.
+[[nodiscard]] std::vector<OpRef> members_of(Runtime& runtime, const ScopeState& scope);
 
 /// The end of a timeout.
 [[nodiscard]] Clock::time_point deadline_after(double seconds) noexcept;
 
-/// Waits for the turn of an access, without taking it. Returns as `Wait::finish` does.
+/// Waits for the turn of an access, without taking it. Returns false at the deadline, or if it
+/// should `give_up`.
 bool wait_until(Runtime& runtime, const Access& access, std::string_view caller,
                 std::optional<Clock::time_point> deadline,
                 const FunctionRef<bool()>* give_up = nullptr);
 
-/// As `Engine::acquire`.
+/// Waits for the caller's own turn at the variables, and throws the failure of an input. The lease
+/// is empty if the engine has ended.
 Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
               std::source_location site);
 
@@ -93,7 +96,7 @@ Lease acquire(Runtime& runtime, AccessList accesses, std::string_view caller,
 void report(Runtime& runtime, const FailurePtr& failure);
 
 /// Prints what `targets` are waiting for, for `PLAIT_WATCHDOG`.
-void report_stall(Runtime& runtime, std::string_view caller, std::span<const Handle> targets,
+void report_stall(Runtime& runtime, std::string_view caller, std::span<const OpRef> targets,
                   const Variable* subject = nullptr) noexcept;
 
 }  // namespace plait::detail

@@ -48,22 +48,23 @@ class Arena {
 
   /// The calling thread's slot in the arena that it is in.
   [[nodiscard]] static unsigned slot() noexcept;
-  /// Whether the calling thread is one of oneTBB's in any such arena, or is in `serve`.
+  /// Whether the calling thread is a oneTBB worker in any `Arena`, or is in `serve`.
   [[nodiscard]] static bool holds_this_thread() noexcept;
   /// Whether the calling thread is one of oneTBB's, or has ever used it.
   [[nodiscard]] static bool knows_this_thread() noexcept;
-  /// For such a thread: the `task_group_context` of the task that it is running, or null.
+  /// For a thread that oneTBB knows: the `task_group_context` of its current task, or null.
   [[nodiscard]] static const void* task_context() noexcept;
   /// Calls `work`. While that waits in oneTBB, the thread takes up only tasks that `work` started.
   static void isolate(FunctionRef<void()> work) noexcept;
-  /// The same for a thread that may be in a task of the host's, whose cancellation is kept out.
+  /// Calls `work` in isolation on a thread that may be in a task of the host's. The host's
+  /// cancellation does not reach `work`.
   static void isolate_from_host(FunctionRef<void()> work) noexcept;
   /// `tbb::parallel_for` over [0, count). `range` must not throw.
   static void parallel_for(std::int64_t count,
                            FunctionRef<void(std::int64_t, std::int64_t)> range) noexcept;
 
   struct Limit {
-    int threads;       ///< That oneTBB may use in the whole process. It has one worker fewer.
+    int threads;       ///< How many oneTBB may use in the process. It has one worker fewer.
     bool set_by_host;  ///< Through `global_control`.
   };
   [[nodiscard]] static Limit limit() noexcept;

@@ -94,7 +94,7 @@ Job* Worker::take_from_ring() noexcept {
         device_.drainers_.load() > 1) {
       stop_draining();
     }
-    increase(slot_.batched, 1);
+    add_unshared(slot_.batched);
     batched_class_ = entry.body_class;
     return job;
   }

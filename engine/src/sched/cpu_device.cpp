@@ -198,16 +198,16 @@ void CpuDevice::on_ticket(void* issuer, void* job, std::uint64_t seq) noexcept {
   });
 }
 
-void CpuDevice::start(SideTask& task) noexcept {
+void CpuDevice::start(OfferedWork& work) noexcept {
   count_issued(slots_.back(), 1);
-  arena_->enqueue({on_side_task, this, &task});
+  arena_->enqueue({on_offered_work, this, &work});
 }
 
-void CpuDevice::on_side_task(void* device, void* task, std::uint64_t /*unused*/) noexcept {
+void CpuDevice::on_offered_work(void* device, void* work, std::uint64_t /*unused*/) noexcept {
   CpuDevice& self = *static_cast<CpuDevice*>(device);
   self.run_ticket(self.slots_.back(), [&](Slot& /*slot*/) {
     self.advertise_urgent();
-    IsolatedRegion::run(self.place_, [&] { static_cast<SideTask*>(task)->run(); });
+    IsolatedRegion::run(self.place_, [&] { static_cast<OfferedWork*>(work)->run(); });
   });
 }
 
@@ -246,8 +246,8 @@ std::uint64_t CpuDevice::link_oldest(JobList& ready) noexcept {
 void CpuDevice::unbatch(const Job& job, JobList& ready) noexcept {
   if (grains_.of(job.body_class) < Grain::small) return;
   const std::uint64_t last = job.seq;
-  for (std::uint64_t linked = link_oldest(ready); linked != 0 && linked < last;)
-    linked = link_oldest(ready);
+  std::uint64_t linked = link_oldest(ready);
+  while (linked != 0 && linked < last) linked = link_oldest(ready);
 }
 
 Job& CpuDevice::appoint_watcher(std::uint64_t seq) noexcept {

@@ -76,8 +76,8 @@ class CpuDevice {
   /// Takes ready jobs from any thread.
   void submit(JobList ready) noexcept;
 
-  /// As `Executor::start`.
-  void start(SideTask& task) noexcept;
+  /// Has one of the device's threads run `work`.
+  void start(OfferedWork& work) noexcept;
 
   [[nodiscard]] bool is_short(const Job& job) const noexcept {
     return grains_.of(job.body_class) != Grain::large;
@@ -87,7 +87,7 @@ class CpuDevice {
 
   /// Whether any ticket has yet to start.
   [[nodiscard]] bool has_queued() const noexcept;
-  /// Tickets that have not ended, and a caller. It is never too low.
+  /// How many tickets have not ended. A caller that helps counts as one. It is never too low.
   [[nodiscard]] std::uint64_t outstanding() const noexcept;
   /// Roughly how many threads are running jobs.
   [[nodiscard]] int running() const noexcept;
@@ -97,8 +97,9 @@ class CpuDevice {
   void replace_exiting_thread() noexcept;
   [[nodiscard]] bool has_exiting_thread() const noexcept { return has_stand_in_.load(); }
 
-  // As those of `Executor`.
+  // Asks again for threads that the system refused, and returns whether any is still lacking.
   bool retry_threads() noexcept { return threads_.retry(false); }
+  /// Waits for the tickets that are left, and ends the threads.
   void stop() noexcept;
 
  private:
@@ -124,7 +125,7 @@ class CpuDevice {
     Atomic<bool> in_ticket = false;
     std::atomic<std::uint64_t> drained = 0;  ///< Jobs run by a drainer, with their successors.
     std::atomic<std::uint64_t> run = 0, bypassed = 0, batched = 0;
-    // Hints, which pass from one holder of the slot to the next without a lock.
+    // Hints. Each holder of the slot takes them over from the last without a lock.
     std::atomic<int> until_timed = 0;
     std::atomic<int> since_ticket = 0;  ///< Jobs run since one that came by its own ticket.
     std::atomic<Clock::time_point> slice_start;  ///< Unset until a job has been timed.
@@ -151,7 +152,7 @@ class CpuDevice {
   /// Whether a thread is to enqueue these spawned tickets, and so get to older work. If so, they
   /// count as the outside's from now on.
   [[nodiscard]] bool yields_to_outside(Slot& slot, Slot& issuer, std::size_t count) noexcept;
-  static void on_side_task(void* device, void* task, std::uint64_t /*unused*/) noexcept;
+  static void on_offered_work(void* device, void* work, std::uint64_t /*unused*/) noexcept;
   static void on_bundle(void* issuer, void* tickets, std::uint64_t count) noexcept;
   static void on_ticket(void* issuer, void* job, std::uint64_t seq) noexcept;
 
@@ -175,7 +176,7 @@ class CpuDevice {
   ThreadPool threads_;
   std::mutex only_body_;  ///< Held around jobs if there is one thread, so that a caller may help.
   Atomic<bool> stopped_ = false;   ///< It takes no more jobs.
-  Atomic<bool> finished_ = false;  ///< Nor is any left.
+  Atomic<bool> finished_ = false;  ///< No job is left, so the plain threads end.
   Atomic<bool> has_stand_in_ = false;
   EventCount has_work_;  ///< Idle plain threads sleep here.
 

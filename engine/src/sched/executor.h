@@ -33,7 +33,7 @@ class Runner {
   [[nodiscard]] virtual Job* link(Job& job) noexcept = 0;
   /// Returns the jobs of the calling executor that this one has made ready, oldest first.
   virtual JobList run(Job& job, RunContext& context) noexcept = 0;
-  /// It may be asked to run `job` soon, or that may be gone.
+  /// A hint that `job` may run soon. Its record may have been reused already.
   virtual void prefetch(const Job& /*job*/) const noexcept {}
   /// Makes `home`, which is not 0, that of the variables that a ready job writes. A variable's
   /// *home* is the thread that probably has its data in cache.
@@ -66,13 +66,14 @@ class WaitPredicate {
     unsigned cpu;
   };
 
-  /// Finds those among the `most` nearest jobs. It must be called before `wants`.
+  /// Finds candidates among the `most` nearest jobs. Call it before `wants`.
   virtual std::span<const Candidate> prepare(std::size_t /*most*/) noexcept { return {}; }
-  /// It is called under the executor's locks, so it must take none.
+  /// Whether the thread may run `job`. It is called under the executor's locks, and must take none.
   [[nodiscard]] virtual bool wants(const Job& job) noexcept = 0;
   /// Whether it waits for particular jobs, which would otherwise queue behind unrelated work.
   [[nodiscard]] virtual bool selective() const noexcept { return false; }
-  /// It is called after each job, and then must be cheap; and while the thread is `idle`.
+  /// Whether the thread is to stop helping. It is called while the thread is `idle`, and after each
+  /// job, when it must be cheap.
   [[nodiscard]] virtual bool reached(bool idle) noexcept = 0;
 
  protected:
@@ -80,12 +81,12 @@ class WaitPredicate {
 };
 
 /// Work that a body on another lane offers to the compute threads.
-class SideTask {
+class OfferedWork {
  public:
   virtual void run() noexcept = 0;
 
  protected:
-  ~SideTask() = default;
+  ~OfferedWork() = default;
 };
 
 class Executor {
@@ -100,7 +101,8 @@ class Executor {
   /// Takes a job that may not be ready. Callers hold one lock, the *producers' lock*. If it
   /// returns true, the thread must then `flush`.
   [[nodiscard]] virtual bool append(Job& job) noexcept = 0;
-  /// Only if it `may_run`, and so holds no lock, can the calling thread be made to run jobs.
+  /// Starts what `append` has made ready. The caller may be made to run jobs only if it `may_run`,
+  /// and so holds no lock.
   virtual void flush(bool may_run) noexcept = 0;
   /// Takes jobs that are ready.
   virtual void submit(JobList ready) noexcept = 0;
@@ -111,7 +113,7 @@ class Executor {
 
   /// Runs jobs on the calling thread until `predicate` is reached, or it is better off asleep.
   virtual void help(WaitPredicate& /*predicate*/) noexcept {}
-  /// As `submit`, but a waiter runs the job itself if it may.
+  /// Runs a ready job on the waiting caller if that is allowed, and otherwise submits it.
   virtual void run_or_submit(Job& job, WaitPredicate& /*predicate*/) noexcept {
     submit(JobList(job));
   }
@@ -121,8 +123,8 @@ class Executor {
   [[nodiscard]] virtual bool is_short(const Job& /*job*/) const noexcept { return true; }
   /// Whether several threads run this device's jobs.
   [[nodiscard]] virtual bool is_parallel(unsigned /*cpu*/) const noexcept { return false; }
-  /// Has one of those threads call `task`, in an `IsolatedRegion`.
-  virtual void start(unsigned /*cpu*/, SideTask& /*task*/) noexcept {}
+  /// Has one of a parallel device's threads run `work`, in an `IsolatedRegion`.
+  virtual void start(unsigned /*cpu*/, OfferedWork& /*work*/) noexcept {}
   /// A job that it may hold has inherited a priority. Needs the producers' lock, and a `flush`.
   virtual void expedite(Job& /*job*/) noexcept {}
 
@@ -130,7 +132,7 @@ class Executor {
   [[nodiscard]] virtual bool busy() noexcept = 0;
   /// Whether it runs jobs in parallel, and as many as it may.
   [[nodiscard]] virtual bool saturated() noexcept { return false; }
-  /// As `Engine::workers`.
+  /// How many values `Context::worker` may have.
   [[nodiscard]] virtual int workers() const noexcept { return 1; }
   virtual void add_stats(EngineStats& stats) noexcept = 0;
 

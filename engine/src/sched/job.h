@@ -82,7 +82,9 @@ class [[nodiscard]] JobList {
   }
   /// Returns null if it is empty.
   Job* pop_front() noexcept {
-    return std::exchange(first_, first_ == last_ || empty() ? nullptr : first_->next);
+    Job* const job = first_;
+    if (job != nullptr) first_ = job == last_ ? nullptr : job->next;
+    return job;
   }
 
  private:
@@ -97,7 +99,8 @@ class JobHeap {
 
   void push(Job& job) noexcept {
     job.rank = job.urgency();
-    job.next = job.child = nullptr;
+    job.next = nullptr;
+    job.child = nullptr;
     top_ = meld(top_, &job);
   }
   void merge(JobHeap other) noexcept {

@@ -133,7 +133,9 @@ void ParallelExecutor::add_stats(EngineStats& stats) noexcept {
 
 bool ParallelExecutor::retry_threads(bool /*stand_in*/) noexcept {
   bool lacking = false;
-  for_each_device([&](CpuDevice& each) { lacking = each.retry_threads() || lacking; });
+  for_each_device([&](CpuDevice& each) {
+    if (each.retry_threads()) lacking = true;
+  });
   return lacking;
 }
 

@@ -29,7 +29,7 @@ class ParallelExecutor final : public Executor {
   void run_or_submit(Job& job, WaitPredicate& predicate) noexcept override;
   bool is_short(const Job& job) const noexcept override { return device(job.cpu).is_short(job); }
   bool is_parallel(unsigned cpu) const noexcept override { return device(cpu).place().parallel; }
-  void start(unsigned cpu, SideTask& task) noexcept override { device(cpu).start(task); }
+  void start(unsigned cpu, OfferedWork& work) noexcept override { device(cpu).start(work); }
   void expedite(Job& job) noexcept override;
 
   int workers() const noexcept override { return static_cast<int>(shared_.indices.size()); }

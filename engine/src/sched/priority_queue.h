@@ -7,7 +7,8 @@
 
 namespace plait::detail {
 
-/// A heap of ready jobs that threads share, and whose top can be judged without its lock.
+/// A heap of ready jobs that threads share. The urgency of its first job can be read without a
+/// lock.
 class PriorityQueue {
  public:
   /// The urgency of the first job.
@@ -15,7 +16,7 @@ class PriorityQueue {
 
   [[nodiscard]] Top top() const noexcept { return top_.load(); }
 
-  /// They appear at once, so that a thread takes the right one first.
+  /// Adds all the jobs in one step, so that a thread takes the most urgent first.
   void add(JobHeap jobs) noexcept {
     const Guard guard(lock_);
     heap_.merge(jobs);

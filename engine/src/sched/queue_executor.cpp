@@ -84,7 +84,8 @@ void QueueExecutor::end_blocking() noexcept {
 
 void QueueExecutor::restart_idle_timer() noexcept {
   Guard guard(lock_);
-  if (serving_ != 0 || std::exchange(called_, true)) return;
+  if (serving_ != 0 || called_) return;
+  called_ = true;
   guard.unlock();
   call_thread();
 }

@@ -68,9 +68,9 @@ class QueueExecutor : public Executor {
 
 /// Has no thread: a job runs on the one that makes it ready. If another is serving already, that
 /// one runs it, so a chain of any length is a loop.
-class InlineExecutor final : public QueueExecutor {
+class DirectExecutor final : public QueueExecutor {
  public:
-  InlineExecutor(const Settings& settings, Runner& runner)
+  DirectExecutor(const Settings& settings, Runner& runner)
       : QueueExecutor(settings, runner, "", 1) {}
 
   void stop() noexcept override {

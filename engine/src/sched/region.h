@@ -50,7 +50,7 @@ class IsolatedRegion {
     int outer_wanted_;
   };
 
-  /// As `Context::worker`, for a member. It is empty if all are taken.
+  /// The calling member's value of `Context::worker`, or nothing if all are taken.
   [[nodiscard]] std::optional<std::size_t> worker_index() const noexcept;
 
   /// Calls `work` as the member of a new region.

@@ -43,10 +43,10 @@ void SerialExecutor::help(WaitPredicate& predicate) noexcept {
 Job* SerialExecutor::take_wanted(WaitPredicate& predicate) noexcept {
   // A shuffled order depends on its seed alone if the waiter finds all that it needs.
   JobList unwanted;
-  Job* job = nullptr;
-  while ((job = ready_.pop()) != nullptr && !predicate.wants(*job)) {
-    unwanted.push_back(*std::exchange(job, nullptr));
-    if (settings_.schedule != Schedule::shuffle) break;
+  Job* job = ready_.pop();
+  while (job != nullptr && !predicate.wants(*job)) {
+    unwanted.push_back(*job);
+    job = settings_.schedule == Schedule::shuffle ? ready_.pop() : nullptr;
   }
   add(unwanted);
   return job;

@@ -40,10 +40,11 @@ void ThreadPool::stop() noexcept {
   Guard guard(mutex_);
   stopped_ = true;
   for (Thread* thread = idle_; thread != nullptr; thread = thread->next) thread->wake_up.notify();
-  for (; alive_ != 0; guard.lock()) {
+  while (alive_ != 0) {
     const EventCount::Key key = ended_.prepare_wait();
     guard.unlock();
     ended_.wait(key);
+    guard.lock();
   }
   const std::optional<pthread_t> last = std::exchange(last_ended_, std::nullopt);
   guard.unlock();
@@ -99,7 +100,7 @@ bool ThreadPool::await_call(Thread& self) noexcept {
   }
   self.next = std::exchange(idle_, &self);
   const Clock::time_point deadline = Clock::now() + tuning::idle_time;
-  for (; !self.called && !stopped_; mutex_.lock()) {
+  while (!self.called && !stopped_) {
     const Clock::duration left = deadline - Clock::now();
     if (left.count() <= 0 && alive_ > 1) break;
     const EventCount::Key key = self.wake_up.prepare_wait();
@@ -110,6 +111,7 @@ bool ThreadPool::await_call(Thread& self) noexcept {
       runner_.on_idle();
       self.wake_up.wait(key);
     }
+    mutex_.lock();
   }
   if (std::exchange(self.called, false)) return !stopped_;
   Thread** link = &idle_;

@@ -25,7 +25,8 @@ class ThreadPool {
   /// Has a thread that is not in the function call it once. If the system gives no new thread, the
   /// call waits for an old one or for `retry`.
   void call() noexcept;
-  /// As `Executor::retry_threads`.
+  /// Asks again for threads that the system refused, and returns whether any is still lacking. If
+  /// the caller will `stand_in`, it then calls the function itself.
   bool retry(bool stand_in) noexcept;
   [[nodiscard]] bool short_of_threads() const noexcept { return refused_.load(); }
   /// Waits for the calls in progress, and drops the others.
@@ -62,7 +63,7 @@ class ThreadPool {
   bool stopped_ PLAIT_GUARDED_BY(mutex_) = false;
   /// A thread that ends joins the one that ended before it, and `stop` joins the last.
   std::optional<pthread_t> last_ended_ PLAIT_GUARDED_BY(mutex_);
-  Atomic<bool> refused_ = false;        ///< Whether the last thread that it asked for was.
+  Atomic<bool> refused_ = false;        ///< Whether the system refused the last thread.
   Atomic<std::size_t> unanswered_ = 0;  ///< Calls that got no thread. Written under the mutex.
 };
 

@@ -75,7 +75,9 @@ void Worker::run_jobs(Job* job) noexcept {
 
 PLAIT_FLATTEN void Worker::run_jobs_in_isolation(Job* job) noexcept {
   const IsolatedRegion::Member member(region_, predicate_ != nullptr);
-  while (job != nullptr || (job = find_job()) != nullptr) {
+  while (true) {
+    if (job == nullptr) job = find_job();
+    if (job == nullptr) break;
     job = job == &device_.watcher_ ? watch() : run(*job);
     if (predicate_ != nullptr && predicate_->reached(false)) break;
   }
@@ -88,13 +90,14 @@ Job* Worker::run(Job& job) noexcept {
   if (device_.urgent_.top() == Top::negative) [[unlikely]]
     device_.advertise_urgent();
   has_run_ = true;
-  increase(slot_.run, 1);
-  if (draining_) increase(slot_.drained, 1);
-  if (slot_.since_ticket.load(relaxed) < tuning::fairness_count) increase(slot_.since_ticket, 1);
+  add_unshared(slot_.run);
+  if (draining_) add_unshared(slot_.drained);
+  if (slot_.since_ticket.load(relaxed) < tuning::fairness_count) add_unshared(slot_.since_ticket);
   const std::uint8_t body_class = batched_class_ ? *batched_class_ : job.body_class;
   batched_class_.reset();
   const Grain grain = device_.grains_.of(body_class);
-  context_.timed = increase(slot_.until_timed, -1) < 0 || grain == Grain::large;
+  const int until_timed = add_unshared(slot_.until_timed, -1);
+  context_.timed = until_timed < 0 || grain == Grain::large;
   if (grain < Grain::small) device_.shared_.runner.set_home(job, home());
 
   const JobList ready = device_.shared_.runner.run(job, context_);
@@ -155,7 +158,7 @@ Job* Worker::choose_successor(JobList ready) noexcept {
     hand_back(JobList(*next));
     return nullptr;
   }
-  increase(slot_.bypassed, 1);
+  add_unshared(slot_.bypassed);
   return next;
 }
 

@@ -32,14 +32,6 @@ class Worker {
   using Top = PriorityQueue::Top;
   static constexpr auto relaxed = std::memory_order_relaxed;
 
-  /// For a number that one thread at a time writes. Returns the sum.
-  template <class Number>
-  static Number increase(std::atomic<Number>& number, int amount) noexcept {
-    const Number sum = number.load(relaxed) + static_cast<Number>(amount);
-    number.store(sum, relaxed);
-    return sum;
-  }
-
   [[nodiscard]] Job* redeem(Job* job, std::uint64_t seq) noexcept;
   void run_jobs(Job* job) noexcept;
   void run_jobs_in_isolation(Job* job) noexcept;
@@ -81,8 +73,8 @@ class Worker {
 
   bool draining_ = false;
   std::optional<std::uint8_t> batched_class_;  ///< Of the next job, if that is from the ring.
-  std::uint64_t batch_size_ = 0;  ///< Jobs taken since it last looked at the ring's tail,
-  Clock::time_point looked_at_;   ///< which was then.
+  std::uint64_t batch_size_ = 0;  ///< Jobs taken since the last look at the ring's tail.
+  Clock::time_point looked_at_;   ///< The time of that look.
 };
 
 }  // namespace plait::detail

@@ -59,9 +59,9 @@ void Recorder::start(Kind kind, const TraceOptions& options, std::uint64_t next_
   if (running(kind)) throw Error("start_trace: a trace is already running; call stop_trace first");
   trim();
   sessions_[kind].emplace(Session{.limit = options.max_operations, .first_seq = next_seq});
-  const auto room =
+  const auto allowed =
       static_cast<std::int64_t>(std::min<std::size_t>(options.max_operations, INT32_MAX));
-  slices_left_ = room + (on_ ? std::max<std::int64_t>(slices_left_, 0) : 0);
+  slices_left_ = allowed + (on_ ? std::max<std::int64_t>(slices_left_, 0) : 0);
   filling_ = nullptr;
   on_ = true;
 }
@@ -92,15 +92,15 @@ void Recorder::forget() noexcept {
 
 [[gnu::noinline]] void Recorder::record_push(Operation& op, const Variable* replaced) {
   earlier_.clear();
-  const auto add = [&](std::span<const Handle> handles, std::uint64_t mark) PLAIT_ORDERED {
-    for (const Handle handle : handles) earlier_.push_back(handle.seq | mark);
+  const auto add = [&](std::span<const OpRef> refs, std::uint64_t mark) PLAIT_ORDERED {
+    for (const OpRef ref : refs) earlier_.push_back(ref.seq | mark);
   };
   if (replaced != nullptr) add(replaced->history.predecessors(Mode::write), 0);
   for (const Use use : op.uses) {
     const bool is_late = use.reduces() && op.starts_early();
     add(use.var().history.predecessors(use.mode()), is_late ? late_bit : 0);
   }
-  if (op.parted || replaced != nullptr) {  // One history does not tell all.
+  if (op.names_parts || replaced != nullptr) {  // One history does not tell all.
     for (const Operation* earlier : op.predecessors) earlier_.push_back(earlier->seq);
   }
   const bool is_lease = op.kind == OpKind::lease && !op.uses.empty();
@@ -139,13 +139,13 @@ void Recorder::on_graph_run(Operation& run, std::span<Operation* const> nodes) n
 }
 
 void Recorder::record(Operation& op, std::string_view name) {
-  const auto has_room = [](const auto& session) {
+  const auto is_under_limit = [](const auto& session) {
     return session && session->size < session->limit;
   };
-  if (std::ranges::any_of(sessions_, has_room)) {
+  if (std::ranges::any_of(sessions_, is_under_limit)) {
     if (filling_ == nullptr || filling_->size == filling_->entries.size()) {
       chunks_.push_back(std::make_shared<Chunk>());
-      for (std::optional<Session>& session : sessions_ | std::views::filter(has_room))
+      for (std::optional<Session>& session : sessions_ | std::views::filter(is_under_limit))
         session->chunks.push_back(chunks_.back());
       filling_ = chunks_.back().get();
     }
@@ -170,7 +170,11 @@ void Recorder::record(Operation& op, std::string_view name) {
     op.traits |= Operation::traced;
   }
   for (std::optional<Session>& session : sessions_) {
-    if (session) ++(has_room(session) ? session->size : session->left_out);
+    if (is_under_limit(session)) {
+      ++session->size;
+    } else if (session) {
+      ++session->left_out;
+    }
   }
 }
 

@@ -104,7 +104,7 @@ class Recorder {
   };
 
   [[nodiscard]] bool on() const noexcept PLAIT_ORDERED { return on_; }
-  /// These throw `Error` if such a trace is running, or is not.
+  /// `start` throws `Error` if a trace of this kind is running, and `stop` if none is.
   void start(Kind kind, const TraceOptions& options, std::uint64_t next_seq) PLAIT_ORDERED;
   [[nodiscard]] Session stop(Kind kind) PLAIT_ORDERED;
   [[nodiscard]] bool running(Kind kind) const noexcept PLAIT_ORDERED {
@@ -115,8 +115,8 @@ class Recorder {
   /// Drops the traces, in the child of a `fork`.
   void forget() noexcept PLAIT_ORDERED;
 
-  /// Call just before `op` is committed, and `on_commit` just after. It comes after all uses of
-  /// `replaced`, if not null.
+  /// Call just before `op` is committed, and `on_commit` just after. If `replaced` is not null,
+  /// `op` comes after all uses of that variable.
   void on_push(Operation& op, const Variable* replaced = nullptr) PLAIT_ORDERED {
     if (on_) [[unlikely]]
       record_push(op, replaced);
@@ -135,7 +135,7 @@ class Recorder {
 
   [[nodiscard]] std::span<const std::uint64_t> listed_for(const Operation& op) const PLAIT_ORDERED;
   void record_push(Operation& op, const Variable* replaced) PLAIT_ORDERED;
-  /// Gives `op` an entry, with the predecessors in `earlier_`, if a trace has room for it.
+  /// Gives `op` an entry, with the predecessors in `earlier_`, unless every trace is at its limit.
   void record(Operation& op, std::string_view name) PLAIT_ORDERED;
 
   bool on_ PLAIT_GUARDED_BY(order_lock) = false;

@@ -53,7 +53,8 @@ struct Span {
   Lane lane = Lane::compute;
   bool failed = false;
   bool reduces = false;
-  std::optional<Clock::duration> lease;  ///< For one, the processor time that its holder used.
+  /// Set for a lease: the processor time that its holder used.
+  std::optional<Clock::duration> lease;
 };
 
 /// The operations of one finished trace.
@@ -66,7 +67,7 @@ struct Timeline {
   bool lacks_slices = false;
 };
 
-/// How long it waited for a thread after its turn had come.
+/// How long the operation waited for a thread after its turn had come.
 [[nodiscard]] Clock::duration queue_delay(const Timeline& timeline, const Span& span);
 
 struct PathStep {

@@ -6,7 +6,7 @@
 
 namespace plait::detail {
 
-/// As `Trace::save`.
+/// Writes the form that the file's extension asks for. Throws `Error` if it cannot.
 void save_timeline(const Timeline& timeline, const std::filesystem::path& file);
 
 /// The file that `PLAIT_TRACE` names, which other engines and processes may be given too.
@@ -18,7 +18,7 @@ class TraceFile {
 
  private:
   std::filesystem::path file_;
-  // As it was when the engine was made.
+  // The file's state when the engine was made.
   bool was_empty_;
   std::filesystem::file_time_type written_at_;
 };

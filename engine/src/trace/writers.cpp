@@ -109,7 +109,8 @@ void write_json(const Timeline& timeline, std::ostream& out) {
       const Span& earlier = timeline.spans[edge.from];
       const auto combine = std::ranges::find(span.slices, SliceKind::combine, &TraceSlice::kind);
       const bool to_combine = edge.late && combine != span.slices.end();
-      event('s', "after", earlier, earlier.started) << R"(,"cat":"order","id":)" << ++arrows << '}';
+      ++arrows;
+      event('s', "after", earlier, earlier.started) << R"(,"cat":"order","id":)" << arrows << '}';
       event('f', "after", span, to_combine ? combine->started : span.started,
             to_combine ? combine->thread : span.thread)
           << R"(,"cat":"order","bp":"e","id":)" << arrows << '}';
@@ -124,7 +125,8 @@ void write_json(const Timeline& timeline, std::ostream& out) {
   std::ranges::sort(by_end, {}, &Span::ended);
   std::size_t bytes = SIZE_MAX;
   for (const Span* span : by_end) {
-    if (std::exchange(bytes, span->memory) == span->memory) continue;
+    if (bytes == span->memory) continue;
+    bytes = span->memory;
     out << ",\n"
         << R"({"ph":"C","name":"memory","pid":100,"ts":)" << micros(span->ended - timeline.start)
         << R"(,"args":{"live_bytes":)" << bytes << "}}";

@@ -14,7 +14,7 @@
 #include "origins.h"
 #include "pacer.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/message.h"
 
 namespace plait::detail::mpi {

@@ -167,7 +167,7 @@ class Draft {
         .name = title_.view(), .lane = brief ? Lane::compute : Lane::copy, .always = always};
     if (brief) {
       with_body<async>(std::forward<F>(body), [&](Body erased) {
-        push_inline(*engine_, accesses, erased, options, site_);
+        push_direct(*engine_, accesses, erased, options, site_);
       });
     } else if constexpr (async) {
       engine_->push_async(accesses, std::forward<F>(body), options, site_);

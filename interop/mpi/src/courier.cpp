@@ -127,7 +127,7 @@ void Courier::push(const char* what, Ticket ticket, const Message& message, cons
     ticket.submit();
   };
   with_body<true>(std::move(body), [&](Body erased) {
-    push_inline(engine_, accesses, erased, {.name = title.view(), .always = true}, site_);
+    push_direct(engine_, accesses, erased, {.name = title.view(), .always = true}, site_);
   });
 }
 

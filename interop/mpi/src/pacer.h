@@ -17,7 +17,7 @@ namespace plait::detail::mpi {
 inline void push_link(Engine& engine, AccessList accesses, const char* name) {
   with_body<false>([] {},
                    [&](Body nothing) {
-                     push_inline(engine, accesses, nothing, {.name = name, .always = true}, {});
+                     push_direct(engine, accesses, nothing, {.name = name, .always = true}, {});
                    });
 }
 

@@ -18,7 +18,7 @@
 #include "conversions.h"
 #include "interpreter.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
 #include "plait/storage/detail/memory.h"
@@ -80,7 +80,7 @@ class Accesses {
   // shares. A compute body cannot wait for that, and no body can for what it has declared.
   [[nodiscard]] bool must_finish(const PushOptions& options) const {
     return shared_ && options.lane == Lane::compute && options.device.is_cpu() &&
-           detail::may_wait() && !detail::InPlace(default_engine(), list).forbids_push();
+           detail::may_wait() && !detail::InlineExecution(default_engine(), list).forbids_push();
   }
 
   // Has the body borrow the arrays that the futures give.

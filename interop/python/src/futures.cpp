@@ -14,7 +14,7 @@
 #include "bindings.h"
 #include "interpreter.h"
 #include "plait/engine/detail/extension.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 
 namespace plait::python {
 namespace {
@@ -93,7 +93,7 @@ nb::list instances_in(nb::handle root, const nb::tuple& types) {
 
 bool may_read(const Array& x) {
   const std::array access = {reads(x)};
-  return static_cast<bool>(detail::InPlace(default_engine(), access));
+  return static_cast<bool>(detail::InlineExecution(default_engine(), access));
 }
 
 }  // namespace

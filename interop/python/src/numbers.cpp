@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "conversions.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
 

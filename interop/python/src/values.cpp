@@ -14,7 +14,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "numbers.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/detail/message.h"
 #include "slots.h"
 #include "views.h"
@@ -130,7 +130,7 @@ std::string peek_at_failure(const Array& x) {
   };
   Engine& engine = default_engine();
   const std::array access = {reads(x)};
-  if (const detail::InPlace own(engine, access); own) return message_in(own.failure(false));
+  if (const detail::InlineExecution own(engine, access); own) return message_in(own.failure(false));
   const Var seen = engine.var();
   engine.wait(seen);  // Where a wait is refused, nothing is pushed.
   const auto message = std::make_shared<std::string>();  // Ctrl-C may end the wait first.

@@ -10,7 +10,7 @@
 #include "bindings.h"
 #include "numbers.h"
 #include "plait/engine/detail/caller.h"
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/interop/detail/share.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
@@ -57,7 +57,7 @@ class Exposure {
  private:
   bool is_bodys(Mode mode) {
     const std::array access = {access_of(array_, mode)};
-    detail::InPlace own(array_.engine(), access);
+    detail::InlineExecution own(array_.engine(), access);
     if (!own) return false;
     if (const std::exception_ptr failure = own.failure(true)) std::rethrow_exception(failure);
     own.give_up();

@@ -93,14 +93,14 @@ struct StatusCase : rl::test_suite<StatusCase, 4> {
     const Status::Closed closed = status.close(rl::rand(2) == 0);
     write(guarded);
     watched_seq = closed.watched_seq;
-    for (const Job* job = closed.waiters; job != nullptr; job = job->next)
+    for (const Job* job = closed.successors; job != nullptr; job = job->next)
       ready(static_cast<std::size_t>(job - waiters.data()));
   }
 
   void link(std::size_t i) {
     write(contents[i]);
     const auto needed = [&] { return write(guarded), true; };
-    if (status.number() >= 2 + i || !status.add_waiter(waiters[i], 2 + i, needed)) ready(i);
+    if (status.number() >= 2 + i || !status.add_successor(waiters[i], 2 + i, needed)) ready(i);
   }
 
   void ready(std::size_t i) {

@@ -37,7 +37,7 @@ class Context {
   /// In an `always` operation, the `OpError` of its earliest failed input; otherwise null. To
   /// throw it, or give it to a completion, passes that failure on as a skipped operation would.
   [[nodiscard]] std::exception_ptr failure() const;
-  /// The same, but that failure then counts as reported, as if a wait had thrown it.
+  /// Returns `failure()`, which then counts as reported, as if a wait had thrown it.
   std::exception_ptr take_failure() const;
 
   /// An index below `Engine::workers()` that no other running thread has, for per-thread state. It

@@ -43,7 +43,7 @@ class Coroutine {
   Coroutine& operator=(const Coroutine&) = delete;
   ~Coroutine();
 
-  /// Unlike the one that it was made from, it lasts as long as the operation.
+  /// The operation's context. Unlike the constructor's argument, it lasts as long as the operation.
   [[nodiscard]] Context& context() noexcept { return context_; }
 
   /// Has `resume` go on with this frame. It loops, so nested tasks take no stack.

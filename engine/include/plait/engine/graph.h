@@ -42,9 +42,9 @@ class Graph {
 
   /// Pushes one run, without waiting for it. Any thread may call it.
   void run(std::source_location site = std::source_location::current());
-  /// The same, with a result that has the run's earliest failure. Once a stop is requested, the
-  /// run's operations that have not started fail with `Cancelled`. A body that has a token of its
-  /// own sees this one only by polling.
+  /// Pushes one run, and returns a value that has the run's earliest failure. Once a stop is
+  /// requested, the run's operations that have not started fail with `Cancelled`. A body that has a
+  /// token of its own sees `stop` only by polling.
   Value<void> submit(const std::stop_token& stop = {},
                      std::source_location site = std::source_location::current());
 

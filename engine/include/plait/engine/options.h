@@ -60,7 +60,7 @@ enum class Schedule : std::uint8_t {
   serial,
   /// One compute body at a time, in a seeded random order that the access lists allow.
   shuffle,
-  /// As `serial`, but ThreadSanitizer reports any two bodies that share data without declaring it.
+  /// One body at a time, and ThreadSanitizer reports any two that share data without declaring it.
   /// The program must be built with `-fsanitize=thread`.
   check,
 };

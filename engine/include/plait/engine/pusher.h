@@ -40,8 +40,8 @@ class Pusher {
     }
   }
 
-  /// As `push`, for `body(Completion)` or `body(Context&, Completion)`. The operation ends once the
-  /// body has returned and the completion has fired or been dropped.
+  /// Pushes a body that is `body(Completion)` or `body(Context&, Completion)`. The operation ends
+  /// once the body has returned and the completion has fired or been dropped.
   template <AsyncBody F>
   void push_async(AccessList accesses, F&& body, const PushOptions& options = {},
                   Site site = Site::current()) {

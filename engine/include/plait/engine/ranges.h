@@ -73,13 +73,13 @@ concept Handles = requires(Range& range) {
   { reads(*std::begin(range)) } -> std::derived_from<Access>;
 };
 
-/// One access for each of a range's handles. As those do, it borrows the variables.
+/// One access for each of a range's handles. It borrows the variables, as any access does.
 template <class Each, class Plain = Access, class Owner = Var>  // Parameters are compiled on use.
 struct AccessRange {
   operator std::span<const Access>() const noexcept { return accesses; }
 
   std::vector<Plain> accesses;
-  std::vector<Each> typed;  ///< The same again, if they give a body an argument.
+  std::vector<Each> typed;  ///< `accesses` with their types, if they give a body an argument.
   std::vector<Owner> kept;  ///< If the range makes its handles as it goes.
 };
 
@@ -99,7 +99,7 @@ template <class Range, class MakeAccess>
 
 }  // namespace detail
 
-// The same access for each of a range. For `Value`s, a submitted body gets one `Elements`.
+// One access for each handle of a range. For `Value`s, a submitted body gets one `Elements`.
 template <detail::Handles Range>
 [[nodiscard]] auto reads(Range&& handles) {
   return detail::access_each(handles, [](const auto& handle) { return reads(handle); });

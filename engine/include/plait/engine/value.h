@@ -103,8 +103,8 @@ class Value {
     return copy.give();
   }
 
-  /// As `get`, but it waits for earlier readers too, and moves the data out. The value is then
-  /// empty until it is overwritten.
+  /// Waits for earlier readers and writers, and moves the data out. The value is then empty until
+  /// it is overwritten. Throws as `Engine::wait` does.
   [[nodiscard]] T take() const
     requires(!std::is_void_v<T>)
   {
@@ -116,8 +116,8 @@ class Value {
     return std::move(*taken);
   }
 
-  /// As `get`, but it suspends the coroutine, and may do so in a body. A `Task` goes on as part of
-  /// its operation, and any other coroutine in a compute operation of its own.
+  /// Suspends the coroutine until earlier writers have ended, and gives a copy. A body may do so. A
+  /// `Task` goes on as part of its operation, and any other coroutine in a compute operation.
   [[nodiscard]] detail::ValueAwaiter<T> operator co_await() const& noexcept { return {*this}; }
   [[nodiscard]] detail::ValueAwaiter<T> operator co_await() const&& noexcept {
     static_assert(detail::may_await_temporary<T>,
@@ -189,7 +189,7 @@ concept Data = !std::is_void_v<T>;
 
 }  // namespace detail
 
-// As for a `Var`. A submitted body gets the data: as `const T&` if it reads, and else as `T&`.
+// Accesses of a `Value`. A submitted body gets the data: `const T&` if it reads, and else `T&`.
 template <detail::Data T>
 [[nodiscard]] auto reads(const Value<T>& value) noexcept {
   return detail::ValueAccess<T, Mode::read>(value);

@@ -115,13 +115,13 @@ concept View = requires(const Handle& handle) {
 [[nodiscard]] inline Access reads(const Var& var) noexcept { return {var, Mode::read}; }
 /// Reads and modifies: runs after earlier readers and writers. Skipped if the variable has failed.
 [[nodiscard]] inline Access writes(const Var& var) noexcept { return {var, Mode::write}; }
-/// As `writes`, but the old value is unused: runs on a failed variable, and success heals it.
+/// Writes without using the old value. So it runs on a failed variable, and success heals that.
 [[nodiscard]] inline Access overwrites(const Var& var) noexcept { return {var, Mode::overwrite}; }
-/// As `writes`, but neighbours that commute run one at a time in any order.
+/// Reads and modifies. Neighbours that also commute run one at a time, in any order.
 [[nodiscard]] inline Access commutes(const Var& var) noexcept { return {var, Mode::commute}; }
 
-/// The same access, but the operation fails the variable only if its body has run. One that is
-/// cancelled, or skipped for another input, leaves the variable as it was.
+/// Marks an access so that the operation fails the variable only if its body has run. An operation
+/// that is cancelled, or skipped for another input, leaves the variable as it was.
 template <std::derived_from<Access> A>
 [[nodiscard]] A if_run(A access) {
   static_cast<Access&>(access).flags_ |= detail::spared;
@@ -148,8 +148,8 @@ class AccessList : public std::span<const Access> {
   AccessList(std::initializer_list<Access> list) noexcept : span(list.begin(), list.size()) {}
   template <std::convertible_to<std::span<const Access>> Range>
   AccessList(const Range& range) : span(range) {}
-  /// A braced list with ranges in it. As the list does, `storage` lasts until the call has
-  /// returned.
+  /// A braced list with ranges in it. `storage` is a temporary, so it lasts until the call that
+  /// takes the list has returned.
   template <class Storage = std::vector<Access>>
   AccessList(std::initializer_list<detail::AccessGroup> groups, Storage&& storage = {})
       : span(detail::flatten(groups, storage)) {}

@@ -32,9 +32,9 @@ void push_built_in(Engine& engine, AccessList accesses, Body body, const BuiltIn
                                 FunctionRef<void(Context&)> body, const BuiltInOptions& options,
                                 bool catches_up);
 
-/// As `run_if_ready`, for `work` so brief that it runs under a lock of the engine's and needs no
-/// operation. It also returns false during a trace, and if a variable has failed, has parts, or is
-/// not of the first one's engine. Only the first may be written.
+/// Calls `work` under the order lock, in place of a built-in operation that writes at most the
+/// first variable. Returns false, having done nothing, where `run_if_ready` would; during a trace;
+/// and if a variable has failed or is of another engine than the first.
 [[nodiscard]] bool run_under_lock(AccessList accesses, FunctionRef<void()> work);
 
 /// Built-in work that a thread has put off. The engine *closes* it, and pushes it as one operation,
@@ -49,7 +49,7 @@ class Deferred {
   /// Called under a lock of the engine's, on any thread. If the push then runs out of memory, the
   /// work stays open and is closed again later. The name must last until then.
   [[nodiscard]] virtual BuiltInOptions close(bool traced) = 0;
-  /// It runs even if an input has failed, and heals nothing, but through `run_part`.
+  /// Does the work, even if an input has failed. Only `run_step` fails or heals a variable.
   virtual void run(Context& context) = 0;
 };
 
@@ -72,9 +72,9 @@ void close_deferred(Engine& engine);
 /// For tests that look at what is deferred together: time alone no longer closes any.
 void stop_idle_timer(Engine& engine) noexcept;
 
-/// Runs or skips a `part` of deferred work, and fails or heals only its outputs, as if it were an
-/// operation. Returns whether it succeeded.
-bool run_part(Context& context, AccessList accesses, FunctionRef<void()> part,
+/// Runs or skips one `step` of deferred work, and fails or heals only that step's outputs, as if it
+/// were an operation. Returns whether it succeeded.
+bool run_step(Context& context, AccessList accesses, FunctionRef<void()> step,
               std::string_view name);
 
 }  // namespace plait::detail

@@ -9,9 +9,8 @@
 
 namespace plait::detail {
 
-/// Calls `use` under a lock of the engine's, as if it were an operation that was pushed now, if
-/// `var` is healthy, nothing pending conflicts and this thread could have waited. Returns whether
-/// it has.
+/// Calls `use` under the order lock, in place of an operation that was pushed now. Returns false,
+/// having done nothing, in a body, if `var` has failed, or if such an operation would have to wait.
 [[nodiscard]] bool use_if_ready(const Var& var, Mode mode, FunctionRef<void()> use);
 
 /// The present, for `trace_call`.

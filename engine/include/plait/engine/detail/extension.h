@@ -45,7 +45,7 @@ void require_wait(Engine& engine, AccessList accesses, std::string_view caller);
 
 /// Throws the failure of `scope`, if it has one, as a push without `always` does.
 void require_healthy(Scope& scope);
-/// As `Scope::wait`, but it throws no failure.
+/// Waits for the operations of `scope`, but throws none of their failures.
 void join(Scope& scope);
 /// Has the destructor of `scope`, which must come next, neither wait nor cancel.
 void detach(Scope& scope) noexcept;
@@ -97,7 +97,7 @@ void set_memory_gauge(std::size_t (*gauge)() noexcept) noexcept;
 /// How many operations are pending in all engines.
 [[nodiscard]] std::uint64_t pending_in_engines();
 
-/// As `Engine::explain`, for all that is pending in every engine.
+/// Says what each engine's pending operations are waiting for.
 [[nodiscard]] std::string explain_engines();
 
 /// Has threads sleep at random around the engine's atomic steps, unless `seed` is 0. Returns false

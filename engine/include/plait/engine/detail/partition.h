@@ -1,6 +1,6 @@
 #pragma once
 
-// A variable with parts, which operations can name apart. It is not part of the supported
+// A variable with parts, which operations can name separately. It is not part of the supported
 // interface.
 
 #include <cstddef>
@@ -26,7 +26,7 @@ class Partition {
   virtual ~Partition() = default;
 
   [[nodiscard]] std::size_t size() const noexcept { return count_; }
-  /// To some parts, of which `first` is one. `extent` has 48 bits, which `for_each` interprets.
+  /// An access to some parts, `first` among them. `for_each` interprets the 48 bits of `extent`.
   [[nodiscard]] Access access(std::size_t first, std::uint64_t extent, Mode mode) const noexcept;
 
   // These may be called under a lock of the engine's.

@@ -9,20 +9,20 @@
 
 namespace plait::detail {
 
-/// As `Engine::push`, but the body runs on whichever thread makes it ready. It must be brief, run
-/// no user code and wait for nothing. The options' lane must be compute.
-void push_inline(Engine& engine, AccessList accesses, Body body, const PushOptions& options,
+/// Pushes an operation whose body runs directly on whichever thread makes it ready. The body must
+/// be brief, run no user code and wait for nothing. The options' lane must be compute.
+void push_direct(Engine& engine, AccessList accesses, Body body, const PushOptions& options,
                  std::source_location site);
 
 struct Poller {
   /// Called by a thread that waits or is far ahead, when it has no body to run. It holds no lock.
   /// Returns whether there was anything to poll for.
   bool (*poll)() noexcept;
-  /// Such a thread has gone to sleep (1), and so polls no more, or has woken (-1).
+  /// Called when a thread that polls goes to sleep (1) or wakes (-1).
   void (*count_sleepers)(int change) noexcept;
 };
 
-/// There is one for the process. It must last for good.
+/// Sets the process's one poller, which must never be destroyed.
 void set_poller(const Poller* poller) noexcept;
 
 /// Whether all the engine's threads are running compute bodies, so that one that polls takes time

@@ -15,7 +15,7 @@ class Replacement {
   /// What any member may throw.
   struct Failed : std::runtime_error {
     Failed(int error, const std::string& message) : runtime_error(message), code(error) {}
-    int code;  ///< As in `errno`.
+    int code;  ///< A value of `errno`.
   };
 
   explicit Replacement(const std::filesystem::path& path);

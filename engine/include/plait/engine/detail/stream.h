@@ -42,8 +42,8 @@ struct StreamBackEnd {
 /// Serves every device that is not a CPU. `back_end` must last for good.
 void set_stream_back_end(const StreamBackEnd* back_end) noexcept;
 
-/// For a stream operation that may fail on its data: `verdict->release()` is called once the device
+/// For a stream operation that may fail on its data: `check->release()` is called once the device
 /// has done the work, and what it throws fails the operation. No dependant is launched before that.
-void judge_at_finish(Context& context, std::unique_ptr<Resource> verdict);
+void check_at_finish(Context& context, std::unique_ptr<Resource> check);
 
 }  // namespace plait::detail

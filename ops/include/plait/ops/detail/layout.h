@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 #include "plait/ops/array.h"
 #include "plait/ops/axes.h"
 #include "plait/ops/views.h"
@@ -74,7 +74,7 @@ class ReadingTurn {
 
  private:
   Access access_;
-  InPlace own_;
+  InlineExecution own_;
   Lease lease_;
 };
 

@@ -1,5 +1,7 @@
 // An engine's start and end.
 
+#include "runtime/runtime.h"
+
 #include <algorithm>
 #include <span>
 #include <string>
@@ -8,7 +10,6 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "deps/scope_state.h"
-#include "runtime/runtime.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -18,7 +19,7 @@ Runtime::Runtime(const EngineOptions& options, const Host& host)
       host_(host),
       tracker_(static_cast<std::size_t>(settings_.bodies_at_once())),
       dispatcher_(*this, settings_, host, stage_, tracker_, failures_, [this] { trim(); }),
-      streams_(settings_, stage_, tracker_, failures_, dispatcher_),
+      streams_(settings_, tracker_, failures_, dispatcher_),
       backpressure_(settings_, stage_, tracker_, dispatcher_) {
   if (!settings_.checks) tracker_.lock().show_to_sanitizer();
   if (settings_.trace_file.empty()) return;
@@ -35,8 +36,6 @@ void Runtime::start_trace(const TraceOptions& options) {
   tracker_.remember_readers(lock, Recorder::most_predecessors);
 }
 
-Timeline Runtime::stop_trace() { return stop_trace(Recorder::asked_for); }
-
 Timeline Runtime::stop_trace(Recorder::Kind kind) {
   OrderLock lock(tracker_.lock());
   const Recorder::Session session = recorder_.stop(kind);
@@ -51,7 +50,8 @@ Timeline Runtime::stop_trace(Recorder::Kind kind) {
 /// itself called again: the arenas' threads sleep in oneTBB, so the copy lane's keeps the time.
 void Runtime::trim() noexcept {
   OrderLock lock(tracker_.lock());
-  const bool quiet = std::exchange(pushed_when_idle_, tracker_.pushed()) == tracker_.pushed();
+  const bool quiet = pushed_when_idle_ == tracker_.pushed();
+  pushed_when_idle_ = tracker_.pushed();
   // A thread or a ticket may yet look at the record of an operation that has ended.
   const auto idle = [&]() PLAIT_UNCHECKED {
     return tracker_.pending() == 0 && waits_.size(lock) == 0 && !dispatcher_.compute().busy();
@@ -85,7 +85,7 @@ void Runtime::drain(FunctionRef<bool(const Operation&)> wanted,
     if (Clock::now() < report_at) continue;
     report_at = never;
     OrderLock lock(tracker_.lock());
-    const std::vector<Handle> targets = tracker_.all_pending(lock);
+    const std::vector<OpRef> targets = tracker_.all_pending(lock);
     lock.unlock();
     if (!targets.empty()) report_stall(*this, "the engine's end or a fork", targets);
   }
@@ -132,7 +132,7 @@ bool Runtime::abandon_open_operations() noexcept {
       leave_scope(op, failure, failures_);
     }
     (void)dispatcher_.release_successors(op, Dispatcher::outside(), true);
-    if (op.phase.exchange(Phase::abandoned) == Phase::fired) clear_away(*this, op);
+    if (op.phase.exchange(Phase::abandoned) == Phase::fired) free_abandoned(*this, op);
   }
   return true;
 }
@@ -179,7 +179,7 @@ void Runtime::shut_down() noexcept {
     stuck = op.kind != OpKind::lease;
     return !stuck;
   });
-  Variable* const orphans = std::exchange(orphans_, nullptr);
+  Variable* const unreleased = std::exchange(unreleased_, nullptr);
   const bool traced = recorder_.running(Recorder::whole_life);
   lock.unlock();
 
@@ -190,7 +190,7 @@ void Runtime::shut_down() noexcept {
   } else {
     dispatcher_.for_each_executor([](Executor& executor) { executor.stop(); });
     streams_.close();
-    release_owners(orphans);
+    release_owners(unreleased);
   }
   try {
     print_unreported();

@@ -1,7 +1,7 @@
 #pragma once
 
-// Work that a body does there and then, on its own variables: those that its operation names, and
-// those that it has made. It is not part of the supported interface.
+// Inline execution: work that a body does at the call, on variables that its operation names or
+// that it has made. It is not part of the supported interface.
 
 #include <cstddef>
 #include <exception>
@@ -35,7 +35,7 @@ void mark_constant(const Var& var) noexcept;
 /// Calls `callback`, which a body runs on behalf of other code. Its operators may leave the body.
 void run_callback(const Engine& engine, FunctionRef<void()> callback);
 
-struct InPlaceOptions {
+struct InlineOptions {
   std::string_view name = {};
   std::source_location site = {};
   /// Whether it is worth letting go of the interpreter's lock.
@@ -47,13 +47,13 @@ struct InPlaceOptions {
 ///
 /// A variable that a body has made is its own until such an operation is pushed. A body on a stream
 /// has none.
-class InPlace {
+class InlineExecution {
  public:
-  /// It borrows the list.
-  InPlace(const Engine& engine, AccessList accesses);
-  InPlace(const InPlace&) = delete;
-  InPlace& operator=(const InPlace&) = delete;
-  ~InPlace() { give_up(); }
+  /// `accesses` must outlast the object.
+  InlineExecution(const Engine& engine, AccessList accesses);
+  InlineExecution(const InlineExecution&) = delete;
+  InlineExecution& operator=(const InlineExecution&) = delete;
+  ~InlineExecution() { give_up(); }
 
   explicit operator bool() const noexcept { return body_ != nullptr; }
   void give_up() noexcept {
@@ -67,13 +67,13 @@ class InPlace {
   /// The index of the first access that the operation should have declared.
   [[nodiscard]] std::optional<std::size_t> undeclared() const noexcept { return undeclared_; }
 
-  // These need it to have succeeded.
+  // These members need the attempt to have succeeded.
 
   /// The `OpError` of a failed input, or null. If `taken`, that counts as reported.
   [[nodiscard]] std::exception_ptr failure(bool taken) const;
   /// Calls `work` as if it were an operation whose turn has come. A failure goes to the outputs if
   /// the body has made them all, and is otherwise thrown as `OpError`.
-  void run(FunctionRef<void(Context&)> work, const InPlaceOptions& options) const;
+  void run(FunctionRef<void(Context&)> work, const InlineOptions& options) const;
 
  private:
   void leave(std::size_t count) noexcept;

@@ -1,4 +1,4 @@
-#include "plait/engine/detail/in_place.h"
+#include "plait/engine/detail/inline_execution.h"
 
 #include <algorithm>
 #include <atomic>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plait/engine/detail/extension.h"
-#include "runtime/scope.h"
+#include "runtime/call_frame.h"
 #include "runtime/wait.h"
 
 namespace plait::detail {
@@ -66,7 +66,7 @@ std::optional<Mode> mode_in(Operation& op, const Access& access) {
 
 /// Whether `op` names any of the whole that an access is to.
 bool touches(const Operation& op, const Access& access) noexcept {
-  Variable& whole = whole_of(*Internals::variable(access));
+  Variable& whole = whole_of(access);
   return parts_of(whole) != nullptr &&
          std::ranges::any_of(op.uses, [&](Use use) { return &whole_of(use.var()) == &whole; });
 }
@@ -88,31 +88,30 @@ constinit thread_local const Operation* calling_back = nullptr;
 /// Returns what `work` throws. It has a record of its own, so that its scratch ends with it.
 std::exception_ptr call(Runtime& runtime, const Operation& body, FunctionRef<void(Context&)> work,
                         bool lengthy) noexcept {
-  Operation part;
-  part.seq = body.seq;
-  part.origin = body.origin;
-  part.kind = body.kind;
-  part.graph = body.graph;
-  part.cpu = body.cpu;
-  part.type = no_body().type;
+  Operation record;
+  record.seq = body.seq;
+  record.origin = body.origin;
+  record.kind = body.kind;
+  record.graph = body.graph;
+  record.cpu = body.cpu;
+  record.type = no_body().type;
   std::exception_ptr thrown;
   try {
     std::optional<ScopedGilRelease> gil;
     if (lengthy) gil.emplace();
-    Context context = Internals::context(runtime, part);
+    Context context = Internals::context(runtime, record);
     work(context);
   } catch (...) {
     thrown = std::current_exception();
   }
-  destroy_attachments(part);
+  destroy_attachments(record);
   return thrown;
 }
 
 void count_writes(Runtime& runtime, AccessList accesses) noexcept {
   const OrderLock lock(runtime.tracker().lock());
   for (const Access& access : accesses) {
-    if (modifies(access))
-      whole_of(*Internals::variable(access)).version.fetch_add(1, std::memory_order_relaxed);
+    if (modifies(access)) add_unshared(whole_of(access).version);
   }
 }
 
@@ -135,17 +134,17 @@ std::optional<Mode> declared(const Context& context, const Access& access) {
 
 bool is_fresh(const Var& var) noexcept {
   Variable& state = *Internals::variable(var);
-  const Operation* const body = ExecutionScope::innermost_in(state.runtime);
+  const Operation* const body = CallFrame::innermost_in(state.runtime);
   if (body == nullptr || state.maker != body->seq || !state.ownership.try_enter(false))
     return false;
   state.ownership.leave(false);
   return true;
 }
 
-bool may_wait() noexcept { return ExecutionScope::may_wait(); }
+bool may_wait() noexcept { return CallFrame::may_wait(); }
 
 void borrow(const Engine& engine, AccessList accesses) {
-  Operation& body = *ExecutionScope::innermost_in(&Internals::runtime(engine));
+  Operation& body = *CallFrame::innermost_in(&Internals::runtime(engine));
   std::vector<Use> uses(body.uses.begin(), body.uses.end());
   for (const Access& access : accesses) {
     for_each_named(access, parts_of(*Internals::variable(access)), [&](Variable& var, Mode mode) {
@@ -157,7 +156,7 @@ void borrow(const Engine& engine, AccessList accesses) {
 
 void mark_constant(const Var& var) noexcept {
   Variable& state = *Internals::variable(var);
-  if (state.constant_from.load() != 0 || !ExecutionScope::may_wait()) return;
+  if (state.constant_from.load() != 0 || !CallFrame::may_wait()) return;
   std::uint64_t never = 0;
   state.constant_from.compare_exchange_strong(never, state.runtime->tracker().next_seq());
 }
@@ -167,15 +166,15 @@ void run_callback(const Engine& engine, FunctionRef<void()> callback) {
     ~Restore() { calling_back = outer; }
     const Operation* outer;
   };
-  const Operation* const body = ExecutionScope::innermost_in(&Internals::runtime(engine));
+  const Operation* const body = CallFrame::innermost_in(&Internals::runtime(engine));
   const Restore restore{std::exchange(calling_back, body)};
   callback();
 }
 
-InPlace::InPlace(const Engine& engine, AccessList accesses)
+InlineExecution::InlineExecution(const Engine& engine, AccessList accesses)
     : runtime_(Internals::runtime(engine)),
       accesses_(accesses),
-      body_(ExecutionScope::innermost_in(&runtime_)) {
+      body_(CallFrame::innermost_in(&runtime_)) {
   if (body_ == nullptr) return;
   std::size_t entered = 0;
   bool names_declared = false;
@@ -199,21 +198,21 @@ InPlace::InPlace(const Engine& engine, AccessList accesses)
   if (entered != accesses.size() || !device_of(body_->device).is_cpu()) leave(entered);
 }
 
-void InPlace::leave(std::size_t count) noexcept {
+void InlineExecution::leave(std::size_t count) noexcept {
   for (const Access& access : accesses_.first(count)) {
     if (made_by(*body_, access)) Internals::variable(access)->ownership.leave(modifies(access));
   }
   body_ = nullptr;
 }
 
-std::exception_ptr InPlace::failure(bool taken) const {
+std::exception_ptr InlineExecution::failure(bool taken) const {
   const FailurePtr found = failure_among(runtime_.failures(), *body_, accesses_);
   if (!found) return nullptr;
   if (taken) found->report(runtime_.tracker().next_seq());
   return std::make_exception_ptr(found->error());
 }
 
-void InPlace::run(FunctionRef<void(Context&)> work, const InPlaceOptions& options) const {
+void InlineExecution::run(FunctionRef<void(Context&)> work, const InlineOptions& options) const {
   FailureLog& failures = runtime_.failures();
   Operation& body = *body_;
   const AccessList accesses = accesses_;
