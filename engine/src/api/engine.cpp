@@ -61,7 +61,7 @@ Engine::~Engine() {
     end();
     return;
   }
-  // One of its own operations held the last reference, and cannot wait for itself.
+  // An operation of this engine held the last reference, and cannot wait for itself.
   try {
     const detail::ScopedSignalMask blocked(detail::SignalMask::all);
     std::thread(end).detach();

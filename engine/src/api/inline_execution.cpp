@@ -56,7 +56,7 @@ std::optional<Mode> mode_in(Operation& op, const Access& access) {
     for_each_named(access, parts_of(var), include);
     return least;
   }
-  // It may have named every part.
+  // The operation may have named every part.
   const auto is_part = [&](Use use) { return &use.var() != &var && &whole_of(use.var()) == &var; };
   const Use* const any = std::ranges::find_if(op.uses, is_part);
   if (any == op.uses.end()) return of_whole;

@@ -32,7 +32,7 @@ Scope::~Scope() {
   if (!var_) return;
   if (std::uncaught_exceptions() > exceptions_) cancel();
   try {
-    // One that has nothing pending may end anywhere, as when a closure held it.
+    // A scope with nothing pending may end anywhere, as when a closure held it.
     if (detail::CallFrame::may_wait() || is_pending(*runtime_, *scope_))
       join(*runtime_, *scope_, "~Scope");
   } catch (...) {

@@ -182,7 +182,8 @@ class TaskGroup::State final : private detail::OfferedWork {
   detail::Atomic<detail::ArenaGroup*> tasks_ = nullptr;  ///< Owned.
 
   detail::AdaptiveLock lock_;
-  Child* queued_ PLAIT_GUARDED_BY(lock_) = nullptr;  ///< Those that `wait` runs, if nobody has.
+  /// Children that `wait` runs, unless a compute thread takes them first.
+  Child* queued_ PLAIT_GUARDED_BY(lock_) = nullptr;
   std::uint64_t failed_child_ PLAIT_GUARDED_BY(lock_) = 0;
   std::exception_ptr error_ PLAIT_GUARDED_BY(lock_);
 };

@@ -30,7 +30,7 @@ struct Internals {
     access.extent_low_ = static_cast<std::uint32_t>(extent);
     return access;
   }
-  /// The same access, but to all of `whole`.
+  /// `access`, widened to all of `whole`.
   static Access widened(Access access, Variable& whole) noexcept {
     access.var_ = &whole;
     if (access.mode_ == Mode::overwrite) access.mode_ = Mode::write;

@@ -37,7 +37,7 @@ inline void release(const void* clock) noexcept {
 // The sanitizer sees the engine's calls of `malloc`, `free` and `memcpy`, but not its locks. To
 // tell the check schedule of those would order all operations, so it ignores what they guard.
 inline void begin_ignoring() noexcept {
-  if (must_tell()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);  // It covers reads too.
+  if (must_tell()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);  // This covers reads too.
 }
 inline void end_ignoring() noexcept {
   if (must_tell()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);

@@ -19,7 +19,7 @@ namespace {
 
 // Not `weakly_canonical`, which stops at a link whose target has yet to be made.
 std::filesystem::path follow_links(const std::filesystem::path& start) {
-  constexpr int most_links = 40;  // As in Linux.
+  constexpr int most_links = 40;  // Linux's own limit.
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(start, error);
   if (error) fail_with(error.value());

@@ -49,7 +49,7 @@ void destroy_in_background(std::unique_ptr<Resource> resource) noexcept {
   ++count;
   try {
     std::thread([&count, doomed = std::move(resource)]() mutable {
-      // It outlasts the thread-locals that the destructor makes.
+      // The count lasts longer than any thread-local that the destructor makes.
       static thread_local const BackgroundThread counted(count);
       doomed = nullptr;
     }).detach();

@@ -210,13 +210,14 @@ void drain_at_exit() noexcept {
   };
   drain();
   await_background();
-  drain();  // They may have pushed.
+  drain();  // The background destructors may have pushed.
   // An interpreter goes on to join its other threads, which may wait for this one's lane.
   if (ScopedGilRelease().interpreted()) close_main_lanes(nullptr);
 }
 
 void begin_fork() noexcept PLAIT_UNCHECKED {
-  // Such a child may only `exec` or `_exit`, and a body that waited here would hold up its device.
+  // The child of a compute body may only `exec` or `_exit`, and a body that waited here would hold
+  // up its device.
   if (in_compute_body() || is_forking) return;
   is_forking = true;
   excuse_own_operations(true);

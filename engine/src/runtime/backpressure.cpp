@@ -93,7 +93,8 @@ bool Backpressure::exempt(const OrderLock& lock) noexcept {
 
 void Backpressure::help(int priority) {
   const ScopedGilRelease gil;
-  if (gil.interpreted()) return;  // Its signal handlers would run inside a body, and fail it.
+  // An interpreter's signal handlers would run inside a body, and fail it.
+  if (gil.interpreted()) return;
   const Clock::time_point start = Clock::now();
   CatchUp predicate(tracker_, priority);
   dispatcher_.compute().help(predicate);

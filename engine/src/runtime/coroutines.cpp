@@ -56,7 +56,8 @@ JobList Coroutines::drive(Operation& op, RunContext& context) noexcept {
     if (tsan::must_tell()) tsan::hand_on(op);
     Phase running = Phase::running;
     if (op.phase.compare_exchange_strong(running, Phase::open)) return {};
-    op.phase.store(Phase::running, std::memory_order_relaxed);  // It has been woken already.
+    // The coroutine has been woken already.
+    op.phase.store(Phase::running, std::memory_order_relaxed);
     if (tsan::must_tell()) tsan::acquire_turn(op);
   }
   return dispatcher.complete(op, std::move(failure), context);

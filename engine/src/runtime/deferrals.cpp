@@ -86,7 +86,8 @@ void Deferrals::note_obstacle(const OrderLock& lock, Operation& op) const noexce
   for (Operation* earlier : op.predecessors) {
     Operation* const found = obstacle_behind(lock, {earlier, earlier->seq}).op;
     if (found == nullptr || found == op.obstacle) continue;
-    op.obstacle = op.obstacle == nullptr ? found : &op;  // It stands for several.
+    // An operation that has several obstacles stands for them itself.
+    op.obstacle = op.obstacle == nullptr ? found : &op;
   }
 }
 

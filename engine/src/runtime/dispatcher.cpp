@@ -18,7 +18,7 @@ namespace plait::detail {
 Job* Dispatcher::link(Job& job) noexcept {
   Operation* const awaited = tracker_.link(operation_of(job));
   if (awaited == &job) [[unlikely]]
-    note_progress();  // It contends for a variable.
+    note_progress();  // The job now waits for a commute lock.
   return awaited;
 }
 
@@ -57,7 +57,8 @@ PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {
   if (tsan::must_tell()) tsan::acquire_turn(op, op.starts_early());
   if (op.has(Operation::driven)) return drive(op, context);
 
-  if (const Job* successor = op.status.newest_successor()) {  // It arrives while the body runs.
+  // The successor's record comes into cache while the body runs.
+  if (const Job* successor = op.status.newest_successor()) {
     prefetch_to_write(successor);
     __builtin_prefetch(&operation_of(*successor).uses);
     operation_of(*successor).prefetch();
@@ -80,7 +81,7 @@ PLAIT_FLATTEN JobList Dispatcher::run(Job& job, RunContext& context) noexcept {
   if (tsan::must_tell()) tsan::hand_on(op);
   Phase running = Phase::running;
   if (!op.phase.compare_exchange_strong(running, Phase::open))
-    return complete_async(op, context);  // Its completion has fired already.
+    return complete_async(op, context);  // The completion has fired already.
   note_progress(context);
   return {};
 }
@@ -194,7 +195,7 @@ JobList Dispatcher::release_successors(Operation& op, const RunContext& context,
 JobList Dispatcher::distribute(JobList ready, const RunContext& context) const noexcept {
   JobList own;
   while (!ready.empty()) {
-    // Those for one executor appear at once, so that it takes the right one first.
+    // Each executor gets all its jobs at once, so that it takes the most urgent first.
     Executor& executor = executor_of(operation_of(ready.front()));
     JobList same;
     JobList others;

@@ -82,7 +82,7 @@ void Runtime::restart_in_child(OrderLock& lock, std::vector<FailurePtr>& displac
   const std::exception_ptr cause = make_error("it was pending when the process forked");
   tracker_.restart(lock, [&](Operation& op) {
     if (is_own(op)) return true;
-    // Its closure is left as it is: another thread may have been in the middle of it.
+    // The closure is left as it is: another thread may have been in the middle of it.
     for (const Use use : op.uses) share_failures(use.var(), displaced);
     if (op.type == &ErasedBody<const Settle&, false>::type) {
       Variable& whole = reinterpret_cast<const Settle*>(op.closure.data())->parts->whole;

@@ -77,7 +77,8 @@ JobList Replay::drive(Operation& run, RunContext& context) noexcept {
     if (!queued) lock.yield();
     lock.unlock();
     if (flush) compute.flush(false);
-    dispatcher.main_thread().flush(false);  // It may call the program, so not under the lock.
+    // This may call the program, so it comes after the unlock.
+    dispatcher.main_thread().flush(false);
   }
   return {};
 }

@@ -28,7 +28,7 @@ bool is_exempt(const Runtime& runtime, const ScopeState& scope) noexcept {
 void refuse_deadlock(Runtime& runtime, const ScopeState& scope) {
   const std::vector<OpRef> members = members_of(runtime, scope);
   std::size_t stuck = 0;
-  // It stops once too few are left to fill the scope, which is mostly after the first.
+  // The loop stops once too few are left to fill the scope, which is mostly after the first.
   for (std::size_t i = 0; stuck + (members.size() - i) >= scope.limit(); ++i) {
     try {
       Wait wait(runtime, "push");

@@ -154,7 +154,8 @@ JobList Streams::launch(State& state, Operation& op, const RunContext& context) 
   return mark_launched(state, op, context);  // Also if it threw, as it may have queued work first.
 }
 
-/// One wait for each stream at most, and none that has finished or that an earlier wait covers.
+/// Has the stream wait for the predecessors of `op` on other streams: once for each stream at most,
+/// and for none that has finished or that an earlier wait covers.
 void Streams::follow_other_streams(State& state, const Operation& op) {
   std::array<LaunchNumber, max_streams> needed = state.followed;
   for (Operation* earlier : op.predecessors) {
@@ -197,7 +198,7 @@ JobList Streams::mark_launched(State& state, Operation& op, const RunContext& co
   } catch (...) {
     if (!op.thrown) op.thrown = std::current_exception();
   }
-  // Its successors may be launched only if nothing but a fault of the device can now fail it.
+  // Successors may be launched only if nothing but a fault of the device can now fail `op`.
   const bool sure = !op.thrown && !op.has(Operation::checked_late);
   const JobList ready = sure ? tracker_.mark_launched(op) : JobList();
   guard.unlock();  // Now it may finish, and its record be reused.
@@ -233,8 +234,8 @@ void Streams::finish_all(State& state) noexcept {
 }
 
 void Streams::finish(Operation& op, std::exception_ptr fault) noexcept {
-  // Its end must imply the end of all its predecessors. The device is past those too, so their own
-  // threads are about to end them.
+  // The end of `op` must imply the end of its predecessors. The device is past those too, so their
+  // own threads are about to end them.
   for (Operation* earlier : op.predecessors) {
     const std::uint64_t seq = earlier->status.number();
     if (seq >= op.status.number()) continue;

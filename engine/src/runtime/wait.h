@@ -22,8 +22,8 @@ class Wait final : private WaitPredicate {
   Wait& operator=(const Wait&) = delete;
   ~Wait();
 
-  /// Has it wait for the turn of some accesses, or for just those of the operations in their way
-  /// that `count`. Throws `Error` if the wait could never end.
+  /// Begins to wait for the turn of some accesses, or only for those operations in their way that
+  /// `count`. Throws `Error` if the wait could never end.
   void begin(OrderLock& lock, AccessList accesses,
              const FunctionRef<bool(OpRef)>* count = nullptr) PLAIT_ORDERED;
   /// Returns false at the deadline, or if it should `give_up`, which it asks after each sleep.

@@ -34,7 +34,7 @@ CpuDevice::CpuDevice(Shared& shared, unsigned cpu)
           std::min(shared.settings.threads, binding_ != nullptr ? CPU_COUNT(binding_) : INT_MAX),
           shared.limit),
       place_{&shared.executor, &shared.runner, this, &shared.indices, concurrency_.threads > 1},
-      // One more is the arena's own, and one is for the threads outside.
+      // The arena may add a slot of its own, and the last is for the threads outside.
       slots_(static_cast<std::size_t>(concurrency_.threads + spare_slots + 2)),
       threads_(shared.settings, shared.runner, "plait-worker", [this] {
         if (binding_ != nullptr) sched_setaffinity(0, sizeof *binding_, binding_);

@@ -37,7 +37,7 @@ struct Job {
                                              std::memory_order_relaxed);
   }
 
-  // These belong to the container that holds it.
+  // The next three fields belong to the container that holds the job.
   Job* next = nullptr;
   Job* child = nullptr;  ///< The first, in a heap.
   int rank = 0;          ///< Its urgency when it entered a heap.

@@ -145,7 +145,7 @@ void ParallelExecutor::stop() noexcept {
   bool exiting = false;
   for_each_device([&](const CpuDevice& each) { exiting = exiting || each.has_exiting_thread(); });
   if (exiting) return;
-  // It takes the caller's place for good.
+  // This thread takes the caller's place for good, so that no other can enter.
   parking_spot(&has_caller_).wait_until([this] { return !has_caller_.exchange(true); });
   for_each_device([](CpuDevice& each) { each.stop(); });
 }

@@ -109,7 +109,7 @@ void Recorder::forget() noexcept {
 
 void Recorder::add_slice(Operation& op, const SliceEntry& slice) noexcept {
   if (slices_left_.fetch_sub(1, std::memory_order_relaxed) <= 0) return;
-  const tsan::Ignoring ignoring;  // It is freed with the trace, by any thread.
+  const tsan::Ignoring ignoring;  // The entry is freed with the trace, by any thread.
   auto* const entry = new (std::nothrow) SliceEntry(slice);
   if (entry != nullptr) entry->next = op.trace_entry->slices.exchange(entry);
 }

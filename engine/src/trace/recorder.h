@@ -65,7 +65,7 @@ inline void trace_start(Operation& op) noexcept {
   op.trace_entry->started = cycle_count();
   if (op.kind == OpKind::lease) op.trace_entry->holder_time = thread_time();
 }
-/// Its body has returned, but it stays pending.
+/// Call when the body has returned, but `op` stays pending.
 inline void trace_return(Operation& op) noexcept {
   if (op.has(Operation::traced)) op.trace_entry->returned = cycle_count();
 }
