@@ -52,7 +52,7 @@ def arrays(xp: ModuleType) -> dict[str, Any]:
     locked.flags.writeable = False
     return cases | {
         "no_axes": xp.asarray(7, "int32"),
-        "element": grid[1, 2],
+        "element": grid[1, 2, ...],
         "empty": xp.zeros((2, 0, 3), "int32"),
         "most_axes": xp.ones((1,) * 31 + (2,), "int32"),
         "transposed": grid.T,
