@@ -75,7 +75,7 @@ void run() {
 
   const Array gap =
       maximum(max(abs(shared.first - alone.first)), max(abs(shared.second - alone.second)));
-  const double difference =
+  const auto difference =
       comm.allreduce(gap, {.reduction = plait::mpi::Reduction::max}).item<double>();
   const double after = shared.loss(x, y);
   if (!(difference < 1e-12)) throw std::runtime_error("the weights differ from one process's");

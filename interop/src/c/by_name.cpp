@@ -87,7 +87,7 @@ class Invoker {
     std::string attributes;
     (list_attribute<std::decay_t<Types>>(parameters.name, attributes), ...);
     constexpr bool takes_list = (std::same_as<std::decay_t<Types>, Results> || ...);
-    constexpr std::size_t inputs = (std::size_t{is_input<std::decay_t<Types>>} + ...);
+    constexpr auto inputs = (std::size_t{is_input<std::decay_t<Types>>} + ...);
     require_form(call_, takes_list ? any_count : inputs, output_count<Result>(), attributes);
     std::size_t next_input = 0;
     const std::tuple<std::decay_t<Types>...> arguments = {
