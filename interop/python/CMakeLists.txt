@@ -23,10 +23,10 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/mpi.cpp
   src/numbers.cpp
   src/numpy_api.cpp
+  src/operator_slots.cpp
   src/operators.cpp
   src/random.cpp
   src/sharing.cpp
-  src/signs.cpp
   src/site.cpp
   src/tiles.cpp
   src/values.cpp

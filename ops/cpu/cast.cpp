@@ -50,7 +50,7 @@ constexpr Loop loop_for() {
   if constexpr (is_complex_type<From> && !is_complex_type<To> && !std::same_as<To, bool>) {
     return nullptr;
   } else if constexpr (std::signed_integral<To> && std::integral<From>) {
-    return loop_for<std::make_unsigned_t<To>, From>();  // The same bits, from half as much code.
+    return loop_for<std::make_unsigned_t<To>, From>();  // Sharing the loop halves the code.
   } else {
     return cast<To, From>;
   }

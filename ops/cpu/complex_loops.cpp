@@ -47,7 +47,7 @@ class ComplexLoops {
       case acosh:      return loop<Acosh, C>;
       case atanh:      return loop<Atanh, C>;
       case multiply:   return loop<ComplexMultiply, C, C>;
-      case pow:        return binary([](C a, C b) { return power(a, b); });
+      case pow:        return loop<Power, C, C>;
       case square:     return loop<ComplexSquare, C>;
       case abs:        return loop<ComplexAbs, C>;
       case real:       return unary([](C z) { return z.real(); });
@@ -82,12 +82,11 @@ class ComplexLoops {
   static Loop unary(Functor /*functor*/) {
     return loop<Functor, C>;
   }
-  template <class Functor>
-  static Loop binary(Functor /*functor*/) {
-    return loop<Functor, C, C>;
-  }
+  struct Power {
+    C operator()(C base, C exponent) const { return power(base, exponent); }
+  };
 
-  // It chooses an address, since a branch on each element would be mispredicted.
+  // `where` chooses an address, since a branch on each element would be mispredicted.
   static void choose(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
     const auto [result, condition] = std::array{data[0], data[1]};
     const std::int64_t spacing = steps[1];

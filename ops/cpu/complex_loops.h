@@ -8,7 +8,7 @@
 
 namespace plait::detail {
 
-// NumPy's arithmetic. That of C++ tests each result, to recover infinities.
+// NumPy's arithmetic. The operators of `std::complex` test each result, to recover infinities.
 
 struct ComplexMultiply {
   template <class C>
@@ -53,7 +53,8 @@ struct ComplexAbs {
   }
 };
 
-/// As `elementwise_loop`, for a complex dtype. Null if the operator takes only real numbers.
+/// The scalar `elementwise_loop` for a complex dtype, or null if the operator takes only real
+/// numbers. It serves wherever `math_loop` has no vector form, as on a processor without AVX2.
 [[nodiscard]] Loop complex_loop(Elementwise id, DType dtype);
 
 }  // namespace plait::detail

@@ -51,12 +51,13 @@ constexpr std::int64_t unit = 32;
 template <class T>
 struct Units {
   using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
-  using Room = std::array<Stored, unit>;
+  using Scratch = std::array<Stored, unit>;
 
-  Units(const std::byte* first, std::int64_t step, Room& room) : at(first), stride(step * unit) {
+  Units(const std::byte* first, std::int64_t step, Scratch& scratch)
+      : at(first), stride(step * unit) {
     if (step != 0) return;
-    room.fill(load<Stored>(first));
-    at = reinterpret_cast<const std::byte*>(room.data());
+    scratch.fill(load<Stored>(first));
+    at = reinterpret_cast<const std::byte*>(scratch.data());
   }
   T operator[](std::int64_t i) const { return load<T>(at + i * std::int64_t{sizeof(T)}); }
 
@@ -77,19 +78,21 @@ struct Plain {
   template <std::size_t... k>
   [[gnu::always_inline]] static void spread(std::byte* const* data, const std::int64_t* steps,
                                             std::int64_t units, std::index_sequence<k...> /*k*/) {
-    alignas(64) Elements<unit> rooms[sizeof...(k)];
+    alignas(64) Elements<unit> scratch[sizeof...(k)];
     run(reinterpret_cast<Result*>(data[0]), units,
         Units<Inputs>(data[k + 1], steps[k + 1],
-                      reinterpret_cast<typename Units<Inputs>::Room&>(rooms[k]))...);
+                      reinterpret_cast<typename Units<Inputs>::Scratch&>(scratch[k]))...);
   }
 
   [[gnu::always_inline]] static void run(Result* result, std::int64_t units,
                                          Units<Inputs>... inputs) {
-    for (; units != 0; --units, result += unit, ((inputs.at += inputs.stride), ...)) {
+    for (; units != 0; --units) {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
       for (std::int64_t i = 0; i < unit; ++i) result[i] = Functor()(inputs[i]...);
+      result += unit;
+      ((inputs.at += inputs.stride), ...);
     }
   }
 };
@@ -107,9 +110,9 @@ struct Arithmetic {
     const auto* b = reinterpret_cast<const T*>(data[2]);
     const std::int64_t a_step = steps[1] == 0 ? 0 : 1;
     const std::int64_t b_step = steps[2] == 0 ? 0 : 1;
-    alignas(64) T rooms[2][lanes];
-    if (a_step == 0) a = filled(rooms[0], *a);
-    if (b_step == 0) b = filled(rooms[1], *b);
+    alignas(64) T scratch[2][lanes];
+    if (a_step == 0) a = filled(scratch[0], *a);
+    if (b_step == 0) b = filled(scratch[1], *b);
 #pragma GCC unroll 1
     for (const T* end = result + count / lanes * lanes; result != end;
          result += lanes, a += a_step * lanes, b += b_step * lanes) {
@@ -121,9 +124,9 @@ struct Arithmetic {
     }
   }
 
-  static HWY_INLINE const T* filled(T* room, T value) {
-    hn::Store(hn::Set(d, value), d, room);
-    return room;
+  static HWY_INLINE const T* filled(T* scratch, T value) {
+    hn::Store(hn::Set(d, value), d, scratch);
+    return scratch;
   }
 
   template <class V>
@@ -134,12 +137,12 @@ struct Arithmetic {
   }
 
   // Of two NaNs, a sum or a product passes on the first, and the compiler may swap the operands of
-  // each instruction as it likes. So all NaNs must go through the same one.
+  // each instruction as it likes. So all NaNs must go through one instruction, the vector loop's.
   [[gnu::noinline, gnu::cold]] static T as_in_a_vector(T a, T b) {
     std::array<T, lanes> results;
     const std::array data = {reinterpret_cast<std::byte*>(results.data()),
                              reinterpret_cast<std::byte*>(&a), reinterpret_cast<std::byte*>(&b)};
-    const volatile Loop original = loop;  // And no copy of it that is made for this call.
+    const volatile Loop original = loop;  // Volatile, so that the compiler clones no loop.
     original(data.data(), std::array<std::int64_t, 3>{sizeof(T), 0, 0}.data(), lanes);
     return results[0];
   }
@@ -163,9 +166,10 @@ void one_by_one(std::byte* const* data, const std::int64_t* steps, std::int64_t 
     result[i] = Functor()(load<T>(a + i * a_step), load<T>(b + i * b_step));
 }
 
-// Those that give signed integers the bits that they give unsigned ones, and so share their loops.
 template <class Functor, class... Others>
 constexpr bool is_among = (std::same_as<Functor, Others> || ...);
+
+// Whether signed and unsigned integers get equal bits from a functor, and so can share its loop.
 template <class Functor>
 constexpr bool ignores_sign =
     is_among<Functor, Add, Subtract, Multiply, Negative, Equal, NotEqual, And, Or, Xor, Not, Where,

@@ -16,7 +16,8 @@ namespace plait::detail {
 /// itself, but not overlap it otherwise. An element's bits do not depend on its place in the run.
 [[nodiscard]] Loop elementwise_loop(Elementwise id, DType dtype);
 
-/// Such a loop for one of the commonest conversions, or else null. It gives what `cast_loop` does.
+/// A vector loop with the values of `cast_loop` and the layout rules of `elementwise_loop`. Null
+/// for all but the commonest conversions.
 [[nodiscard]] Loop conversion_loop(DType to, DType from);
 
 }  // namespace plait::detail

@@ -31,9 +31,9 @@ class Folder {
   static constexpr Functor join = {};
   // Partial results in flight. Their number fixes the order of the additions, so it is the same for
   // every target.
-  static constexpr std::int64_t lanes = 256 / sizeof(T);
+  static constexpr std::int64_t accumulators = 256 / sizeof(T);
   // As in NumPy, a partial sum takes at most 16 terms before it is paired off.
-  static constexpr std::int64_t leaf = 16 * 2 * lanes;
+  static constexpr std::int64_t leaf = 16 * 2 * accumulators;
 
   static constexpr T identity() {
     using Limits = std::numeric_limits<T>;
@@ -49,12 +49,12 @@ class Folder {
   // The partial results stay in registers only if they are spelled as vectors.
   static constexpr std::int64_t per_vector =
       std::max<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()), 16 / sizeof(T));
-  static constexpr std::int64_t vectors = lanes / per_vector;
+  static constexpr std::int64_t vectors = accumulators / per_vector;
   template <std::int64_t count>
-  struct Lanes {
+  struct VectorOf {
     using Vector [[gnu::vector_size(count * sizeof(T))]] = T;
   };
-  using Vector = typename Lanes<per_vector>::Vector;
+  using Vector = typename VectorOf<per_vector>::Vector;
 
   [[gnu::always_inline]] static Vector load(const T* x) {
     Vector values;
@@ -82,11 +82,11 @@ class Folder {
   }
 
   template <std::int64_t count>
-  [[gnu::always_inline]] static T halve(typename Lanes<count>::Vector values) {
+  [[gnu::always_inline]] static T halve(typename VectorOf<count>::Vector values) {
     if constexpr (count == 2) {
       return join(values[0], values[1]);
     } else {
-      typename Lanes<count / 2>::Vector halves[2];
+      typename VectorOf<count / 2>::Vector halves[2];
       std::memcpy(halves, &values, sizeof values);
       return halve<count / 2>(join_each(halves[0], halves[1]));
     }
@@ -118,15 +118,15 @@ class Folder {
     }
     Vector partial[vectors];
     for (Vector& each : partial) each = Vector{} + identity();
-    for (; count >= 2 * lanes; count -= 2 * lanes, x += 2 * lanes) {
+    for (; count >= 2 * accumulators; count -= 2 * accumulators, x += 2 * accumulators) {
 #pragma GCC unroll 16
       for (std::int64_t i = 0; i < vectors; ++i)
-        partial[i] = join_each(
-            partial[i], join_each(load(x + i * per_vector), load(x + lanes + i * per_vector)));
+        partial[i] = join_each(partial[i], join_each(load(x + i * per_vector),
+                                                     load(x + accumulators + i * per_vector)));
     }
     const Vector last =
         count % per_vector == 0 ? Vector{} : load_last(x + count, count % per_vector);
-    for (std::int64_t done = 0; done < count; done += lanes) {
+    for (std::int64_t done = 0; done < count; done += accumulators) {
 #pragma GCC unroll 16
       for (std::int64_t i = 0; i < vectors; ++i) {
         const std::int64_t first = done + i * per_vector;

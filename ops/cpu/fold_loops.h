@@ -12,7 +12,7 @@ namespace plait::detail {
 struct FoldLoops {
   /// Folds `count` elements into one, pairwise.
   void (*line)(std::byte* result, const std::byte* x, std::int64_t count);
-  /// The same for `count` lines, `step` bytes apart, of at most a `leaf` each.
+  /// Folds each of `count` lines, `step` bytes apart, of at most a `leaf` of elements.
   void (*lines)(std::byte* results, const std::byte* x, std::int64_t length, std::int64_t count,
                 std::int64_t step);
   /// Folds `count` rows, `step` bytes apart, into the row `results`, or replaces it if `first`.

@@ -24,47 +24,48 @@ sem_t* free_blas_buffers() {
 }
 
 int narrow(std::int64_t value) { return static_cast<int>(value); }
-CBLAS_TRANSPOSE turned(GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; }
+CBLAS_TRANSPOSE transposition(GemmLayout x) { return x.by_columns ? CblasTrans : CblasNoTrans; }
 
 template <class C, auto member>
-void complex_product(const GemmTask& task, C* result, const C* a, const C* b, C beta) {
+void complex_product(const GemmParams& params, C* result, const C* a, const C* b, C beta) {
   const C one = 1;
-  (blas().*member)(CblasRowMajor, turned(task.a), turned(task.b), narrow(task.m), narrow(task.n),
-                   narrow(task.k), &one, a, narrow(task.a.stride), b, narrow(task.b.stride), &beta,
-                   result, narrow(task.result_stride));
+  (blas().*member)(CblasRowMajor, transposition(params.a), transposition(params.b),
+                   narrow(params.m), narrow(params.n), narrow(params.k), &one, a,
+                   narrow(params.a.stride), b, narrow(params.b.stride), &beta, result,
+                   narrow(params.result_stride));
 }
 
 // Sets `result` to the product plus `beta` times itself.
 template <class T, auto gemm_member, auto gemv_member>
-void real_product(const GemmTask& task, T* result, const T* a, const T* b, T beta) {
+void real_product(const GemmParams& params, T* result, const T* a, const T* b, T beta) {
   const auto [blas_gemm, blas_gemv] = std::pair(blas().*gemm_member, blas().*gemv_member);
-  const int m = narrow(task.m);
-  const int n = narrow(task.n);
-  const int k = narrow(task.k);
-  const int a_stride = narrow(task.a.stride);
-  const int b_stride = narrow(task.b.stride);
-  const int result_stride = narrow(task.result_stride);
+  const int m = narrow(params.m);
+  const int n = narrow(params.n);
+  const int k = narrow(params.k);
+  const int a_stride = narrow(params.a.stride);
+  const int b_stride = narrow(params.b.stride);
+  const int result_stride = narrow(params.result_stride);
   const auto order = [](GemmLayout x) { return x.by_columns ? CblasColMajor : CblasRowMajor; };
   if (n == 1) {
-    blas_gemv(order(task.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(task.b.row_step()), beta,
-              result, result_stride);
-  } else if (m == 1) {
-    blas_gemv(order(task.b), CblasTrans, k, n, 1, b, b_stride, a, narrow(task.a.col_step()), beta,
-              result, 1);
-  } else {
-    blas_gemm(CblasRowMajor, turned(task.a), turned(task.b), m, n, k, 1, a, a_stride, b, b_stride,
+    blas_gemv(order(params.a), CblasNoTrans, m, k, 1, a, a_stride, b, narrow(params.b.row_step()),
               beta, result, result_stride);
+  } else if (m == 1) {
+    blas_gemv(order(params.b), CblasTrans, k, n, 1, b, b_stride, a, narrow(params.a.col_step()),
+              beta, result, 1);
+  } else {
+    blas_gemm(CblasRowMajor, transposition(params.a), transposition(params.b), m, n, k, 1, a,
+              a_stride, b, b_stride, beta, result, result_stride);
   }
 }
 
 // Some of BLAS's loops add every term to one sum, which in float32 stops growing after 2^24.
 template <class T, auto product>
-void in_parts(const GemmTask& task, T* result, const T* a, const T* b) {
+void in_parts(const GemmParams& params, T* result, const T* a, const T* b) {
   constexpr std::int64_t most_terms = 1 << 16;
-  GemmTask part = task;
-  for (std::int64_t done = 0; done < task.k; done += most_terms) {
-    part.k = std::min(most_terms, task.k - done);
-    product(part, result, a + done * task.a.col_step(), b + done * task.b.row_step(),
+  GemmParams part = params;
+  for (std::int64_t done = 0; done < params.k; done += most_terms) {
+    part.k = std::min(most_terms, params.k - done);
+    product(part, result, a + done * params.a.col_step(), b + done * params.b.row_step(),
             T(done == 0 ? 0 : 1));
   }
 }
@@ -95,37 +96,37 @@ void store_real(std::byte* element, DType dtype, double value) {
   }
 }
 
-void integer_product(const GemmTask& task, std::uint64_t* result, const std::uint64_t* a,
+void integer_product(const GemmParams& params, std::uint64_t* result, const std::uint64_t* a,
                      const std::uint64_t* b) {
-  for (std::int64_t i = 0; i < task.m; ++i) {
-    std::uint64_t* __restrict row = result + i * task.result_stride;
-    std::fill_n(row, task.n, 0);
-    for (std::int64_t p = 0; p < task.k; ++p) {
-      const std::uint64_t factor = a[i * task.a.row_step() + p * task.a.col_step()];
-      for (std::int64_t j = 0; j < task.n; ++j) {
-        row[j] += factor * b[p * task.b.row_step() + j * task.b.col_step()];
+  for (std::int64_t i = 0; i < params.m; ++i) {
+    std::uint64_t* __restrict row = result + i * params.result_stride;
+    std::fill_n(row, params.n, 0);
+    for (std::int64_t p = 0; p < params.k; ++p) {
+      const std::uint64_t factor = a[i * params.a.row_step() + p * params.a.col_step()];
+      for (std::int64_t j = 0; j < params.n; ++j) {
+        row[j] += factor * b[p * params.b.row_step() + j * params.b.col_step()];
       }
     }
   }
 }
 
 template <class T, std::int64_t terms>
-void tiny_products(const GemmTask task, std::byte* const* data, const std::int64_t* steps,
+void tiny_products(const GemmParams params, std::byte* const* data, const std::int64_t* steps,
                    std::int64_t count) {
-  const std::int64_t k = terms == 0 ? task.k : terms;
+  const std::int64_t k = terms == 0 ? params.k : terms;
   for (std::int64_t at = 0; at < count; ++at) {
     auto* __restrict result = reinterpret_cast<T*>(data[0] + at * steps[0]);
     const auto* a = reinterpret_cast<const T*>(data[1] + at * steps[1]);
     const auto* b = reinterpret_cast<const T*>(data[2] + at * steps[2]);
-    for (std::int64_t j = 0; j < task.n; ++j) {
+    for (std::int64_t j = 0; j < params.n; ++j) {
       std::array<T, 8> column;
       for (std::int64_t p = 0; p < k; ++p)
-        column[p] = b[p * task.b.row_step() + j * task.b.col_step()];
-      for (std::int64_t i = 0; i < task.m; ++i) {
+        column[p] = b[p * params.b.row_step() + j * params.b.col_step()];
+      for (std::int64_t i = 0; i < params.m; ++i) {
         T sum = 0;
         for (std::int64_t p = 0; p < k; ++p)
-          sum += a[i * task.a.row_step() + p * task.a.col_step()] * column[p];
-        result[i * task.result_stride + j] = sum;
+          sum += a[i * params.a.row_step() + p * params.a.col_step()] * column[p];
+        result[i * params.result_stride + j] = sum;
       }
     }
   }
@@ -153,31 +154,32 @@ void Dot::run_alone(std::byte* const* data) const {
   store_real(data[0], dtype, dot_of_part(*this, data, 0));
 }
 
-void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
+void tiny_gemms(const GemmParams& params, std::byte* const* data, const std::int64_t* steps,
                 std::int64_t count) {
   const auto run = [&]<class T>(T /*type*/) {
-    const auto loop = task.k == 4   ? tiny_products<T, 4>
-                      : task.k == 3 ? tiny_products<T, 3>
-                                    : tiny_products<T, 0>;
-    loop(task, data, steps, count);
+    const auto loop = params.k == 4   ? tiny_products<T, 4>
+                      : params.k == 3 ? tiny_products<T, 3>
+                                      : tiny_products<T, 0>;
+    loop(params, data, steps, count);
   };
-  if (task.dtype == DType::float32) return run(float{});
-  task.dtype == DType::float64 ? run(double{}) : run(std::uint64_t{});
+  if (params.dtype == DType::float32) return run(float{});
+  if (params.dtype == DType::float64) return run(double{});
+  run(std::uint64_t{});
 }
 
-void gemm(const BlasPermit& /*permit*/, const GemmTask& task, std::byte* result, const std::byte* a,
-          const std::byte* b) {
-  const auto call = [&]<class T>(void (*product)(const GemmTask&, T*, const T*, const T*)) {
-    product(task, reinterpret_cast<T*>(result), reinterpret_cast<const T*>(a),
+void gemm(const BlasPermit& /*permit*/, const GemmParams& params, std::byte* result,
+          const std::byte* a, const std::byte* b) {
+  const auto call = [&]<class T>(void (*product)(const GemmParams&, T*, const T*, const T*)) {
+    product(params, reinterpret_cast<T*>(result), reinterpret_cast<const T*>(a),
             reinterpret_cast<const T*>(b));
   };
-  if (task.dtype == DType::float32) {
+  if (params.dtype == DType::float32) {
     call(in_parts<float, real_product<float, &Blas::sgemm, &Blas::sgemv>>);
-  } else if (task.dtype == DType::float64) {
+  } else if (params.dtype == DType::float64) {
     call(in_parts<double, real_product<double, &Blas::dgemm, &Blas::dgemv>>);
-  } else if (task.dtype == DType::complex64) {
+  } else if (params.dtype == DType::complex64) {
     call(in_parts<std::complex<float>, complex_product<std::complex<float>, &Blas::cgemm>>);
-  } else if (task.dtype == DType::complex128) {
+  } else if (params.dtype == DType::complex128) {
     call(in_parts<std::complex<double>, complex_product<std::complex<double>, &Blas::zgemm>>);
   } else {
     call(integer_product);

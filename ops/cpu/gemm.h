@@ -18,7 +18,7 @@ struct GemmLayout {
 };
 
 /// An `(m, k)` matrix times a `(k, n)` one. Every number is positive and fits an `int`.
-struct GemmTask {
+struct GemmParams {
   DType dtype;  ///< float32, float64, a complex one, or a 64-bit integer.
   std::int64_t m, n, k;
   GemmLayout a, b;
@@ -37,7 +37,7 @@ class BlasPermit {
 };
 
 /// Sets `result` to the product, on this thread.
-void gemm(const BlasPermit& permit, const GemmTask& task, std::byte* result, const std::byte* a,
+void gemm(const BlasPermit& permit, const GemmParams& params, std::byte* result, const std::byte* a,
           const std::byte* b);
 
 /// The kernel for the product of two vectors, with the operands result, a and b.
@@ -55,11 +55,11 @@ struct Dot {
 };
 
 /// Whether a call to BLAS would take longer than the product itself.
-[[nodiscard]] inline bool is_tiny(const GemmTask& task) {
-  return task.k <= 8 && task.m * task.n <= 64 && info(task.dtype).kind != Kind::complex;
+[[nodiscard]] inline bool is_tiny(const GemmParams& params) {
+  return params.k <= 8 && params.m * params.n <= 64 && info(params.dtype).kind != Kind::complex;
 }
 /// For a run of tiny products, as a `Loop` with the operands result, a and b.
-void tiny_gemms(const GemmTask& task, std::byte* const* data, const std::int64_t* steps,
+void tiny_gemms(const GemmParams& params, std::byte* const* data, const std::int64_t* steps,
                 std::int64_t count);
 
 }  // namespace plait::detail

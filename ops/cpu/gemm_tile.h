@@ -15,7 +15,7 @@ struct GemmTile {
 
   /// The tile for `matrices` products like `whole`, on a machine with that many cores. BLAS repacks
   /// both inputs for every tile, so large tiles are cheaper; small ones share better.
-  GemmTile(const GemmTask& whole, std::int64_t matrices, std::int64_t cores)
+  GemmTile(const GemmParams& whole, std::int64_t matrices, std::int64_t cores)
       : height(whole.m), width(whole.n) {
     for (;;) {
       std::int64_t& longer = height >= width ? height : width;
@@ -27,7 +27,7 @@ struct GemmTile {
   }
 
   /// In multiplications. One with a vector counts for several, since it loads a new element.
-  [[nodiscard]] std::int64_t work(const GemmTask& whole) const {
+  [[nodiscard]] std::int64_t work(const GemmParams& whole) const {
     return height * width * whole.k * (whole.m == 1 || whole.n == 1 ? 16 : 1);
   }
 

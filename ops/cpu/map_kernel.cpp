@@ -41,7 +41,7 @@ class Cursor {
   [[nodiscard]] std::int64_t line_stride(std::int64_t length) const noexcept {
     return length * step_ + (walk_ != nullptr && length == walk_->run_length() ? jump_ : 0);
   }
-  /// Over fewer lines than are ahead.
+  /// `lines` must be fewer than `lines_ahead`.
   void skip(std::int64_t lines, std::int64_t length) noexcept {
     offset_ += lines * line_stride(length);
     if (walk_ != nullptr && length == walk_->run_length()) {
@@ -51,7 +51,7 @@ class Cursor {
     }
   }
 
-  /// Within its run, to `position`, which is an element's.
+  /// Moves `count` elements, at most to the end of the run, and so to the element `position`.
   void advance(std::int64_t count, std::int64_t position) noexcept {
     offset_ += count * step_;
     left_in_run_ -= count;
@@ -105,13 +105,13 @@ void share_out(Context& context, std::int64_t count, double cost,
   context.parallel_for(count, grain_for(cost), piece);
 }
 
-MapKernel::MapKernel(const Task& task, std::span<const Operand> operands)
-    : loop_(task.loop),
-      id_(task.id),
+MapKernel::MapKernel(const Params& params, std::span<const Operand> operands)
+    : loop_(params.loop),
+      id_(params.id),
       count_(operands.size()),
-      takes_any_steps_(task.takes_any_steps),
+      takes_any_steps_(params.takes_any_steps),
       size_(operands[0].array->size()),
-      cost_(task.cost) {
+      cost_(params.cost) {
   std::int8_t arrays = 0;
   for (std::size_t k = 0; k < count_; ++k) {
     const auto& [array, in_loop, number] = operands[k];
@@ -237,7 +237,7 @@ void MapKernel::transfer(std::size_t k, Origin origin, std::int64_t run_offset, 
       continue;
     }
     const std::int64_t rows = std::min(left / width, height - position / width % height);
-    if (width < 16 && width < rows) {
+    if (width < rows) {
       for (std::int64_t i = 0; i < width; ++i)
         copy(done + i, width, offset + i * slot.step, row_step, rows);
     } else {

@@ -35,15 +35,15 @@ class MapKernel {
     DType in_loop = DType::bool_;
     Number number = {};  ///< Of that dtype.
   };
-  struct Task {
+  struct Params {
     Loop loop;
-    bool takes_any_steps = false;        ///< As a `cast_loop`; or else as an `elementwise_loop`.
-    double cost;                         ///< As in `LaunchOptions`.
+    bool takes_any_steps = false;        ///< True of a `cast_loop`; not of an `elementwise_loop`.
+    double cost;                         ///< Roughly, in nanoseconds for each element.
     std::optional<Elementwise> id = {};  ///< If it is an operator's own loop.
   };
 
   /// The first operand is the result, which the others must broadcast to.
-  MapKernel(const Task& task, std::span<const Operand> operands);
+  MapKernel(const Params& params, std::span<const Operand> operands);
 
   /// Whether it copies an array, bit for bit.
   [[nodiscard]] bool is_copy() const noexcept {
@@ -63,7 +63,7 @@ class MapKernel {
   /// Unset if an operand must pass through a buffer.
   [[nodiscard]] std::optional<Call> call() const noexcept;
 
-  /// These three take the operands that are arrays.
+  /// Sets all the elements. Here and below, `data` and `arrays` leave out the numbers.
   void operator()(Context& context, std::byte* const* data) const;
   /// Sets all the elements, of which there must be some, on this thread.
   void run_alone(std::byte* const* data) const { run(origins(data).data(), 0, size_); }
@@ -82,8 +82,8 @@ class MapKernel {
     Loop cast = nullptr;    ///< To or from a buffer, if it passes through one.
     std::int64_t step = 0;  ///< Within a run.
     DType dtype = DType::bool_, in_loop = DType::bool_;
-    std::int8_t array = -1;   ///< Which one it is.
-    bool short_runs = false;  ///< Whether a block takes in several.
+    std::int8_t array = -1;   ///< Its index among the arrays, or -1 for a number.
+    bool short_runs = false;  ///< Whether a block takes in several runs.
   };
 
   [[nodiscard]] Origin origin(std::size_t k, const Origin* arrays) const noexcept {
@@ -109,7 +109,7 @@ class MapKernel {
   bool takes_any_steps_;
   bool direct_ = true;              ///< Whether the loop can take any range where it lies.
   std::int64_t block_ = INT64_MAX;  ///< The elements that fit in its buffers.
-  std::array<std::int64_t, max_operands> steps_;  ///< As the loop sees them.
+  std::array<std::int64_t, max_operands> steps_;  ///< In bytes, for the loop.
   std::array<Slot, max_operands> slots_;
   std::int64_t size_;
   double cost_;

@@ -103,7 +103,7 @@ class MathLoops {
   }
 
   template <class Element>
-  using Room = std::array<Element, lanes>;
+  using Scratch = std::array<Element, lanes>;
 
   // An input, a vector at a time.
   template <class Element>
@@ -112,14 +112,14 @@ class MathLoops {
     std::int64_t stride;
   };
 
-  // A repeated input, or the last few elements of another, fill `room`.
+  // A repeated input, or the last few elements of another, fill `scratch`.
   template <class Element>
   static HWY_INLINE Source<Element> source(const std::byte* first, std::int64_t step,
-                                           std::int64_t count, Element* room) {
+                                           std::int64_t count, Element* scratch) {
     if (step != 0 && count >= lanes) return {reinterpret_cast<const Element*>(first), lanes};
     for (std::int64_t i = 0; i < lanes; ++i)
-      room[i] = load<Element>(first + std::min(i, count - 1) * step);
-    return {room, 0};
+      scratch[i] = load<Element>(first + std::min(i, count - 1) * step);
+    return {scratch, 0};
   }
 
   template <class... Inputs, class Functor, std::size_t... k>
@@ -128,12 +128,12 @@ class MathLoops {
                                     std::index_sequence<k...> inputs) {
     using Result = decltype(functor(Inputs()...));
     if (count == 0) return;
-    alignas(64) T rooms[sizeof...(k) + 1][2 * lanes];
+    alignas(64) T scratch[sizeof...(k) + 1][2 * lanes];
     auto* const result =
-        reinterpret_cast<Result*>(count < lanes ? static_cast<void*>(rooms[0]) : data[0]);
+        reinterpret_cast<Result*>(count < lanes ? static_cast<void*>(scratch[0]) : data[0]);
     each_vector(
         functor, result, std::max<std::int64_t>(count / lanes, 1),
-        source(data[k + 1], steps[k + 1], count, reinterpret_cast<Inputs*>(rooms[k + 1]))...);
+        source(data[k + 1], steps[k + 1], count, reinterpret_cast<Inputs*>(scratch[k + 1]))...);
     if (count < lanes) {
       std::copy_n(result, count, reinterpret_cast<Result*>(data[0]));
     } else if (const std::int64_t left = count % lanes; left != 0) {
@@ -146,18 +146,21 @@ class MathLoops {
   template <class Functor, class Result, class... Inputs>
   static HWY_INLINE void each_vector(Functor functor, Result* result, std::int64_t vectors,
                                      Source<Inputs>... inputs) {
-    for (; vectors != 0; --vectors, result += lanes, ((inputs.at += inputs.stride), ...)) {
+    for (; vectors != 0; --vectors) {
       const auto values = Math::of(functor, read(inputs.at)...);
       if (hn::AllFalse(Math::d, is_nan(values))) [[likely]] {
         write(values, result);
-        continue;
+      } else {
+        Scratch<Result> pending;  // Not in the result, which may be an input.
+        write(values, pending.data());
+        complete(functor, result, pending.data(), inputs.at...);
       }
-      Room<Result> pending;  // Not in the result, which may be an input.
-      write(values, pending.data());
-      complete(functor, result, pending.data(), inputs.at...);
+      result += lanes;
+      ((inputs.at += inputs.stride), ...);
     }
   }
 
+  // Asks the scalar functor for the lanes where the vector form has given NaN.
   template <class Functor, class Result, class... Inputs>
   [[gnu::noinline]] static void complete(Functor functor, Result* result, const Result* pending,
                                          const Inputs*... inputs) {

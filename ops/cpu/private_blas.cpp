@@ -17,7 +17,7 @@ decltype(cblas_sdot) plait_cblas_sdot;
 decltype(cblas_ddot) plait_cblas_ddot;
 decltype(openblas_get_config) plait_openblas_get_config;
 
-// That copy's `getenv`. Told that it has one thread, it starts none and works on the caller's.
+// The `getenv` of Plait's OpenBLAS. Told to use one thread, OpenBLAS starts none of its own.
 [[gnu::visibility("hidden")]] const char* plait_blas_getenv(const char* name) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): it is called while the library loads.
   return std::string_view(name) == "OPENBLAS_NUM_THREADS" ? "1" : std::getenv(name);

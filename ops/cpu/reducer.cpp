@@ -27,7 +27,8 @@ constexpr std::int64_t short_run = 16;
 
 void in_pieces(Context* context, std::int64_t count, std::int64_t grain,
                FunctionRef<void(std::int64_t, std::int64_t)> piece) {
-  context != nullptr&& count > grain ? context->parallel_for(count, grain, piece) : piece(0, count);
+  if (context == nullptr || count <= grain) return piece(0, count);
+  context->parallel_for(count, grain, piece);
 }
 
 // Which of two NaNs a loop passes on may depend on where its run began.
@@ -54,19 +55,19 @@ Walk line_walk(const Array& x, std::uint64_t axes, bool row_major) {
 
 }  // namespace
 
-Reducer::Reducer(const Array& x, std::uint64_t axes, const Task& task)
-    : results_(results_walk(x, axes, task.result)),
-      line_(line_walk(x, axes, task.locate)),
-      loops_(fold_loops(task.fold, task.working)),
-      load_(cast_loop(task.working, x.dtype(), "reduce")),
-      store_(cast_loop(task.result, task.locate ? DType::int64 : task.working, "reduce")),
-      working_(task.working),
-      size_(item_size(task.working)),
+Reducer::Reducer(const Array& x, std::uint64_t axes, const Params& params)
+    : results_(results_walk(x, axes, params.result)),
+      line_(line_walk(x, axes, params.locate)),
+      loops_(fold_loops(params.fold, params.working)),
+      load_(cast_loop(params.working, x.dtype(), "reduce")),
+      store_(cast_loop(params.result, params.locate ? DType::int64 : params.working, "reduce")),
+      working_(params.working),
+      size_(item_size(params.working)),
       input_size_(item_size(x.dtype())),
       // Foreign memory may hold any byte for true, and the first must win.
-      converts_(task.working != x.dtype() || (task.locate && x.dtype() == DType::bool_)),
-      locates_(task.locate),
-      in_turn_(task.fold == Fold::prod && is_real(task.working)),
+      converts_(params.working != x.dtype() || (params.locate && x.dtype() == DType::bool_)),
+      locates_(params.locate),
+      in_turn_(params.fold == Fold::prod && is_real(params.working)),
       packed_lines_(line_.size() == 0 || (!converts_ && line_.run_length() == line_.size() &&
                                           line_.run_step(1) == size_)) {
   const std::int64_t length = line_.size();
@@ -87,10 +88,10 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Task& task)
 void Reducer::run(Context* context, std::byte* result, std::byte* x, std::int64_t count) const {
   if (count == 0) return;
   Job job = {result, x, nullptr, count};
-  Elements<block> room;
+  Elements<block> local;
   if (parts_ > 1) {
     job.partial = count * parts_ <= block
-                      ? room.bytes
+                      ? local.bytes
                       : scratch<std::byte>(*context, count * parts_ * size_).data();
     fold_parts(context, job);
   }
@@ -164,7 +165,11 @@ void Reducer::fold_parts(Context* context, const Job& job) const {
 void Reducer::finish(Context* context, const Job& job) const {
   const auto finish_run = [&](const Run& run) {
     Elements<block> values;
-    across_ ? finish_across(values.bytes, job, run) : finish_along(values.bytes, job, run);
+    if (across_) {
+      finish_across(values.bytes, job, run);
+    } else {
+      finish_along(values.bytes, job, run);
+    }
     if (!locates_ && working_ == DType::float32) settle_nans<float>(values.bytes, run.count);
     if (!locates_ && working_ == DType::float64) settle_nans<double>(values.bytes, run.count);
     const std::int64_t step = locates_ ? item_size(DType::int64) : size_;
@@ -200,15 +205,18 @@ void Reducer::fold_part(std::byte* value, std::byte* x, std::int64_t begin,
   loops_.line(value, part_of(x, begin, end, buffer.bytes), end - begin);
 }
 
-// It uses `parts` up.
+// Overwrites `parts`.
 void Reducer::join_parts(std::byte* value, std::byte* parts) const {
   const std::int64_t chunks = ceil_div(line_.size(), chunk);
   for (std::int64_t i = 0; i < chunks; ++i) {
     const std::int64_t length = std::min(chunk, line_.size() - i * chunk);
     const std::byte* first = parts + i * (chunk / part_) * size_;
     std::byte* joined = chunks == 1 ? value : parts + i * size_;
-    packed_lines_ ? loops_.join_leaves(joined, first, length)
-                  : loops_.line(joined, first, ceil_div(length, part_));
+    if (packed_lines_) {
+      loops_.join_leaves(joined, first, length);
+    } else {
+      loops_.line(joined, first, ceil_div(length, part_));
+    }
   }
   if (chunks > 1) loops_.line(value, parts, chunks);
 }

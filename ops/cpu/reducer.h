@@ -15,7 +15,7 @@ namespace plait::detail {
 /// in parallel and then joined. The cuts depend on the layout alone, so the bits do too.
 class Reducer {
  public:
-  struct Task {
+  struct Params {
     Fold fold;
     DType working;  ///< What the elements are converted to and folded in.
     DType result;
@@ -23,7 +23,7 @@ class Reducer {
   };
 
   /// Bit `i` of `axes` says whether axis `i` is reduced.
-  Reducer(const Array& x, std::uint64_t axes, const Task& task);
+  Reducer(const Array& x, std::uint64_t axes, const Params& params);
 
   void operator()(Context& context, std::byte* const* data) const {
     run(&context, data[0], data[1], results_.size());
@@ -98,13 +98,13 @@ class Reducer {
   Loop store_;
   DType working_;
   std::int64_t size_;        // Of a working element.
-  std::int64_t input_size_;  // Of one of the input.
+  std::int64_t input_size_;  // Of an input element.
   bool converts_;
   bool locates_;
   bool in_turn_;       // Parts of a real product could overflow alone, and meet as 0 x infinity.
   bool packed_lines_;  // Whether the loops can read a whole line where it lies.
   bool across_;
-  std::int64_t part_;  // The elements in one.
+  std::int64_t part_;  // The elements in a part.
   std::int64_t parts_;
 };
 

@@ -33,10 +33,10 @@ constexpr std::int64_t grain = 1 << 14;
 template <class Bits>
 class Codec {
  public:
-  explicit Codec(const SortTask& task)
-      : real_(is_real(task.dtype) ? ~Bits{0} : 0),
-        flip_((info(task.dtype).kind == Kind::signed_integer ? sign : 0) ^
-              (task.descending ? ~Bits{0} : 0)) {}
+  explicit Codec(const SortParams& params)
+      : real_(is_real(params.dtype) ? ~Bits{0} : 0),
+        flip_((info(params.dtype).kind == Kind::signed_integer ? sign : 0) ^
+              (params.descending ? ~Bits{0} : 0)) {}
 
   // Negative reals fall as their bits rise. Every NaN counts as positive, and so above infinity.
   [[nodiscard]] Bits key(Bits bits) const {
@@ -44,7 +44,7 @@ class Codec {
     return (bits | (real_ & sign)) ^ (real_ & negative) ^ flip_;
   }
 
-  // As `key`, but the two zeros are equal, and so are all NaNs.
+  // A key under which the two zeros are equal, and so are all NaNs.
   [[nodiscard]] Bits tying_key(Bits bits) const {
     const Bits nan = -Bits{(bits & ~sign) > infinity};
     const Bits minus_zero = -Bits{bits == sign};
@@ -103,8 +103,8 @@ struct Interval {
     end += high ? below_top : std::ssize(keys);
   }
 
-  // Copies those of `keys` that it holds to the start of `room`, and returns the rest of that.
-  std::span<Key> extract(std::span<const Key> keys, std::span<Key> room) const {
+  // Copies the keys in this interval to the start of `target`, and returns the rest of `target`.
+  std::span<Key> extract(std::span<const Key> keys, std::span<Key> target) const {
     std::size_t read = 0;
     std::size_t written = 0;
     // Before AVX-512, Highway 1.0 copies a table of 1 KB for each vector that it compresses.
@@ -113,20 +113,22 @@ struct Interval {
       constexpr std::size_t lanes = hn::MaxLanes(d);
       const auto first = hn::Set(d, low);
       const auto width = hn::Set(d, (high ? *high : 0) - low - 1);
-      for (; read + lanes <= keys.size() && written + lanes <= room.size(); read += lanes) {
+      for (; read + lanes <= keys.size() && written + lanes <= target.size(); read += lanes) {
         const auto values = hn::LoadU(d, keys.data() + read);
         const auto inside = hn::Not(hn::Gt(hn::Sub(values, first), width));
-        written += hn::CompressStore(values, inside, d, room.data() + written);
+        written += hn::CompressStore(values, inside, d, target.data() + written);
       }
     }
-    for (const auto holds = test(); read < keys.size() && written < room.size(); ++read) {
-      const Key key = room[written] = keys[read];
+    for (const auto holds = test(); read < keys.size() && written < target.size(); ++read) {
+      const Key key = keys[read];
+      target[written] = key;
       written += holds(key) ? 1 : 0;
     }
-    return room.subspan(written);
+    return target.subspan(written);
   }
 
-  // Whether a key is in it, if any is. For integers there is no branch to mispredict.
+  // A test of whether a key is in this interval, which must not be empty. For integers there is no
+  // branch to mispredict.
   [[nodiscard]] auto test() const {
     if constexpr (std::integral<Key>) {
       return [first = low, width = Key((high ? *high : 0) - low - 1)](Key key) {
@@ -143,30 +145,30 @@ struct Interval {
 
 // Makes, or takes once they are sorted, the keys of a line from the `first` on.
 template <class Key>
-using Step = FunctionRef<void(std::int64_t line, std::int64_t first, std::span<Key> keys)>;
+using KeyPass = FunctionRef<void(std::int64_t line, std::int64_t first, std::span<Key> keys)>;
 
 template <class Key>
 struct LineSorter {
-  static constexpr std::int64_t abreast = 64 / sizeof(Key);
-  static constexpr std::int64_t longest_abreast = 32 * abreast;
+  static constexpr std::int64_t batch = 64 / sizeof(Key);
+  static constexpr std::int64_t longest_batched = 32 * batch;
 
   // Sorts each line's keys in its part of `sorted`.
   void run(Context& context) const {
     // Every piece reads the whole line, so there is only one for each thread.
-    const auto pieces = std::min(task.threads / task.lines, task.length / grain);
-    const std::int64_t lines = task.length <= longest_abreast
-                                   ? abreast * ceil_div(grain / 4 / abreast, task.length)
-                                   : ceil_div(grain, task.length);
-    context.parallel_for(task.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
+    const auto pieces = std::min(params.threads / params.lines, params.length / grain);
+    const std::int64_t lines = params.length <= longest_batched
+                                   ? batch * ceil_div(grain / 4 / batch, params.length)
+                                   : ceil_div(grain, params.length);
+    context.parallel_for(params.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
       if (pieces > 1) return share(context, line, pieces);
       if constexpr (std::integral<Key>) {
-        for (; task.length <= longest_abreast && end - line >= abreast / 2; line += abreast)
-          sort_abreast(line, std::min(abreast, end - line));
+        for (; params.length <= longest_batched && end - line >= batch / 2; line += batch)
+          sort_batch(line, std::min(batch, end - line));
       }
       for (const hwy::Sorter sorter; line < end; ++line) {
-        const std::span keys(sorted + line * task.length, task.length);
+        const std::span keys(sorted + line * params.length, params.length);
         encode(line, 0, keys);
-        sort_keys(sorter, keys.data(), task.length);
+        sort_keys(sorter, keys.data(), params.length);
         decode(line, 0, keys);
       }
     });
@@ -174,11 +176,11 @@ struct LineSorter {
 
   // Sorts short lines with Batcher's merge exchange, one to a lane. Its comparisons do not depend
   // on the keys.
-  void sort_abreast(std::int64_t line, std::int64_t count) const {
-    const std::int64_t length = task.length;
-    alignas(64) std::array<std::array<Key, abreast>, longest_abreast> rows;
+  void sort_batch(std::int64_t line, std::int64_t count) const {
+    const std::int64_t length = params.length;
+    alignas(64) std::array<std::array<Key, batch>, longest_batched> rows;
     Key* const keys = sorted + line * length;
-    for (std::int64_t lane = 0; lane < abreast; ++lane) {
+    for (std::int64_t lane = 0; lane < batch; ++lane) {
       const std::int64_t from = std::min(lane, count - 1);
       if (from == lane) encode(line + lane, 0, {keys + lane * length, keys + (lane + 1) * length});
       for (std::int64_t i = 0; i < length; ++i) rows[i][lane] = keys[from * length + i];
@@ -200,8 +202,8 @@ struct LineSorter {
   }
 
   static void exchange(Key* low, Key* high) {
-    constexpr hn::CappedTag<Key, abreast> d;
-    for (std::int64_t lane = 0; lane < abreast; lane += hn::MaxLanes(d)) {
+    constexpr hn::CappedTag<Key, batch> d;
+    for (std::int64_t lane = 0; lane < batch; lane += hn::MaxLanes(d)) {
       const auto a = hn::Load(d, low + lane);
       const auto b = hn::Load(d, high + lane);
       hn::Store(hn::Min(a, b), d, low + lane);
@@ -216,7 +218,7 @@ struct LineSorter {
     std::vector<Key> sample(samples);
     for (std::size_t i = 0; i < sample.size(); ++i) {
       const std::uint64_t scattered = i * 0x9e3779b97f4a7c15 >> 16;  // In case of a pattern.
-      encode(line, static_cast<std::int64_t>(scattered) % task.length, {&sample[i], 1});
+      encode(line, static_cast<std::int64_t>(scattered) % params.length, {&sample[i], 1});
     }
     sort_keys(hwy::Sorter(), sample.data(), samples);
     context.parallel_for(pieces, 1, [&](std::int64_t i, std::int64_t next) HWY_ATTR {
@@ -228,40 +230,41 @@ struct LineSorter {
   void sort_part(std::int64_t line, const Interval<Key>& interval) const {
     alignas(64) std::array<Key, 1024> buffer;
     const auto block = [&](std::int64_t first) {
-      const std::span keys(buffer.data(), std::min(std::ssize(buffer), task.length - first));
+      const std::span keys(buffer.data(), std::min(std::ssize(buffer), params.length - first));
       encode(line, first, keys);
       return keys;
     };
     std::int64_t begin = 0;
     std::int64_t end = 0;
-    for (std::int64_t i = 0; i < task.length; i += std::ssize(buffer))
+    for (std::int64_t i = 0; i < params.length; i += std::ssize(buffer))
       interval.count(block(i), begin, end);
-    const std::span part(sorted + line * task.length + begin, end - begin);
-    std::span room = part;
-    for (std::int64_t i = 0; i < task.length; i += std::ssize(buffer))
-      room = interval.extract(block(i), room);
-    std::ranges::fill(room, Key());  // None is left, unless foreign code has changed the elements.
+    const std::span part(sorted + line * params.length + begin, end - begin);
+    std::span target = part;
+    for (std::int64_t i = 0; i < params.length; i += std::ssize(buffer))
+      target = interval.extract(block(i), target);
+    std::ranges::fill(target,
+                      Key());  // None is left, unless foreign code has changed the elements.
     sort_keys(hwy::Sorter(), part.data(), end - begin);
     decode(line, begin, part);
   }
 
-  const SortTask& task;
+  const SortParams& params;
   Key* sorted;
-  Step<Key> encode;
-  Step<Key> decode;
+  KeyPass<Key> encode;
+  KeyPass<Key> decode;
 };
 
 template <class Bits>
-void sort_values(Context& context, const SortTask& task, Bits* sorted, const Bits* x) {
+void sort_values(Context& context, const SortParams& params, Bits* sorted, const Bits* x) {
   const auto encode = [&](std::int64_t line, std::int64_t first, std::span<Bits> keys) HWY_ATTR {
-    const Codec<Bits> codec(task);
-    const Bits* element = x + line * task.length + first;
+    const Codec<Bits> codec(params);
+    const Bits* element = x + line * params.length + first;
     for (Bits& key : keys) key = codec.key(*element++);
   };
   const auto decode = [&](std::int64_t, std::int64_t, std::span<Bits> keys) HWY_ATTR {
-    for (const Codec<Bits> codec(task); Bits & key : keys) key = codec.element(key);
+    for (const Codec<Bits> codec(params); Bits & key : keys) key = codec.element(key);
   };
-  LineSorter<Bits>{task, sorted, encode, decode}.run(context);
+  LineSorter<Bits>{params, sorted, encode, decode}.run(context);
 }
 
 // Finds orders with keys that hold an element's key in the high half and its index in the low.
@@ -285,14 +288,14 @@ struct Ranker {
         index = static_cast<std::int64_t>(keys[i - first].lo);
       }
       indices[line * count + i] = index;
-      if (values) values[line * count + i] = x[line * task.length + index];
+      if (values) values[line * count + i] = x[line * params.length + index];
     }
   }
 
   void sort_all(Context& context) const {
     const auto encode = [&](std::int64_t line, std::int64_t i, std::span<Key> keys) HWY_ATTR {
-      const Codec<Bits> codec(task);
-      const Bits* elements = x + line * task.length;
+      const Codec<Bits> codec(params);
+      const Bits* elements = x + line * params.length;
       for (Key& key : keys) {
         key = joined(codec.tying_key(elements[i]), i);
         ++i;
@@ -300,19 +303,19 @@ struct Ranker {
     };
     const auto decode = [&](std::int64_t line, std::int64_t first, std::span<Key> keys)
                             HWY_ATTR { emit(line, first, keys); };
-    Key* sorted = std::integral<Key> && count == task.length
+    Key* sorted = std::integral<Key> && count == params.length
                       ? reinterpret_cast<Key*>(indices)
-                      : scratch<Key>(context, task.lines * task.length).data();
-    LineSorter<Key>{task, sorted, encode, decode}.run(context);
+                      : scratch<Key>(context, params.lines * params.length).data();
+    LineSorter<Key>{params, sorted, encode, decode}.run(context);
   }
 
   // Gathers the keys that beat the worst of the best so far, and thins them when there are many.
   void select(const hwy::Sorter& sorter, std::int64_t line, std::span<Key> best) const {
-    const Codec<Bits> codec(task);
-    const Bits* elements = x + line * task.length;
+    const Codec<Bits> codec(params);
+    const Bits* elements = x + line * params.length;
     std::int64_t kept = 0;
     Bits bar = 0;
-    for (std::int64_t i = 0; i < task.length; ++i) {
+    for (std::int64_t i = 0; i < params.length; ++i) {
       const Bits key = codec.tying_key(elements[i]);
       if (i >= std::ssize(best) && key >= bar) continue;
       best[kept++] = joined(key, i);
@@ -330,18 +333,18 @@ struct Ranker {
   }
 
   void run(Context& context) const {
-    const std::int64_t room = 2 * count + 32;
-    if (4 * room > task.length) return sort_all(context);
-    context.parallel_for(task.lines, ceil_div(4 * grain, task.length),
+    const std::int64_t capacity = 2 * count + 32;
+    if (4 * capacity > params.length) return sort_all(context);
+    context.parallel_for(params.lines, ceil_div(4 * grain, params.length),
                          [&](std::int64_t line, std::int64_t end) HWY_ATTR {
                            const hwy::Sorter sorter;
-                           for (const std::span best = scratch<Key>(context, room); line < end;
+                           for (const std::span best = scratch<Key>(context, capacity); line < end;
                                 ++line)
                              select(sorter, line, best);
                          });
   }
 
-  SortTask task;
+  SortParams params;
   std::int64_t count;
   std::int64_t* indices;
   Bits* values;
@@ -350,30 +353,31 @@ struct Ranker {
 
 template <class Key, class Bits>
 // NOLINTNEXTLINE(readability-non-const-parameter): the ranker writes to it.
-void rank(Context& context, const SortTask& task, std::int64_t count, std::int64_t* indices,
+void rank(Context& context, const SortParams& params, std::int64_t count, std::int64_t* indices,
           std::byte* values, const std::byte* x) {
-  Ranker<Key, Bits>{task, count, indices, reinterpret_cast<Bits*>(values),
+  Ranker<Key, Bits>{params, count, indices, reinterpret_cast<Bits*>(values),
                     reinterpret_cast<const Bits*>(x)}
       .run(context);
 }
 
 }  // namespace
 
-void order_values(Context& context, const SortTask& task, std::byte* sorted, const std::byte* x) {
-  if (item_size(task.dtype) == 4) {
-    sort_values(context, task, reinterpret_cast<std::uint32_t*>(sorted),
+void order_values(Context& context, const SortParams& params, std::byte* sorted,
+                  const std::byte* x) {
+  if (item_size(params.dtype) == 4) {
+    sort_values(context, params, reinterpret_cast<std::uint32_t*>(sorted),
                 reinterpret_cast<const std::uint32_t*>(x));
   } else {
-    sort_values(context, task, reinterpret_cast<std::uint64_t*>(sorted),
+    sort_values(context, params, reinterpret_cast<std::uint64_t*>(sorted),
                 reinterpret_cast<const std::uint64_t*>(x));
   }
 }
 
-void order_indices(Context& context, const SortTask& task, std::int64_t count,
+void order_indices(Context& context, const SortParams& params, std::int64_t count,
                    std::int64_t* indices, std::byte* values, const std::byte* x) {
-  const auto run = item_size(task.dtype) == 4 ? rank<std::uint64_t, std::uint32_t>
-                                              : rank<hwy::uint128_t, std::uint64_t>;
-  run(context, task, count, indices, values, x);
+  const auto run = item_size(params.dtype) == 4 ? rank<std::uint64_t, std::uint32_t>
+                                                : rank<hwy::uint128_t, std::uint64_t>;
+  run(context, params, count, indices, values, x);
 }
 
 }  // namespace plait::detail::HWY_NAMESPACE
@@ -385,14 +389,16 @@ namespace plait::detail {
 HWY_EXPORT(order_values);
 HWY_EXPORT(order_indices);
 
-void sort_values(Context& context, const SortTask& task, std::byte* sorted, const std::byte* x) {
-  if (task.lines * task.length > 0) HWY_DYNAMIC_DISPATCH(order_values)(context, task, sorted, x);
+void sort_values(Context& context, const SortParams& params, std::byte* sorted,
+                 const std::byte* x) {
+  if (params.lines * params.length > 0)
+    HWY_DYNAMIC_DISPATCH(order_values)(context, params, sorted, x);
 }
 
-void sort_indices(Context& context, const SortTask& task, std::int64_t count, std::int64_t* indices,
-                  std::byte* values, const std::byte* x) {
-  if (task.lines * count == 0) return;
-  HWY_DYNAMIC_DISPATCH(order_indices)(context, task, count, indices, values, x);
+void sort_indices(Context& context, const SortParams& params, std::int64_t count,
+                  std::int64_t* indices, std::byte* values, const std::byte* x) {
+  if (params.lines * count == 0) return;
+  HWY_DYNAMIC_DISPATCH(order_indices)(context, params, count, indices, values, x);
 }
 
 }  // namespace plait::detail

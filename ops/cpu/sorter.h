@@ -9,19 +9,19 @@
 namespace plait::detail {
 
 /// Packed lines, each to be sorted on its own.
-struct SortTask {
+struct SortParams {
   DType dtype;  ///< A `loop_dtype` of 4 or 8 bytes.
   bool descending;
   std::int64_t lines;
   std::int64_t length;
-  int threads;  ///< Those that could share the work. The result does not depend on it.
+  int threads;  ///< How many could share the work. The result does not depend on that.
 };
 
-void sort_values(Context& context, const SortTask& task, std::byte* sorted, const std::byte* x);
+void sort_values(Context& context, const SortParams& params, std::byte* sorted, const std::byte* x);
 
 /// The first `count` indices of each line's stable order, and their values unless that is null.
 /// A line of more than 2^32 elements needs a dtype of 8 bytes.
-void sort_indices(Context& context, const SortTask& task, std::int64_t count, std::int64_t* indices,
-                  std::byte* values, const std::byte* x);
+void sort_indices(Context& context, const SortParams& params, std::int64_t count,
+                  std::int64_t* indices, std::byte* values, const std::byte* x);
 
 }  // namespace plait::detail

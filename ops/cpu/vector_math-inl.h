@@ -30,7 +30,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 struct PowByHalves : Pow {
   int halves;
 };
-/// The commonest of those, which need no loop.
+/// Powers to the constants 2, -1 and 0.5, which need no loop.
 struct SquarePow : Pow {};
 struct ReciprocalPow : Pow {};
 struct RootPow : Pow {};
@@ -62,11 +62,12 @@ class VectorMath {
   }
 
   static HWY_INLINE V of(Sin /*f*/, V x) {
-    const V sine = hn::IfThenElse(x == all(0), x, clamped(hn::Sin(d, x)));  // It drops -0's sign.
+    const V sine =
+        hn::IfThenElse(x == all(0), x, clamped(hn::Sin(d, x)));  // `Sin` drops -0's sign.
     return only(within(x, widest_angle), sine);
   }
   static HWY_INLINE V of(Cos /*f*/, V x) {
-    const Mask tiny = within(x, sizeof(T) == 4 ? 0x1p-12F : 0x1p-27F);  // It misses 1 there.
+    const Mask tiny = within(x, sizeof(T) == 4 ? 0x1p-12F : 0x1p-27F);  // `Cos` misses 1 there.
     return only(within(x, widest_angle), hn::IfThenElse(tiny, all(1), clamped(hn::Cos(d, x))));
   }
   static HWY_INLINE V of(Tan /*f*/, V x) { return of(Sin(), x) / of(Cos(), x); }
@@ -95,7 +96,8 @@ class VectorMath {
 
   static HWY_INLINE V of(Hypot /*f*/, V x, V y) {
     const V squares = hn::MulAdd(x, x, y * y);
-    return only(hn::Or(has_room(squares), hn::And(x == all(0), y == all(0))), hn::Sqrt(squares));
+    return only(hn::Or(is_well_scaled(squares), hn::And(x == all(0), y == all(0))),
+                hn::Sqrt(squares));
   }
   static HWY_INLINE V of(LogAddExp /*f*/, V a, V b) {
     return hn::Max(a, b) + of(Log1p(), of(Exp(), hn::Neg(hn::Abs(a - b))));
@@ -128,7 +130,7 @@ class VectorMath {
     V high = x;
     V low = all(0);
     if (power.halves % 2 != 0) {
-      high = hn::Sqrt(only(has_room(x), x));
+      high = hn::Sqrt(only(is_well_scaled(x), x));
       low = hn::NegMulAdd(high, high, x) / (high + high);
     }
     for (int factors = (std::abs(power.halves) - 1) / 2; factors != 0; --factors) {
@@ -136,7 +138,7 @@ class VectorMath {
       low = hn::MulAdd(low, x, hn::MulSub(high, x, product));
       high = product;
     }
-    const Mask in_range = has_room(hn::Abs(high));
+    const Mask in_range = is_well_scaled(hn::Abs(high));
     if (power.halves > 0) return hn::IfThenElse(x == all(0), high, only(in_range, high + low));
     const V near = all(1) / high;
     const V error = hn::NegMulAdd(low, near, hn::NegMulAdd(high, near, all(1)));
@@ -184,12 +186,12 @@ class VectorMath {
   static HWY_INLINE V only(Mask covered, V x) { return hn::IfThenElse(covered, x, hn::NaN(d)); }
   static HWY_INLINE V clamped(V x) { return hn::Min(hn::Max(x, all(-1)), all(1)); }
   static HWY_INLINE Mask within(V x, T bound) { return hn::Le(hn::Abs(x), all(bound)); }
-  // These two hold for positive numbers alone.
+  // False for a negative `x`.
   static HWY_INLINE Mask is_normal(V x) {
     return hn::And(hn::Ge(x, all(Limits::min())), hn::Le(x, all(Limits::max())));
   }
-  // Whether a rounding error of `x`, or of its reciprocal, is normal too.
-  static HWY_INLINE Mask has_room(V x) {
+  // Whether `x` is positive, and a rounding error of it or of its reciprocal is a normal number.
+  static HWY_INLINE Mask is_well_scaled(V x) {
     constexpr T least = Limits::min() / Limits::epsilon() * 4;
     return hn::And(hn::Ge(x, all(least)), hn::Le(x, all(1 / least)));
   }

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "cuda/tasks.h"
+#include "cuda/params.h"
 #include "plait/ops/table.h"
 #include "portable/box.h"
 #include "portable/convert.h"
@@ -61,12 +61,12 @@ __device__ void write(const Target& target, int64_t offset, T value) {
   *reinterpret_cast<T*>(target.data + offset) = value;
 }
 
-__device__ inline void object(Objection& objection, int64_t value) {
-  objection.value = value;
-  objection.raised = 1;
+__device__ inline void set_error(ErrorFlag& error, int64_t value) {
+  error.value = value;
+  error.raised = 1;
 }
 
-// One step of each task.
+// One step of each kernel.
 
 template <class Part>
 __device__ void copy_to_complex(std::byte* element, const Source& source, int64_t offset) {
@@ -79,36 +79,39 @@ __device__ void copy_to_complex(std::byte* element, const Source& source, int64_
   parts[1] = complex ? read_converted<Part>(from + (narrow ? 4 : 8), dtype) : 0;
 }
 
-__device__ inline void step(const CopyTask& task, int64_t i) {
-  const auto at = task.grid.at(i);
-  const int64_t from = at[1] + (task.offsets != nullptr ? load<int64_t>(task.offsets + at[2]) : 0);
-  std::byte* to = task.target.data + at[0];
-  if (task.target.dtype == DType::complex64) return copy_to_complex<float>(to, task.source, from);
-  if (task.target.dtype == DType::complex128) return copy_to_complex<double>(to, task.source, from);
-  with_real_type(task.target.dtype, [&](auto type) {
-    *reinterpret_cast<decltype(type)*>(to) = read<decltype(type)>(task.source, from);
+__device__ inline void step(const CopyParams& params, int64_t i) {
+  const auto at = params.grid.at(i);
+  const int64_t from =
+      at[1] + (params.offsets != nullptr ? load<int64_t>(params.offsets + at[2]) : 0);
+  std::byte* to = params.target.data + at[0];
+  if (params.target.dtype == DType::complex64)
+    return copy_to_complex<float>(to, params.source, from);
+  if (params.target.dtype == DType::complex128)
+    return copy_to_complex<double>(to, params.source, from);
+  with_real_type(params.target.dtype, [&](auto type) {
+    *reinterpret_cast<decltype(type)*>(to) = read<decltype(type)>(params.source, from);
   });
 }
 
-__device__ inline void step(const OffsetsTask& task, int64_t i) {
-  const int64_t index = task.indices[i];
-  if (!task.axis.has(index)) return object(*task.objection, index);
-  task.offsets[i] = task.axis.offset_of(index);
+__device__ inline void step(const OffsetsParams& params, int64_t i) {
+  const int64_t index = params.indices[i];
+  if (!params.axis.has(index)) return set_error(*params.error, index);
+  params.offsets[i] = params.axis.offset_of(index);
 }
 
 template <class Functor, int arity, Rule rule, class T>
-__device__ void apply(const MapTask& task, const auto& at) {
+__device__ void apply(const MapParams& params, const auto& at) {
   using First = std::conditional_t<rule == Rule::choice, bool, T>;
-  const auto a = read<First>(task.sources[0], at[1]);
+  const auto a = read<First>(params.sources[0], at[1]);
   if constexpr (arity == 1) {
-    write(task.target, at[0], Functor()(a));
-  } else if constexpr (const T b = read<T>(task.sources[1], at[2]); arity == 2) {
+    write(params.target, at[0], Functor()(a));
+  } else if constexpr (const T b = read<T>(params.sources[1], at[2]); arity == 2) {
     if constexpr (std::same_as<Functor, Pow> && std::signed_integral<T>) {
-      if (b < 0) return object(*task.objection, b);
+      if (b < 0) return set_error(*params.error, b);
     }
-    write(task.target, at[0], Functor()(a, b));
+    write(params.target, at[0], Functor()(a, b));
   } else {
-    write(task.target, at[0], Functor()(a, b, read<T>(task.sources[2], at[3])));
+    write(params.target, at[0], Functor()(a, b, read<T>(params.sources[2], at[3])));
   }
 }
 
@@ -116,84 +119,90 @@ template <Rule rule, class T>
 inline constexpr bool applies = computes_in(rule, dtype_of<T>);
 
 template <class Functor, int arity, Rule rule>
-__device__ void map_step(const MapTask& task, int64_t i) {
-  const auto at = task.grid.at(i);
-  with_loop_type(task.working, [&](auto type) {
+__device__ void map_step(const MapParams& params, int64_t i) {
+  const auto at = params.grid.at(i);
+  with_loop_type(params.working, [&](auto type) {
     using T = decltype(type);
-    if constexpr (applies<rule, T>) apply<Functor, arity, rule, T>(task, at);
+    if constexpr (applies<rule, T>) apply<Functor, arity, rule, T>(params, at);
   });
 }
 
-__device__ inline void step(const FoldTask& task, int64_t i) {
-  const int64_t part = task.parts_adjoin ? i % task.parts : i / task.lines;
-  const int64_t start = task.starts.at(task.parts_adjoin ? i / task.parts : i % task.lines)[0];
-  with_loop_type(task.working, [&](auto type) {
+__device__ inline void step(const FoldParams& params, int64_t i) {
+  const int64_t part = params.parts_adjoin ? i % params.parts : i / params.lines;
+  const int64_t start =
+      params.starts.at(params.parts_adjoin ? i / params.parts : i % params.lines)[0];
+  with_loop_type(params.working, [&](auto type) {
     using T = decltype(type);
-    T value = task.fold == Fold::min ? 1 : 0;  // Of nothing: `all`, or else `any` or `sum`.
-    for (int64_t position = part; position < task.length; position += task.parts) {
-      const T x = read<T>(task.source, start + task.line.at(position)[0]);
-      value = task.fold == Fold::sum   ? Add()(value, x)
-              : position == part       ? x
-              : task.fold == Fold::min ? Minimum()(value, x)
-                                       : Maximum()(value, x);
+    T value = params.fold == Fold::min ? 1 : 0;  // Of nothing: `all`, or else `any` or `sum`.
+    for (int64_t position = part; position < params.length; position += params.parts) {
+      const T x = read<T>(params.source, start + params.line.at(position)[0]);
+      value = params.fold == Fold::sum   ? Add()(value, x)
+              : position == part         ? x
+              : params.fold == Fold::min ? Minimum()(value, x)
+                                         : Maximum()(value, x);
     }
-    write(task.target, i * task.target_step, value);
+    write(params.target, i * params.target_step, value);
   });
 }
 
-__device__ inline void step(const UniformTask& task, int64_t i) {
+__device__ inline void step(const UniformParams& params, int64_t i) {
   const auto draw = [&](auto type) {
     using Value = decltype(type);
     const int64_t word = i * int64_t{sizeof(Value) / 4};
-    const auto block =
-        philox_block(task.seed, task.first_block + static_cast<std::uint64_t>(word / block_words));
-    write(task.target, i * task.target_step, task.range.at<Value>(block.v + word % block_words));
+    const auto block = philox_block(
+        params.seed, params.first_block + static_cast<std::uint64_t>(word / block_words));
+    write(params.target, i * params.target_step,
+          params.range.at<Value>(block.v + word % block_words));
   };
-  task.target.dtype == DType::float64 ? draw(0.0) : draw(0.0F);
+  if (params.target.dtype == DType::float64) return draw(0.0);
+  draw(0.0F);
 }
 
-__device__ inline void step(const IouTask& task, int64_t i) {
-  with_one_of<float, double>(task.target.dtype, [&](auto type) {
+__device__ inline void step(const IouParams& params, int64_t i) {
+  with_one_of<float, double>(params.target.dtype, [&](auto type) {
     using T = decltype(type);
     const auto box = [&](const std::byte* boxes, int64_t index) {
-      return Box<T>::at(reinterpret_cast<const T*>(boxes) + 4 * index, task.format);
+      return Box<T>::at(reinterpret_cast<const T*>(boxes) + 4 * index, params.format);
     };
-    const int64_t row = i / task.width;
-    const int64_t col = row / task.height * task.width + i % task.width;
-    reinterpret_cast<T*>(task.target.data)[i] = iou(box(task.rows, row), box(task.cols, col));
+    const int64_t row = i / params.width;
+    const int64_t col = row / params.height * params.width + i % params.width;
+    reinterpret_cast<T*>(params.target.data)[i] = iou(box(params.rows, row), box(params.cols, col));
   });
 }
 
 template <class T, bool ascending>
-__device__ void match(const MatchingTask& task, int64_t i) {
-  const int64_t n = task.n;
-  const int64_t m = task.m;
-  GreedyMatcher<T, ascending>(reinterpret_cast<const T*>(task.scores) + i * n * m, n, m,
-                              task.rows + i * n, task.cols + i * m, static_cast<T>(task.threshold))
-      .match(task.topk, task.scratch + i * matching_scratch(n, m));
+__device__ void match(const MatchingParams& params, int64_t i) {
+  const int64_t n = params.n;
+  const int64_t m = params.m;
+  GreedyMatcher<T, ascending>(reinterpret_cast<const T*>(params.scores) + i * n * m, n, m,
+                              params.rows + i * n, params.cols + i * m,
+                              static_cast<T>(params.threshold))
+      .match(params.topk, params.scratch + i * matching_scratch(n, m));
 }
 
-__device__ inline void step(const MatchingTask& task, int64_t i) {
-  with_one_of<float, double>(task.dtype, [&](auto type) {
-    task.ascending ? match<decltype(type), true>(task, i) : match<decltype(type), false>(task, i);
+__device__ inline void step(const MatchingParams& params, int64_t i) {
+  with_one_of<float, double>(params.dtype, [&](auto type) {
+    if (params.ascending) return match<decltype(type), true>(params, i);
+    match<decltype(type), false>(params, i);
   });
 }
 
 // The entry points.
 
-#define PLAIT_KERNEL(name, Task, ...)                                                              \
-  extern "C" __global__ void plait_##name(const __grid_constant__ Task task) {                     \
-    const int64_t threads = int64_t{gridDim.x} * blockDim.x;                                       \
-    for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < task.count; i += threads) \
-      __VA_ARGS__(task, i);                                                                        \
+#define PLAIT_KERNEL(name, Params, ...)                                                \
+  extern "C" __global__ void plait_##name(const __grid_constant__ Params params) {     \
+    const int64_t threads = int64_t{gridDim.x} * blockDim.x;                           \
+    for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < params.count; \
+         i += threads)                                                                 \
+      __VA_ARGS__(params, i);                                                          \
   }
 
-#define PLAIT_ROW(name, Task) PLAIT_KERNEL(name, Task, step)
+#define PLAIT_ROW(name, Params) PLAIT_KERNEL(name, Params, step)
 PLAIT_CUDA_KERNELS(PLAIT_ROW)
 #undef PLAIT_ROW
 
 #define PLAIT_ROW(name, Functor, arity, rule, description) \
-  PLAIT_KERNEL(name, MapTask, map_step<Functor, arity, Rule::rule>)
+  PLAIT_KERNEL(name, MapParams, map_step<Functor, arity, Rule::rule>)
 PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 #undef PLAIT_ROW
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-#include "cuda/tasks.h"
+#include "cuda/params.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/message.h"
 #include "plait/ops/table.h"
@@ -101,12 +101,12 @@ void require_kernels(const char* caller) {
   }
 }
 
-void queue_kernel(const Context& context, const char* name, std::int64_t count, void* task) {
+void queue_kernel(const Context& context, const char* name, std::int64_t count, void* params) {
   if (count == 0) return;
   const std::int64_t threads = std::min<std::int64_t>(count, 256);
   const std::int64_t blocks = std::min<std::int64_t>(ceil_div(count, threads), 1 << 16);
   driver().launch_kernel(Module::of(context.device()).find(name), static_cast<unsigned>(blocks), 1,
-                         1, static_cast<unsigned>(threads), 1, 1, 0, context.stream(), &task,
+                         1, static_cast<unsigned>(threads), 1, 1, 0, context.stream(), &params,
                          nullptr);
 }
 

@@ -12,6 +12,6 @@ namespace plait::detail::cuda {
 void require_kernels(const char* caller);
 
 /// Queues `count` steps of the kernel plait_`name` on the stream of `context`. `name` must last.
-void queue_kernel(const Context& context, const char* name, std::int64_t count, void* task);
+void queue_kernel(const Context& context, const char* name, std::int64_t count, void* params);
 
 }  // namespace plait::detail::cuda

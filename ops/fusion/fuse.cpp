@@ -12,17 +12,18 @@
 
 namespace plait::detail {
 
-void launch_map(const char* name, const MapKernel::Task& task,
+void launch_map(const char* name, const MapKernel::Params& params,
                 std::span<const MapKernel::Operand> operands, Target target, bool may_fail) {
   const Array& result = *operands[0].array;
   if (const std::vector<int> axes = memory_order(result); !axes.empty()) {
     std::vector permuted(operands.begin(), operands.end());
     std::array<Array, MapKernel::max_operands> views;
     for (std::size_t k = 0; k < permuted.size(); ++k) {
-      if (const Array*& x = permuted[k].array; x != nullptr)
-        x = &(views[k] = permute_dims(broadcast_to(*x, result.shape()), axes));
+      if (permuted[k].array == nullptr) continue;
+      views[k] = permute_dims(broadcast_to(*permuted[k].array, result.shape()), axes);
+      permuted[k].array = &views[k];
     }
-    return launch_map(name, task, permuted, target, may_fail);
+    return launch_map(name, params, permuted, target, may_fail);
   }
 
   std::array<Operand, Launch::max_operands> listed = {output(result)};
@@ -31,15 +32,15 @@ void launch_map(const char* name, const MapKernel::Task& task,
     if (operand.array != nullptr) listed[count++] = input(*operand.array);
   }
   const std::span arrays = std::span(listed).first(count);
-  MapKernel kernel(task, operands);
+  MapKernel kernel(params, operands);
   if (!may_fail && result.size() != 0 &&
-      static_cast<double>(result.size()) * task.cost <= brief_work &&
+      static_cast<double>(result.size()) * params.cost <= brief_work &&
       run_briefly(arrays, [&](std::byte* const* data) { kernel.run_alone(data); })) {
     return;
   }
-  const LaunchOptions options{.cost = task.cost, .may_fail = may_fail};
+  const LaunchOptions options{.cost = params.cost, .may_fail = may_fail};
   const Launch call(name, arrays, options);
-  // It would wait for every tile, and could fail them all.
+  // An empty operation would wait for every tile, and could fail them all.
   if (result.size() == 0 && partition_of(call.accesses()[0]) != nullptr) return;
   call.run_or_queue(kernel, [&] {
     if (result.size() == 0) return call.queue(std::move(kernel));
@@ -50,10 +51,10 @@ void launch_map(const char* name, const MapKernel::Task& task,
 }
 
 void launch_reduction(const char* name, const Array& result, const Array& x, std::uint64_t axes,
-                      const Reducer::Task& task) {
+                      const Reducer::Params& params) {
   const std::array arrays = {output(result), input(x)};
-  const LaunchOptions options{.cost = x.contiguous() && x.dtype() == task.working ? 0.25 : 1};
-  Reducer kernel(x, axes, task);
+  const LaunchOptions options{.cost = x.contiguous() && x.dtype() == params.working ? 0.25 : 1};
+  Reducer kernel(x, axes, params);
   const auto alone = [&](std::byte* const* data) {
     kernel.run(nullptr, data[0], data[1], result.size());
   };

@@ -17,11 +17,11 @@ enum class Target : std::uint8_t {
 
 /// The result must overlap no input, unless it is that input. Unless the loop `may_fail`, it may
 /// run in any order with other operators' loops, or not at all if nobody sees its result.
-void launch_map(const char* name, const MapKernel::Task& task,
+void launch_map(const char* name, const MapKernel::Params& params,
                 std::span<const MapKernel::Operand> operands, Target target, bool may_fail = false);
 
 /// `result` is fresh. Bit `i` of `axes` says whether axis `i` is reduced.
 void launch_reduction(const char* name, const Array& result, const Array& x, std::uint64_t axes,
-                      const Reducer::Task& task);
+                      const Reducer::Params& params);
 
 }  // namespace plait::detail

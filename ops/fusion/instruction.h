@@ -94,8 +94,8 @@ class Instruction {
 /// Neighbouring instructions whose results, but for the last, can stay in registers.
 class Combination {
  public:
-  /// The longest that starts with the first of these, if there is one. They are those of `steps`,
-  /// in a pass whose rows are elements.
+  /// The longest combination that starts with the first instruction, if any. The instructions are
+  /// those of `steps`, in a pass whose rows are elements.
   [[nodiscard]] static std::optional<Combination> find(std::span<const Instruction> instructions,
                                                        std::span<const Step* const> steps,
                                                        std::span<const PlannedBuffer> buffers);

@@ -15,8 +15,8 @@ namespace {
 constexpr std::int64_t widest_row = 1 << 16;
 static_assert(widest_row <= Reducer::most_without_context);
 
-// These keep planning linear: the steps that a pass looks past, and its views of one buffer that a
-// further step is compared with.
+// Bounds that keep planning linear: the steps that a pass looks past, and the pass's views of one
+// buffer that a further step is compared with.
 constexpr std::size_t most_skipped = 48, most_compared = 64;
 
 bool fits_in_rows(const Shape& shape, std::size_t depth, std::int64_t largest) {
@@ -24,7 +24,7 @@ bool fits_in_rows(const Shape& shape, std::size_t depth, std::int64_t largest) {
   return rows > 1 && largest / rows <= widest_row;
 }
 
-// How many leading axes it keeps.
+// How many leading axes the step's result keeps.
 std::size_t own_depth(const Step& step) {
   std::size_t depth = 0;
   while (depth < step.shape.size() && (step.shape[depth] == 1 || step.result().strides[depth] != 0))
@@ -32,7 +32,7 @@ std::size_t own_depth(const Step& step) {
   return depth;
 }
 
-// Unset unless it is a reduction that must be fed, and can be.
+// Unset unless the step is a reduction that must be fed, and can be.
 std::optional<Reducer::Cuts> cuts_of(const Step& step) {
   const Reducer* const reducer = std::get_if<Reducer>(&step.kernel);
   if (reducer == nullptr || fits_in_rows(step.shape, own_depth(step), step.size)) return {};
@@ -48,8 +48,8 @@ struct ListedView {
 };
 
 // Whether no row of one view of a buffer touches another row of the other.
-bool rows_are_apart(const Step& step, const Step::View& view, const ListedView& other,
-                    std::size_t depth) {
+bool rows_are_disjoint(const Step& step, const Step::View& view, const ListedView& other,
+                       std::size_t depth) {
   const Step::Footprint a = step.first_row(view, depth);
   const Step::Footprint b = other.step->first_row(*other.view, depth);
   std::int64_t span = std::max(a.end, b.end) - std::min(a.begin, b.begin);
@@ -132,7 +132,7 @@ class PassBuilder {
     const auto compare = [&](const Step::View& view, std::size_t at) {
       for (std::size_t count = 0; at != 0 && depth != 0; at = uses_[at].next) {
         if (++count > most_compared) depth = 0;
-        while (depth != 0 && !rows_are_apart(step, view, uses_[at], depth)) --depth;
+        while (depth != 0 && !rows_are_disjoint(step, view, uses_[at], depth)) --depth;
       }
     };
     compare(step.result(), state_of(step.result()).reads);
@@ -179,7 +179,8 @@ std::vector<Pass> group_into_passes(std::vector<const Step*>& steps, std::size_t
   std::vector<const Step*> skipped;
   // The steps from `placed` on are in passes, and those before `left` have yet to be looked at.
   for (std::size_t placed = steps.size(); placed != 0;) {
-    const std::size_t end = placed--;
+    const std::size_t end = placed;
+    --placed;
     std::size_t left = placed;
     const bool open = builder.start(*steps[placed]);
     for (std::size_t in_vain = 0; open && left != 0 && in_vain != most_skipped;) {

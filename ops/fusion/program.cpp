@@ -24,7 +24,11 @@ class ScratchLayout {
  public:
   std::int64_t take(std::int64_t bytes) {
     const auto latest = std::ranges::find(free_ | std::views::reverse, bytes, &Range::bytes).base();
-    if (latest == free_.begin()) return std::exchange(size_, size_ + (ceil_div(bytes, 64) * 64));
+    if (latest == free_.begin()) {
+      const std::int64_t start = size_;
+      size_ += ceil_div(bytes, 64) * 64;
+      return start;
+    }
     const std::int64_t offset = std::prev(latest)->offset;
     free_.erase(std::prev(latest));
     return offset;
@@ -55,7 +59,7 @@ void Scratch::reserve(std::int64_t bytes) {
 
 void Scratch::use(FunctionRef<void(std::byte*)> work) {
   if (bytes_ == 0) return work(nullptr);
-  static constinit thread_local std::size_t last_used = 0;  // That is still in this core's cache.
+  static constinit thread_local std::size_t last_used = 0;  // Still in this core's cache.
   std::size_t own = last_used % count_;
   while (taken_[own].exchange(true, std::memory_order_acquire)) own = (own + 1) % count_;
   last_used = own;

@@ -24,7 +24,7 @@ class Scratch {
 
  private:
   std::size_t count_;
-  std::size_t bytes_ = 0;  ///< For each.
+  std::size_t bytes_ = 0;  ///< For each thread.
   std::unique_ptr<Memory> memory_;
   std::vector<std::atomic<bool>> taken_;
 };

@@ -61,8 +61,8 @@ struct Step {
 
   /// `data` has the first element of each operand.
   void run(Context& context, std::byte* const* data) const;
-  /// If `next` merely copies its result, which nothing else needs, it writes there itself. Returns
-  /// whether it has taken that step's place.
+  /// If `next` merely copies this step's result, which nothing else may need, this step writes to
+  /// the copy's target instead. Returns whether it has taken the place of `next`.
   [[nodiscard]] bool absorb(const Step& next);
 
   const char* name = nullptr;
@@ -71,7 +71,7 @@ struct Step {
   Shape shape;  ///< Of a map's result, or of a reduction's input. An opaque step has none.
   std::int64_t size = 0;  ///< Of its largest operand.
   std::int64_t results = 0;
-  double cost = 0;           ///< As in `LaunchOptions`.
+  double cost = 0;           ///< Roughly, in nanoseconds for each of `size` elements.
   bool first_write = false;  ///< Whether nothing has written its result's buffer before.
   bool fresh = false;        ///< Whether it also writes all of that, in row-major order.
   bool dead = false;  ///< Whether it is a first write to a buffer that the program has dropped.

@@ -30,7 +30,8 @@ class Tape final : public Deferred {
   explicit Tape(int threads) : threads_(threads) { steps_.reserve(16); }
   ~Tape() override { queued_load -= load_; }
 
-  /// As `AddDeferred`.
+  /// Takes the step, or returns false if the tape is full. Bit `k` of `first_uses` says that no
+  /// earlier step names operand `k`.
   bool add(std::unique_ptr<Step>& step, std::uint32_t first_uses) {
     if (step->first_write) first_uses &= ~1U;
     if (steps_.size() == most_steps || work_ >= most_work || holds_too_much()) return false;
@@ -63,7 +64,8 @@ class Tape final : public Deferred {
     name_ = traced ? plan_->description() : first_names();
     const double by_work = std::min(work_ / most_work, 1.0) * most_load / 2;
     const std::size_t load = std::max(steps_.size(), static_cast<std::size_t>(by_work));
-    queued_load += load - std::exchange(load_, load);
+    queued_load += load - load_;
+    load_ = load;
     return {.name = name_, .work = duration_of(work_)};
   }
 
@@ -78,8 +80,8 @@ class Tape final : public Deferred {
     std::size_t bytes;
   };
 
-  // It counts again only once it has named or made much more. A time loop that drops its first
-  // array must stay on one tape, so the largest is not counted.
+  // The count is repeated only once the tape has named or made many more bytes. A time loop that
+  // drops its first array must stay on one tape, so the largest is not counted.
   bool holds_too_much() noexcept {
     if (uncounted_bytes_ < most_dropped_bytes / 4) return false;
     std::size_t dropped = 0;

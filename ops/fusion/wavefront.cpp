@@ -17,7 +17,7 @@ constexpr std::int64_t band_elements = 8192;
 // Seams are run out of order, so each chunk should be this many times as wide as one.
 constexpr std::int64_t chunk_in_seams = 4;
 constexpr std::int64_t chunks_per_thread = 4;
-// These bound the time that planning takes.
+// Bounds on the time that planning takes.
 constexpr std::size_t most_members = 512, most_storages = 64;
 
 }  // namespace

@@ -22,7 +22,7 @@ class Wavefront {
   explicit Wavefront(int threads) noexcept : threads_(threads) {}
 
   [[nodiscard]] bool empty() const noexcept { return members_.empty(); }
-  /// Whether a pass would be worth starting one with.
+  /// Whether a pass would be worth starting a wavefront with.
   [[nodiscard]] bool suits(const Pass& pass) const;
   /// Whether a step must come after any of the passes. Its buffers must have their addresses.
   [[nodiscard]] bool conflicts_with(const Step& step, std::span<const PlannedBuffer> buffers) const;
@@ -59,7 +59,7 @@ class Wavefront {
     std::int64_t pitch = 0;  ///< The bytes from one position to the next, or 0 until that is known.
     std::optional<Bounds> reads = {}, writes = {};
     bool read_out_of_step = false;  ///< With another pitch, so that it must not be written.
-    std::int64_t first_lag = 0;     ///< As in `Bounds`, of its first use.
+    std::int64_t first_lag = 0;     ///< The `Bounds::lag` of its first use.
   };
   /// One view of a pass.
   struct PlacedView {

@@ -27,7 +27,7 @@ inline constexpr bool is_half = std::same_as<T, Float16> || std::same_as<T, BFlo
 template <class T>
 inline constexpr bool is_complex_type = info(dtype_of<T>).kind == Kind::complex;
 
-/// As `static_cast`, but defined for every value: a real becomes the nearest integer towards zero
+/// A conversion that is defined for every value: a real becomes the nearest integer towards zero
 /// that `To` holds, and NaN becomes 0.
 template <class To, class From>
 [[nodiscard]] PLAIT_PORTABLE To convert(From value) noexcept {

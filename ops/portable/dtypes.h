@@ -16,7 +16,7 @@ namespace plait::detail {
 
 [[nodiscard]] constexpr bool is_complex(DType dtype) { return info(dtype).kind == Kind::complex; }
 
-/// That of each part, or else the dtype itself.
+/// The dtype of a complex number's parts. Any other dtype stays as it is.
 [[nodiscard]] constexpr DType part_dtype(DType dtype) {
   return dtype == DType::complex64    ? DType::float32
          : dtype == DType::complex128 ? DType::float64
@@ -44,7 +44,7 @@ namespace plait::detail {
   }
 }
 
-/// That of a sum or a product of such elements.
+/// The dtype of a sum or a product of such elements.
 [[nodiscard]] constexpr DType sum_dtype(DType dtype) {
   if (info(dtype).kind >= Kind::real) return dtype;
   return info(dtype).kind == Kind::unsigned_integer ? DType::uint64 : DType::int64;
@@ -77,7 +77,7 @@ inline void refuse_complex(DType dtype, const char* caller) {
   }
 }
 
-/// Room for `count` elements of any dtype that has loops.
+/// Scratch for `count` elements of any dtype that has loops.
 template <std::int64_t count>
 struct alignas(count < 8 ? 8 : 64) Elements {
   std::byte bytes[count * 8];

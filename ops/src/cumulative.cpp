@@ -24,7 +24,8 @@ void launch_scan(const char* name, const Array& results, std::int64_t length, st
   constexpr std::int64_t tile = 1024;
   const std::int64_t tiles = detail::ceil_div(inner, tile);
   const auto step = [](Wide& carried, T& element) {
-    element = static_cast<T>(carried = Join()(carried, Wide(element)));
+    carried = Join()(carried, Wide(element));
+    element = static_cast<T>(carried);
   };
   const auto scan = [=](T* first, std::int64_t width) {
     if (width == 1) {

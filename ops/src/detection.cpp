@@ -31,7 +31,7 @@ DType real_dtype(const Array& x, const char* caller) {
   return detail::is_real(x.dtype()) ? x.dtype() : DType::float64;
 }
 
-// As NumPy 2 rounds a Python number that meets an array of this floating-point dtype.
+// Rounds to a floating-point dtype, as NumPy 2 does a Python number that meets such an array.
 double rounded(double value, DType dtype) {
   if (dtype == DType::float16) return Float16(value);
   if (dtype == DType::bfloat16) return BFloat16(value);

@@ -20,7 +20,7 @@ using Inputs = std::span<const ArrayOrScalar>;
 
 constexpr std::size_t max_inputs = 3;
 
-// As in `LaunchOptions`.
+// Roughly, in nanoseconds for each element.
 double cost_of(const ElementwiseInfo& op, DType dtype, Inputs inputs) {
   const bool by_constant = op.arity == 2 && inputs[1].array() == nullptr;
   const bool divides = op.rule == Rule::number && op.arity == 2 && op.id != Elementwise::pow;
@@ -146,8 +146,8 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
   operands[0] = {&out, elementwise_dtype(typing.result)};
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     const DType dtype = dtype_for(k);
-    auto& [array, in_loop, number] =
-        operands[k + 1] = {inputs[k].array(), elementwise_dtype(dtype)};
+    operands[k + 1] = {inputs[k].array(), elementwise_dtype(dtype)};
+    auto& [array, in_loop, number] = operands[k + 1];
     if (array != nullptr) continue;
     store_number(op, k, inputs[k].scalar(), dtype, number.data());
     if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);

@@ -155,7 +155,10 @@ class Selection {
     for (const auto& index : indices | std::views::transform(detail::choice_of)) {
       const bool picks =
           std::holds_alternative<Array>(index) || std::holds_alternative<std::int64_t>(index);
-      if (picks && !in_group) place_ = groups++ == 0 ? shape_.size() : 0;
+      if (picks && !in_group) {
+        place_ = groups == 0 ? shape_.size() : 0;
+        ++groups;
+      }
       in_group = picks;
       if (std::holds_alternative<Ellipsis>(index)) keep(untouched);
       std::visit([&](const auto& each) { apply(each); }, index);
@@ -316,8 +319,8 @@ class Selection {
   Shape strides_;
   std::int64_t shift_ = 0;
   std::vector<Pick> picks_;
-  Shape joint_;    // That their offsets broadcast to.
-  Array offsets_;  // Their sum.
+  Shape joint_;    // The shape that the picks' offsets broadcast to.
+  Array offsets_;  // The sum of the picks' offsets.
   Shape index_strides_;
   std::size_t place_ = 0;
 };

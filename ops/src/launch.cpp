@@ -20,7 +20,7 @@ namespace {
 constexpr std::int64_t small_bytes = 128 << 10;
 constexpr std::chrono::microseconds small_work(100);
 constexpr unsigned most_small_steps = 128;
-// A longer one gains nothing from a tape unless it can fuse, so it starts at once.
+// A longer kernel gains nothing from a tape unless it can fuse, so it starts at once.
 constexpr std::chrono::milliseconds long_work(1);
 
 enum class Switch : std::uint8_t { unread, off, on };
@@ -133,7 +133,8 @@ void Launch::run_or_queue(FunctionRef<void(Context&, std::byte* const*)> kernel,
   // Small operators on one result of a large one would stay on the tape for good, where they cost
   // more. So after many in a row, the thread catches up.
   static constinit thread_local unsigned small_in_a_row = 0;
-  const bool catches_up = small && ++small_in_a_row % most_small_steps == 0;
+  if (small) ++small_in_a_row;
+  const bool catches_up = small && small_in_a_row % most_small_steps == 0;
   const bool has_run = small && run_if_ready(engine_, accesses(), body, options, catches_up);
   if (has_run || !small) small_in_a_row = 0;
   if (!has_run) later();

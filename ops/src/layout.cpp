@@ -103,7 +103,8 @@ std::optional<Shape> joint_shape(const Shape& a, const Shape& b) {
   Shape shape = a;
   for (std::int64_t* extent = shape.end() - b.size(); const std::int64_t other : b) {
     if (*extent == 1) *extent = other;
-    if (*extent++ != other && other != 1) return std::nullopt;
+    if (*extent != other && other != 1) return std::nullopt;
+    ++extent;
   }
   return shape;
 }
@@ -237,7 +238,8 @@ Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, s
   array.size_ = 1;
   array.read_only_ = read_only;
   if (std::ranges::find(shape, 0) != shape.end()) {
-    array.size_ = offset = 0;
+    array.size_ = 0;
+    offset = 0;
     strides = row_major_strides(shape);
   } else {
     for (std::size_t axis = shape.size(); axis-- > 0;) {

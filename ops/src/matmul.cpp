@@ -106,15 +106,15 @@ class ProductKernel {
     const std::int64_t row = tile / tiles_across() * tile_.height;
     const std::int64_t col = tile % tiles_across() * tile_.width;
     const std::int64_t size = item_size(whole_.dtype);
-    detail::GemmTask task = whole_;
-    task.m = std::min(tile_.height, task.m - row);
-    task.n = std::min(tile_.width, task.n - col);
-    gemm(permit, task, data[0] + (row * task.result_stride + col) * size,
-         data[1] + row * task.a.row_step() * size, data[2] + col * task.b.col_step() * size);
+    detail::GemmParams params = whole_;
+    params.m = std::min(tile_.height, params.m - row);
+    params.n = std::min(tile_.width, params.n - col);
+    gemm(permit, params, data[0] + (row * params.result_stride + col) * size,
+         data[1] + row * params.a.row_step() * size, data[2] + col * params.b.col_step() * size);
   }
 
   detail::Walk matrices_;
-  detail::GemmTask whole_;
+  detail::GemmParams whole_;
   detail::GemmTile tile_;
 };
 

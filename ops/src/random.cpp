@@ -64,7 +64,7 @@ struct Uniform {
 
   void fill(Value* values, const std::uint32_t* words, std::int64_t count) const {
     const detail::UniformRange local = range;  // The stores below cannot alias it.
-    if (std::same_as<T, float> && local.low == 0 && local.width == 1) {  // The same values, sooner.
+    if (std::same_as<T, float> && local.low == 0 && local.width == 1) {  // A faster equivalent.
       for (std::int64_t i = 0; i < count; ++i) {
         values[i] = static_cast<float>(static_cast<std::int32_t>(words[i] >> 8)) * 0x1p-24F;
       }
@@ -82,7 +82,7 @@ struct Normal {
   using Value = T;
   static constexpr std::int64_t words_each = 2;
 
-  // An odd count is rounded up, which the words and the room for values allow.
+  // An odd count is rounded up, which the buffers of words and values allow.
   void fill(T* values, const std::uint32_t* words, std::int64_t count) const {
     for (std::int64_t i = 0; i < count; i += 2, words += 2 * words_each) {
       const T radius = stddev * std::sqrt(-2 * std::log(static_cast<T>(1 - unit<2>(words))));
@@ -159,7 +159,7 @@ void require_real(DType dtype, const char* name) {
 
 Rng::Rng(const Rng& other) {
   other.await_turn("copy");
-  home_ = detail::engine_of(other.home_).var();
+  var_ = detail::engine_of(other.var_).var();
   seed_ = other.seed_;
   next_block_ = other.next_block_;
 }
@@ -167,9 +167,9 @@ Rng::Rng(const Rng& other) {
 Rng& Rng::operator=(const Rng& other) {
   if (this == &other) return *this;
   other.await_turn("copy");
-  if (home_) await_turn("copy");
-  Engine& engine = detail::engine_of(other.home_);
-  if (!home_ || &detail::engine_of(home_) != &engine) home_ = engine.var();
+  if (var_) await_turn("copy");
+  Engine& engine = detail::engine_of(other.var_);
+  if (!var_ || &detail::engine_of(var_) != &engine) var_ = engine.var();
   seed_ = other.seed_;
   next_block_ = other.next_block_;
   return *this;
@@ -182,9 +182,9 @@ void Rng::seed(std::uint64_t seed) {
 }
 
 void Rng::await_turn(const char* caller) const {
-  if (!home_) fail<Error>(caller, "the generator has been moved from");
-  Engine& engine = detail::engine_of(home_);
-  const std::array access = {writes(home_)};
+  if (!var_) fail<Error>(caller, "the generator has been moved from");
+  Engine& engine = detail::engine_of(var_);
+  const std::array access = {writes(var_)};
   const detail::InlineExecution own(engine, access);
   if (own) return;
   if (own.forbids_push() && own.undeclared()) {
@@ -193,7 +193,7 @@ void Rng::await_turn(const char* caller) const {
                 "order in which bodies run; name it in writes, or make one in the body");
   }
   // A body on a CUDA device owns nothing, but it has its turn at what it declared.
-  if (!own.forbids_push() && home_.version() != 0) engine.wait(home_);
+  if (!own.forbids_push() && var_.version() != 0) engine.wait(var_);
 }
 
 template <class Distribution>
@@ -201,7 +201,7 @@ Array Rng::draw(const char* name, const Shape& shape, DType dtype, const Distrib
                 Device device) {
   using Kernel = DrawKernel<Distribution>;
   await_turn(name);
-  Array result = detail::ArrayMaker::fresh(shape, dtype, {detail::engine_of(home_), device}, name);
+  Array result = detail::ArrayMaker::fresh(shape, dtype, {detail::engine_of(var_), device}, name);
   // First, since a push that is held back lets other Python threads draw.
   const std::uint64_t end = next_block_ + Kernel::blocks_for(result.size());
   const std::uint64_t first = std::exchange(next_block_, end);

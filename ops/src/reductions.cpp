@@ -27,7 +27,7 @@ DType mean_dtype(DType dtype) {
   return detail::info(dtype).kind >= detail::Kind::real ? dtype : DType::float64;
 }
 
-detail::Reducer::Task task_for(Reduction id, DType dtype) {
+detail::Reducer::Params params_for(Reduction id, DType dtype) {
   switch (id) {
     case Reduction::sum:
       return {Fold::sum, loop_dtype(sum_dtype(dtype)), sum_dtype(dtype), false};
@@ -61,7 +61,7 @@ Array reduce_in(DType dtype, Reduction id, const Array& x, const Axes& axes, boo
   if (id != Reduction::sum && id != Reduction::prod && id != Reduction::mean)
     fail<TypeError>(name, "only sum, prod and mean take a dtype");
   // Where the result holds every element as it is, the reduction converts them itself.
-  const bool as_it_is = x.dtype() == dtype || (task_for(id, x.dtype()).result == dtype &&
+  const bool as_it_is = x.dtype() == dtype || (params_for(id, x.dtype()).result == dtype &&
                                                detail::holds_exactly(dtype, x.dtype()));
   return detail::packed(
       detail::reduce(id, as_it_is ? x : detail::packed(x, dtype, name), axes, {keepdims}), dtype,
@@ -91,8 +91,8 @@ Array as_variance_of(const Array& x, const Array& result, const char* name) {
 Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const ReduceOptions& options) {
   const char* name = reduction_table.at(static_cast<std::size_t>(id)).name;
   if (options.dtype) return reduce_in(*options.dtype, id, x, axes, options.keepdims, name);
-  const Reducer::Task task = task_for(id, x.dtype());
-  const bool host_only = task.locate || task.fold == Fold::prod;
+  const Reducer::Params params = params_for(id, x.dtype());
+  const bool host_only = params.locate || params.fold == Fold::prod;
   const Placement where = host_only ? host_engine_of(x, name) : placement_of(x, name);
   if (needs_an_element(id)) refuse_complex(x.dtype(), name);
   const std::uint64_t reduced = checked_axes(axes, x.rank(), name);
@@ -110,13 +110,13 @@ Array detail::reduce(Reduction id, const Array& x, const Axes& axes, const Reduc
     }
   }
 
-  Array result = ArrayMaker::fresh(shape, task.result, where, name);
+  Array result = ArrayMaker::fresh(shape, params.result, where, name);
   if (!x.device().is_cpu()) {
-    cuda::reduce(name, result, x, reduced, task.fold, task.working);
-  } else if (is_complex(task.working)) {
-    launch_complex_fold(name, result, x, reduced, task.fold);
+    cuda::reduce(name, result, x, reduced, params.fold, params.working);
+  } else if (is_complex(params.working)) {
+    launch_complex_fold(name, result, x, reduced, params.fold);
   } else {
-    launch_reduction(name, result, x, reduced, task);
+    launch_reduction(name, result, x, reduced, params);
   }
   if (id != Reduction::mean) return result;
   result /= length;

@@ -47,9 +47,9 @@ std::int64_t row_bytes(const Array& x, const Array& mask) {
 // By sign bits, which the baseline can vectorise as it cannot comparisons.
 bool has_all(const IndexedAxis& axis, std::span<const std::int64_t> indices) {
   const auto length = static_cast<std::uint64_t>(axis.length);
-  std::uint64_t signs = 0;
-  for (const std::uint64_t index : indices) signs |= (index + length) | (length - 1 - index);
-  return signs >> 63 == 0;
+  std::uint64_t sign_bits = 0;
+  for (const std::uint64_t index : indices) sign_bits |= (index + length) | (length - 1 - index);
+  return sign_bits >> 63 == 0;
 }
 
 // `fixed` is the rows' size, or 0 for any.
@@ -121,14 +121,14 @@ std::optional<Array> read_listed(const Array& x, const Array& indices, const cha
   const auto listed = [count = static_cast<std::size_t>(indices.size())](const std::byte* first) {
     return std::span(reinterpret_cast<const std::int64_t*>(first), count);
   };
-  std::int64_t stray = 0;
+  std::int64_t out_of_range = 0;
   read_now(indices, caller, [&](const std::byte* first) {
     const std::span all = listed(first);
     if (has_all(axis, all)) return;
     const auto found = std::ranges::find_if_not(all, [=](std::int64_t i) { return axis.has(i); });
-    if (found != all.end()) stray = *found;
+    if (found != all.end()) out_of_range = *found;
   });
-  (void)axis.checked_offset_of(stray);
+  (void)axis.checked_offset_of(out_of_range);
 
   Array result = ArrayMaker::fresh(with_rows_of(x, 1, indices.shape()), x.dtype(),
                                    engine_of(x, caller), caller);

@@ -26,20 +26,20 @@ class Lines {
     DType dtype = item_size(x.dtype()) == 1 ? DType::int32 : detail::loop_dtype(x.dtype());
     if (length >> 32 != 0) dtype = result_type(dtype, DType::uint32);  // 8 bytes wide.
     elements_ = detail::packed(swapaxes(x, axis_, -1), dtype, name);
-    task_ = {dtype, descending, length == 0 ? 0 : x.size() / length, length, engine_->threads()};
+    params_ = {dtype, descending, length == 0 ? 0 : x.size() / length, length, engine_->threads()};
   }
 
   [[nodiscard]] const Array& elements() const { return elements_; }
-  [[nodiscard]] const detail::SortTask& task() const { return task_; }
+  [[nodiscard]] const detail::SortParams& params() const { return params_; }
 
-  // As many new lines.
+  // A new array with as many lines, each of this length.
   [[nodiscard]] Array fresh(std::int64_t length, DType dtype) const {
     Shape shape = elements_.shape();
     shape[shape.size() - 1] = length;
     return detail::ArrayMaker::fresh(shape, dtype, *engine_, name_);
   }
 
-  // Such lines, turned back to lie along the axis.
+  // Turns the lines of a `fresh` array back to lie along the axis.
   [[nodiscard]] Array restored(const Array& lines, DType dtype) const {
     return detail::packed(swapaxes(lines, axis_, -1), dtype, name_);
   }
@@ -49,27 +49,27 @@ class Lines {
   Engine* engine_;
   int axis_;
   Array elements_;
-  detail::SortTask task_;
+  detail::SortParams params_;
 };
 
 }  // namespace
 
 Array sort(const Array& x, const SortOptions& options) {
   const Lines lines(x, options.axis, options.descending, "sort");
-  const Array sorted = lines.fresh(lines.task().length, lines.task().dtype);
+  const Array sorted = lines.fresh(lines.params().length, lines.params().dtype);
   detail::launch("sort", {output(sorted), input(lines.elements())},
-                 [task = lines.task()](Context& context, std::byte* const* data) {
-                   sort_values(context, task, data[0], data[1]);
+                 [params = lines.params()](Context& context, std::byte* const* data) {
+                   sort_values(context, params, data[0], data[1]);
                  });
   return lines.restored(sorted, x.dtype());
 }
 
 Array argsort(const Array& x, const SortOptions& options) {
   const Lines lines(x, options.axis, options.descending, "argsort");
-  const Array indices = lines.fresh(lines.task().length, DType::int64);
+  const Array indices = lines.fresh(lines.params().length, DType::int64);
   detail::launch("argsort", {output(indices), input(lines.elements())},
-                 [task = lines.task()](Context& context, std::byte* const* data) {
-                   sort_indices(context, task, task.length,
+                 [params = lines.params()](Context& context, std::byte* const* data) {
+                   sort_indices(context, params, params.length,
                                 reinterpret_cast<std::int64_t*>(data[0]), nullptr, data[1]);
                  });
   return lines.restored(indices, DType::int64);
@@ -77,16 +77,16 @@ Array argsort(const Array& x, const SortOptions& options) {
 
 TopK topk(const Array& x, std::int64_t k, const TopKOptions& options) {
   const Lines lines(x, options.axis, options.largest, "topk");
-  if (k < 0 || k > lines.task().length) {
-    detail::fail<ValueError>("topk", "k is ", k, "; it must be from 0 to ", lines.task().length,
+  if (k < 0 || k > lines.params().length) {
+    detail::fail<ValueError>("topk", "k is ", k, "; it must be from 0 to ", lines.params().length,
                              ", the length of axis ", options.axis);
   }
   const Array indices = lines.fresh(k, DType::int64);
-  const Array values = lines.fresh(k, lines.task().dtype);
+  const Array values = lines.fresh(k, lines.params().dtype);
   detail::launch("topk", {output(indices), output(values), input(lines.elements())},
-                 [task = lines.task(), k](Context& context, std::byte* const* data) {
-                   sort_indices(context, task, k, reinterpret_cast<std::int64_t*>(data[0]), data[1],
-                                data[2]);
+                 [params = lines.params(), k](Context& context, std::byte* const* data) {
+                   sort_indices(context, params, k, reinterpret_cast<std::int64_t*>(data[0]),
+                                data[1], data[2]);
                  });
   return {lines.restored(values, x.dtype()), lines.restored(indices, DType::int64)};
 }

@@ -24,7 +24,8 @@ bool fills_its_buffer(const Array& array) {
   std::ranges::sort(axes);
   std::int64_t size = 1;
   for (const auto& [stride, extent] : axes) {
-    if (stride != std::exchange(size, size * extent)) return false;
+    if (stride != size) return false;
+    size *= extent;
   }
   return detail::byte_size(array) == array.buffer().size();
 }
@@ -51,16 +52,13 @@ Array Tiles::operator()(const Shape& indices) const {
   if (indices.size() != grid.size())
     fail<IndexError>("tiles", "a grid of shape ", grid, " needs ", grid.size(), " indices, not ",
                      indices.size());
-  bool inside = true;
-  for (std::size_t i = 0; inside && i < grid.size(); ++i) {
-    inside = indices[i] >= -grid[i] && indices[i] < grid[i];
-    const std::int64_t start =
-        inside ? (indices[i] + (indices[i] < 0 ? grid[i] : 0)) * shape[i] : 0;
+  for (std::size_t i = 0; i < grid.size(); ++i) {
+    if (indices[i] < -grid[i] || indices[i] >= grid[i])
+      fail<IndexError>("tiles", "there is no tile ", indices, " in a grid of shape ", grid);
+    const std::int64_t start = (indices[i] + (indices[i] < 0 ? grid[i] : 0)) * shape[i];
     shape[i] = std::min(shape[i], array.shape()[i] - start);
     offset += start * array.strides()[i];
   }
-  if (!inside)
-    fail<IndexError>("tiles", "there is no tile ", indices, " in a grid of shape ", grid);
   return detail::ArrayMaker::view(array, std::move(shape), array.strides(), offset);
 }
 

@@ -17,7 +17,7 @@ namespace {
 // cannot be paged out, and the child of a `fork` does not have it.
 Array staging_for(const Array& x, Device device) {
   const std::size_t size = detail::byte_size(x);
-  // The call has made room for its result. To ask again would be to wait for that.
+  // The result has been charged already. To wait for the budget again would be to wait for it.
   Buffer pinned = detail::make_buffer(
       x.engine(), 0, [&] { return std::make_unique<detail::DeviceMemory>(size, device, true); });
   return detail::ArrayMaker::over(std::move(pinned), x.dtype(), x.shape(),
@@ -52,9 +52,13 @@ Array Array::to(Device device) const {
   if (where.device() == device_) return *this;
   Array result = detail::ArrayMaker::fresh(shape_, dtype_, where, "to");
   const Array staging = staging_for(*this, device_.is_cpu() ? device : device_);
-  device_.is_cpu() ? host_copy(staging, *this)
-                   : stream_copy(staging, detail::packed(*this, dtype_, "to"));
-  device.is_cpu() ? host_copy(result, staging) : stream_copy(result, staging);
+  if (device_.is_cpu()) {
+    host_copy(staging, *this);
+  } else {
+    stream_copy(staging, detail::packed(*this, dtype_, "to"));
+  }
+  const auto copy_out = device.is_cpu() ? host_copy : stream_copy;
+  copy_out(result, staging);
   return result;
 }
 

@@ -26,15 +26,15 @@ class Tiling final : public Partition {
   /// `array` has each element of its buffer once, and makes `count` tiles of this shape.
   Tiling(const Array& array, const Shape& tile_shape, std::size_t count);
 
-  /// That of the access's buffer, as `partition_of` says, or null.
+  /// The tiling of the access's buffer, as `partition_of` says, or null.
   [[nodiscard]] static const Tiling* of(const Access& access,
                                         const Context* context = nullptr) noexcept {
     return static_cast<const Tiling*>(partition_of(access, context));
   }
 
-  /// To the tiles of a box around the region. `whole` serves if that is all of them, or if the
-  /// region's elements have another size. An overwrite covers the tiles that the region does, or
-  /// else all of them if it is `rounded_out`.
+  /// An access to the tiles of a box around the region. `whole` serves if that is all of them, or
+  /// if the region's elements have another size. An overwrite covers the tiles that the region
+  /// does, or else all of them if it is `rounded_out`.
   [[nodiscard]] Access access_to(const Region& region, Mode mode, const Var& whole,
                                  bool rounded_out = false) const;
 
@@ -45,8 +45,8 @@ class Tiling final : public Partition {
                         FunctionRef<void(std::size_t)> visit) const noexcept override;
 
  private:
-  /// One that is longer than 1. An element's *index* on it counts from the array's start, which is
-  /// the far end of memory if it is flipped.
+  /// An axis that is longer than 1. An element's *index* on it counts from the array's start, which
+  /// is the far end of memory if it is flipped.
   struct Axis {
     bool operator==(const Axis&) const = default;
     [[nodiscard]] std::int64_t index_at(std::int64_t place) const noexcept {

@@ -90,7 +90,10 @@ std::size_t limit_from_environment() {
 // 0 if there is no explicit limit.
 std::size_t current_limit() {
   if (!configured) {
-    [[maybe_unused]] static const bool once = (configure_memory({}), true);
+    [[maybe_unused]] static const bool once = [] {
+      configure_memory({});
+      return true;
+    }();
   }
   return explicit_limit.load(relaxed);
 }
@@ -136,7 +139,7 @@ void require_within_limit(std::size_t size) {
   }
 }
 
-void make_room(Engine& engine, std::size_t size) {
+void wait_for_budget(Engine& engine, std::size_t size) {
   if (const std::size_t limit = current_limit(); limit != 0) {
     const auto over = [&](double stretch) {
       return passes(counts.charged() + size, limit, stretch);
@@ -161,7 +164,11 @@ void make_room(Engine& engine, std::size_t size) {
   const auto pressing = [] {
     return passes(excess(counts.in_memory(), counts.held.load(relaxed)), default_headroom, 1);
   };
-  hold_back(engine, [&](double stretch) { return drained_in_vain = over(stretch); }, pressing);
+  const auto still_over = [&](double stretch) {
+    drained_in_vain = over(stretch);
+    return drained_in_vain;
+  };
+  hold_back(engine, still_over, pressing);
   if (drained_in_vain && over(1)) counts.held.store(counts.charged(), relaxed);
 }
 

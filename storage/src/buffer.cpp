@@ -24,7 +24,7 @@ const Var& writable(const Buffer& buffer, const char* caller) {
 
 Buffer::Buffer(std::size_t size, Placement where) {
   detail::require_within_limit(size);  // Refuse before waiting.
-  detail::make_room(where.engine(), size);
+  detail::wait_for_budget(where.engine(), size);
   var_ = detail::make_var(where.engine(), detail::Memory::make(size, where.device()));
 }
 
@@ -61,7 +61,7 @@ Memory& memory_of(const Buffer& buffer) {
 
 Buffer make_buffer(Engine& engine, std::size_t charge,
                    FunctionRef<std::unique_ptr<Memory>()> make) {
-  if (charge != 0) make_room(engine, charge);
+  if (charge != 0) wait_for_budget(engine, charge);
   Buffer buffer;
   buffer.var_ = make_var(engine, make());
   return buffer;

@@ -15,7 +15,7 @@ inline constexpr std::size_t small_size = 1024;
 void require_within_limit(std::size_t size);
 
 /// Holds this thread back, with `hold_back`, until `size` more bytes fit in the budget.
-void make_room(Engine& engine, std::size_t size);
+void wait_for_budget(Engine& engine, std::size_t size);
 
 void add_live(std::size_t size) noexcept;
 void remove_live(std::size_t size) noexcept;

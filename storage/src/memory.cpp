@@ -17,8 +17,8 @@ class Memory::Small final : public Memory {
  public:
   explicit Small(std::size_t size) noexcept : Memory(size) {
     // Aligned here because an over-aligned `new` is several times slower than a plain one.
-    const std::size_t skip = -reinterpret_cast<std::uintptr_t>(room_.data()) % memory_alignment;
-    data_.store(room_.data() + skip, std::memory_order_relaxed);  // Nobody else sees it yet.
+    const std::size_t skip = -reinterpret_cast<std::uintptr_t>(bytes_.data()) % memory_alignment;
+    data_.store(bytes_.data() + skip, std::memory_order_relaxed);  // Nobody else sees it yet.
     add_live(size);
   }
   ~Small() override { remove_live(size_); }
@@ -27,7 +27,7 @@ class Memory::Small final : public Memory {
   static void operator delete(void* memory) { Recycler<sizeof(Small)>::give(memory); }
 
  private:
-  std::array<std::byte, capacity + memory_alignment> room_;
+  std::array<std::byte, capacity + memory_alignment> bytes_;
 };
 
 // Reserved until its first use, and live from then on.

@@ -109,13 +109,13 @@ class Methods:
             self._become(_core.asarray(values, self.dtype, device=self.device))
 
     def to_device(self: Any, device: str, *, stream: None = None) -> Any:
-        """As `to`. The engine chooses the stream."""
+        """The array on a device, as from `to`. The engine chooses the stream."""
         if stream is not None:
             raise ValueError(f"to_device: stream must be None, not {stream!r}")
         return self.to(device)
 
     def to_numpy(self: Any) -> Any:
-        """As `numpy.asarray`. Without it, Matplotlib reads an array element by element."""
+        """A shared NumPy view. Without this method, Matplotlib reads element by element."""
         return np.asarray(self)
 
     def __conform__(self: Any, protocol: type) -> Any:

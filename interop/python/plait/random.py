@@ -40,7 +40,7 @@ RandomState = _subclass(np.random.RandomState)
 
 
 def default_rng(seed: Any = None) -> Any:
-    """As `numpy.random.default_rng`."""
+    """NumPy's default generator for the seed, which gives Plait's arrays."""
     made = _mirror.function(np.random.default_rng)(seed)
     return made if type(made) is not np.random.Generator else Generator(made.bit_generator)
 

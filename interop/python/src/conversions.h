@@ -132,7 +132,7 @@ void refuse_masked(nb::handle object);
 
 [[nodiscard]] nb::tuple tuple_of(const Shape& shape);
 
-/// As NumPy's `dtype.kind`.
+/// The letter that NumPy's `dtype.kind` gives.
 [[nodiscard]] constexpr char kind_letter(DType dtype) {
   return "biufc"[static_cast<int>(detail::info(dtype).kind)];
 }
@@ -150,10 +150,10 @@ void refuse_masked(nb::handle object);
 /// Waits for pending writes, and returns a NumPy array of the values; float32 for bfloat16.
 [[nodiscard]] nb::object numpy_copy(const Array& array);
 
-/// The same, for a caller that did not ask for a copy, and whose writes would be lost.
+/// A `numpy_copy` for a caller that did not ask for a copy, and whose writes would be lost.
 [[nodiscard]] nb::object read_only_copy(const Array& array);
 
-/// As `nb::cast`, which would look the type up, and search for an existing object.
+/// A new Python object. `nb::cast` would look the type up, and search for an existing object.
 [[nodiscard]] nb::object wrap(Array array);
 
 /// Imported on first use.

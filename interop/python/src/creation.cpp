@@ -58,7 +58,7 @@ nb::typed<nb::object, Array> as_array_on(nb::handle object, DTypeLike dtype, Dev
       wrap(moved(array, device.value_or(array.device()), copy, "asarray")));
 }
 
-// As `as_array_on`, but what no array can hold is left to NumPy.
+// `asarray`, which leaves to NumPy what no array can hold.
 nb::object try_as_array(nb::handle object, DTypeLike dtype, DeviceLike device,
                         std::optional<bool> copy) {
   const bool listed = PyList_CheckExact(object.ptr()) || PyTuple_CheckExact(object.ptr());

@@ -19,8 +19,8 @@ namespace nb = nanobind;
 /// The product, or an invalid object if the call is one to leave to NumPy.
 [[nodiscard]] nb::object try_matmul(nb::handle a, nb::handle b);
 
-/// As `astype`, but a real that the integer dtype cannot hold becomes what it does in NumPy. Throws
-/// `TypeError` where only NumPy knows that.
+/// A converted copy, in which a real that an integer dtype cannot hold becomes what it does in
+/// NumPy. Throws `TypeError` where only NumPy knows that.
 [[nodiscard]] Array cast_as_numpy(const Array& x, DType dtype);
 
 /// Returns `make(x)`, which must be a new array of that shape, with its axes in memory in the order

@@ -139,7 +139,7 @@ class Converter {
     }
   }
 
-  // That of the first array that had to be copied from a device, if any.
+  // The device of the first array that had to be copied from a device, if any.
   [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] bool any() const noexcept { return any_; }
 
@@ -214,9 +214,10 @@ void move_to(Device device, PyObject*& place, int depth = 0) {
 std::string title_of(nb::handle name) {
   const std::source_location site = caller_site();
   const std::string place = std::string(site.file_name()) + ':' + std::to_string(site.line());
-  constexpr std::size_t room =
-      150;  // A trace keeps the start of a name, but the line matters most.
-  const std::string end = place.size() <= room ? place : "..." + place.substr(place.size() - room);
+  // A trace keeps the start of a name, but the line matters most.
+  constexpr std::size_t longest = 150;
+  const std::string end =
+      place.size() <= longest ? place : "..." + place.substr(place.size() - longest);
   return std::string(nb::str(name).c_str()) + " at " + end;
 }
 

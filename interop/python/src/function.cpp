@@ -192,7 +192,7 @@ void destroy(PyObject* self) {
   Py_DECREF(type);
 }
 
-// Or a vector. Of those, `dot` is `matmul`.
+// Whether the object is a matrix or a vector, for which `dot` is `matmul`.
 bool is_matrix(nb::handle object) {
   const Array* const x = array_in(object);
   if (x == nullptr && !PyArray_CheckExact(object.ptr())) return false;

@@ -44,14 +44,14 @@ bool read_integer(PyObject* object, std::int64_t& value) noexcept {
   return true;
 }
 
-// Counted from the start. Negative unless the object is such an integer, and in range.
+// The index counted from the start. Negative unless `read_integer` takes it, and it is in range.
 std::int64_t position_of(PyObject* object, std::int64_t extent) noexcept {
   std::int64_t index = 0;
   if (!read_integer(object, index) || index >= extent) return -1;
   return index < 0 ? index + extent : index;
 }
 
-// Unset unless the object is a valid slice of such integers.
+// Unset unless the object is a valid slice of integers that `read_integer` takes.
 std::optional<detail::Range> range_of(PyObject* object, std::int64_t extent) {
   if (!PySlice_Check(object)) return {};
   const auto& given = *reinterpret_cast<PySliceObject*>(object);
@@ -79,7 +79,8 @@ Array plain_view(const Array& x, Items items) {
     }
     if (axis == x.rank()) return {};
     const std::int64_t extent = x.shape()[axis];
-    const std::int64_t stride = x.strides()[axis++];
+    const std::int64_t stride = x.strides()[axis];
+    ++axis;
     if (const std::optional<detail::Range> range = range_of(item, extent)) {
       offset += range->start * stride;
       shape.push_back(range->length);
@@ -299,7 +300,8 @@ void let_queue_drain(const Array& x) {
   thread_local constinit unsigned queued = 0;
   constexpr unsigned period = 1024;
   constexpr double moment = 1e-3;
-  if (++queued % period != 0 || !detail::may_wait()) return;
+  ++queued;
+  if (queued % period != 0 || !detail::may_wait()) return;
   (void)detail::wait_for_writers(x, moment, "assign", [] { return false; });
 }
 
@@ -386,7 +388,7 @@ void bind_rows(nb::module_& module) {
   const std::array slots = {slot(Py_tp_iter, PyObject_SelfIter), slot(Py_tp_iternext, next_row),
                             PyType_Slot{}};
   (void)nb::class_<Rows>(module, "_Rows", nb::is_final(), nb::type_slots(slots.data()));
-  // Unlike indexing, it is always row-major.
+  // Unlike that of indexing, NumPy's result of `take` is always row-major.
   module.def("_take", [](const Array& x, const Array& indices, std::size_t axis) {
     std::vector<Index> key(axis, Slice());
     key.emplace_back(indices);

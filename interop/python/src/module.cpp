@@ -146,7 +146,7 @@ NB_MODULE(_core, module) {
   import_numpy();
   std::vector<PyType_Slot> slots;
   add_index_slots(slots);
-  add_sign_slots(slots);
+  add_operator_slots(slots);
   add_value_slots(slots);
   slots.emplace_back();
   nb::class_<plait::Array> array(

@@ -17,7 +17,7 @@ namespace plait::python {
 [[nodiscard]] nb::object wrap_result(Array result);
 
 /// Whether the Array API's namespace has made this array without axes. Libraries write to such
-/// results, and to what signs make of them, so those are no numbers.
+/// results, and to what operators make of them, so those are no numbers.
 [[nodiscard]] inline bool is_standard_result(const Array& x) {
   return x.rank() == 0 && detail::memory_of(x.buffer()).standard();
 }

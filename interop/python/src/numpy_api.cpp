@@ -76,7 +76,7 @@ std::optional<DType> dtype_of_scalar(nb::handle object) noexcept {
 
 nb::object numpy_scalar(Element element, DType dtype) {
   if (dtype == DType::bool_) return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
-  // That general way takes a third of the time of `x[i]`. Every number has its value in one place.
+  // `PyArray_Scalar` takes a third of the time of `x[i]`. Every number has its value in one place.
   static_assert(offsetof(PyByteScalarObject, obval) == offsetof(PyCDoubleScalarObject, obval));
   nb::object number = checked(PyObject_New(PyObject, descr_of(dtype)->typeobj));
   copy_element(reinterpret_cast<std::byte*>(number.ptr()) + offsetof(PyCDoubleScalarObject, obval),

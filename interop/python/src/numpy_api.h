@@ -27,7 +27,7 @@ namespace nb = nanobind;
 /// Call once, before anything else here.
 void import_numpy();
 
-/// Room for an element of any dtype.
+/// An element of any dtype.
 struct alignas(16) Element {
   std::array<std::byte, 16> bytes = {};
 };
@@ -68,7 +68,7 @@ inline void copy_element(void* to, const void* from, DType dtype) noexcept {
 /// Converts a number as NumPy's assignment to one element does, with its errors.
 [[nodiscard]] Element packed(nb::handle number, DType dtype);
 
-/// The same value, without its width.
+/// The element's value, without its width.
 [[nodiscard]] Scalar scalar_of(Element element, DType dtype);
 
 /// Whether NumPy has the array's dtype and can reach its memory.

@@ -30,7 +30,7 @@ Result guarded(Result failed, const auto& work) {
   return failed;
 }
 
-/// The same, for work that returns an object.
+/// Returns the object that `work()` gives, or else null with an exception set.
 PyObject* guarded(const auto& work) {
   return guarded<PyObject*>(nullptr, [&] { return work().release().ptr(); });
 }
@@ -42,7 +42,7 @@ template <class Function>
 
 // These add the slots of `Array`.
 void add_index_slots(std::vector<PyType_Slot>& slots);
-void add_sign_slots(std::vector<PyType_Slot>& slots);
+void add_operator_slots(std::vector<PyType_Slot>& slots);
 void add_value_slots(std::vector<PyType_Slot>& slots);
 
 }  // namespace plait::python

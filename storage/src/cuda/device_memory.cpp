@@ -53,7 +53,11 @@ DeviceMemory::DeviceMemory(std::span<std::byte> bytes, Device device, std::size_
 }
 
 DeviceMemory::~DeviceMemory() {
-  foreign() ? remove_imported(reserved_) : remove_reserved(reserved_);
+  if (foreign()) {
+    remove_imported(reserved_);
+  } else {
+    remove_reserved(reserved_);
+  }
   if (owner_ && exported_) give_back(owner_, home_);
   if (!block_) return;
   device_pool::give(home_, device_.is_cpu(), std::move(block_), exported_);

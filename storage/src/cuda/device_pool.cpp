@@ -15,39 +15,39 @@
 namespace plait::detail::device_pool {
 namespace {
 
-struct Shelf {
+struct Cache {
   DeviceBlocks blocks;
   DeviceBlocks exported;
   std::size_t bytes = 0;  // Of both.
 };
 
-// They are freed together, so that the device is waited for once.
+// Exported blocks are freed together, so that the device is waited for once.
 constexpr std::size_t most_exported = 64;
 
 constexpr std::size_t unset = SIZE_MAX;
 constinit std::atomic<std::size_t> pinned_cap = 0, own_cap = unset;
-constinit std::atomic<bool> in_use = false;  // Until then, there is no need to make the shelves.
+constinit std::atomic<bool> in_use = false;  // Until then, there is no need to make the caches.
 
-struct Shelves {
-  Shelves() {
+struct Caches {
+  Caches() {
     lock_across_fork(mutex);
     in_use = true;
   }
 
-  Shelf& of(Device device, bool pinned) { return shelves.at(device.index()).at(pinned ? 1 : 0); }
+  Cache& of(Device device, bool pinned) { return caches.at(device.index()).at(pinned ? 1 : 0); }
 
   std::mutex mutex;  // Guards the rest.
-  std::array<std::array<Shelf, 2>, Device::max_cudas> shelves;
+  std::array<std::array<Cache, 2>, Device::max_cudas> caches;
 };
 
 // Never destroyed, since buffers may outlive every static.
-Shelves& all() {
-  static auto* const instance = make_singleton([] { return new Shelves; });
+Caches& all() {
+  static auto* const instance = make_singleton([] { return new Caches; });
   return *instance;
 }
 
 // Another library may still have work on these blocks, on any stream. `cuMemFree` only *may* wait
-// for that, so this waits itself. If the wait fails, the blocks go back on the shelf.
+// for that, so this waits itself. If the wait fails, the blocks go back to the cache.
 void await_consumers(Device device, DeviceBlocks& exported) noexcept {
   bool idle = false;
   cuda::clean_up(device, [&] {
@@ -57,20 +57,20 @@ void await_consumers(Device device, DeviceBlocks& exported) noexcept {
   while (!idle && !exported.empty()) give(device, false, exported.extract(exported.begin()), true);
 }
 
-// Frees the largest first, so that few calls make much room.
+// Frees the largest first, so that few calls free much memory.
 void shrink(Device device, bool pinned, std::size_t target) noexcept {
   DeviceBlocks exported;
   DeviceBlocks dropped;
   {
     const std::lock_guard lock(all().mutex);
-    Shelf& shelf = all().of(device, pinned);
-    if (shelf.bytes > target || shelf.exported.size() >= most_exported)
-      exported.swap(shelf.exported);
-    for (const auto& entry : exported) shelf.bytes -= entry.first;
-    while (shelf.bytes > target) {
-      const auto largest = std::prev(shelf.blocks.end());
-      shelf.bytes -= largest->first;
-      dropped.insert(shelf.blocks.extract(largest));
+    Cache& cache = all().of(device, pinned);
+    if (cache.bytes > target || cache.exported.size() >= most_exported)
+      exported.swap(cache.exported);
+    for (const auto& entry : exported) cache.bytes -= entry.first;
+    while (cache.bytes > target) {
+      const auto largest = std::prev(cache.blocks.end());
+      cache.bytes -= largest->first;
+      dropped.insert(cache.blocks.extract(largest));
     }
   }
   if (!exported.empty()) await_consumers(device, exported);
@@ -83,9 +83,9 @@ void shrink(Device device, bool pinned, std::size_t target) noexcept {
 
 DeviceBlocks::node_type take_cached(Device device, bool pinned, std::size_t capacity) {
   const std::lock_guard lock(all().mutex);
-  Shelf& shelf = all().of(device, pinned);
-  DeviceBlocks::node_type block = shelf.blocks.extract(capacity);
-  if (block) shelf.bytes -= capacity;
+  Cache& cache = all().of(device, pinned);
+  DeviceBlocks::node_type block = cache.blocks.extract(capacity);
+  if (block) cache.bytes -= capacity;
   return block;
 }
 
@@ -94,7 +94,7 @@ std::size_t cap_of(Device device, bool pinned) {
   return cap != unset ? cap : cuda::capacity_of(device) / 4;
 }
 
-// Returns false if there is no room.
+// Returns false if the driver is out of memory.
 bool try_allocate(Device device, bool pinned, std::size_t capacity, std::byte*& data) {
   try {
     cuda::with_context(device, [&] {
@@ -129,9 +129,9 @@ DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size) {
 
 void give(Device device, bool pinned, DeviceBlocks::node_type block, bool exported) noexcept {
   const std::lock_guard lock(all().mutex);
-  Shelf& shelf = all().of(device, pinned);
-  shelf.bytes += block.key();
-  (exported ? shelf.exported : shelf.blocks).insert(std::move(block));
+  Cache& cache = all().of(device, pinned);
+  cache.bytes += block.key();
+  (exported ? cache.exported : cache.blocks).insert(std::move(block));
 }
 
 void set_caps(std::size_t pinned, std::optional<std::size_t> own) noexcept {
@@ -150,7 +150,7 @@ std::size_t cached() noexcept {
   if (!in_use) return 0;
   const std::lock_guard lock(all().mutex);
   std::size_t bytes = 0;
-  for (const auto& [own, pinned] : all().shelves) bytes += own.bytes + pinned.bytes;
+  for (const auto& [own, pinned] : all().caches) bytes += own.bytes + pinned.bytes;
   return bytes;
 }
 

@@ -15,7 +15,7 @@ namespace plait::detail::device_pool {
 
 /// Trims and retries if the driver refuses, then throws `MemoryError`.
 [[nodiscard]] DeviceBlocks::node_type take(Device device, bool pinned, std::size_t size);
-/// One that was `exported` is never reused. It goes back to the driver, which waits for all
+/// A block that was `exported` is never reused. It goes back to the driver, which waits for all
 /// streams.
 void give(Device device, bool pinned, DeviceBlocks::node_type block, bool exported) noexcept;
 

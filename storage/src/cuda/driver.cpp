@@ -53,14 +53,14 @@ struct Machine {
   Machine() {
     try {
       count = load_driver();
-      absence = "the CUDA driver shows " + std::to_string(count) + ", numbered from 0";
+      why_no_more = "the CUDA driver shows " + std::to_string(count) + ", numbered from 0";
     } catch (const Error& error) {
-      absence = error.what();
+      why_no_more = error.what();
     }
   }
 
   int count = 0;
-  std::string absence;  // Why there are no more.
+  std::string why_no_more;
   std::array<std::atomic<Handle>, Device::max_cudas> contexts = {};
   std::array<std::atomic<Handle>, Device::max_cudas> reading_streams = {};
 };
@@ -110,7 +110,7 @@ void require(Device device) {
   std::ostringstream message;
   message << "there is no " << device << ": "
           << (forked ? "CUDA does not survive a fork; start the process afresh"
-                     : machine().absence);
+                     : machine().why_no_more);
   throw Error(message.str());
 }
 

@@ -48,7 +48,7 @@ std::unique_ptr<Stream> open_stream(Device device) {
 
 void set_device_preparation(void (*prepare)(Device) noexcept) noexcept { preparation = prepare; }
 
-// A thread that waits for it sleeps; by default the driver would spin.
+// A thread that waits for the event sleeps; by default the driver would spin.
 Marker::Marker(Device device) : device_(device) {
   with_context(device_,
                [&] { driver().create_event(&event_, event_blocking_sync | event_disable_timing); });

@@ -123,7 +123,8 @@ class Array {
     }
   }
 
-  /// As `to_vector`, for the only element. Throws `ValueError` if there is not exactly one.
+  /// Waits for pending writes and returns the only element. Throws `ValueError` if there is not
+  /// exactly one, and whatever `to_vector` throws.
   template <Element T>
   [[nodiscard]] T item() const {
     require_one_element();
@@ -157,9 +158,9 @@ class Array {
   bool read_only_ = false;
 };
 
-/// As for a `Var`, but a view of a tiled array means the tiles that it touches. The last three
-/// throw `ValueError` if the array is read-only, and `overwrites` of part of a buffer or tile means
-/// `writes`.
+/// Accesses to an array's buffer or, for a view of a tiled array, to the tiles that it touches. The
+/// last three throw `ValueError` if the array is read-only, and `overwrites` of part of a buffer or
+/// tile means `writes`.
 [[nodiscard]] Access reads(const Array& array);
 [[nodiscard]] Access writes(const Array& array);
 [[nodiscard]] Access overwrites(const Array& array);

@@ -40,7 +40,7 @@ template <Element T>
   return array(std::span(values), shape, where);
 }
 
-/// As above, with one axis.
+/// Copies host values into an array with one axis, before it returns.
 template <class T = void, detail::RangeOf<T> Range>
 [[nodiscard]] Array array(const Range& values, Placement where = default_engine()) {
   return array(values, Shape{std::ranges::ssize(values)}, where);

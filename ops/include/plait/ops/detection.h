@@ -35,8 +35,8 @@ enum class BoxFormat : std::uint8_t {
 /// then those of `b`.
 [[nodiscard]] Array box_iou(const Array& a, const Array& b, BoxFormat format = BoxFormat::corner);
 
-/// The same within each batch: `(..., N, 4)` and `(..., M, 4)` give `(..., N, M)`. The other axes
-/// broadcast.
+/// The intersections over union within each batch: `(..., N, 4)` and `(..., M, 4)` give `(..., N,
+/// M)`. The other axes broadcast.
 [[nodiscard]] Array batched_box_iou(const Array& a, const Array& b,
                                     BoxFormat format = BoxFormat::corner);
 

@@ -46,19 +46,19 @@ class ArrayOrScalar {
 
 namespace detail {
 
-/// The dtype that an operator computes in, given the one that its inputs promote to.
+/// The dtype that an operator computes in, given the dtype P that its inputs promote to.
 enum class Rule : std::uint8_t {
-  common,     ///< That one.
-  part,       ///< That one; the result of a complex one has the dtype of its parts.
-  no_bool,    ///< That one, but not bool.
-  number,     ///< That one, with int8 for bool.
-  integer,    ///< As `number`, but not floating-point.
-  bits,       ///< That one, but not floating-point.
-  quotient,   ///< That one if it is floating-point, or else float64.
-  real,       ///< The smallest floating-point one that holds it.
-  predicate,  ///< That one; the result is bool.
+  common,     ///< P.
+  part,       ///< P. If P is complex, the result has the dtype of its parts.
+  no_bool,    ///< P, which must not be bool.
+  number,     ///< P, with int8 for bool.
+  integer,    ///< P, with int8 for bool. P must not be floating-point.
+  bits,       ///< P, which must not be floating-point.
+  quotient,   ///< P if it is floating-point, or else float64.
+  real,       ///< The smallest floating-point dtype that holds P.
+  predicate,  ///< P. The result is bool.
   logical,    ///< bool.
-  choice,     ///< That of all inputs but the first, which counts as bool.
+  choice,     ///< P of all inputs but the first, which counts as bool.
 };
 
 enum class Elementwise : std::uint8_t {
@@ -119,31 +119,33 @@ PLAIT_DETAIL_ELEMENTWISE(PLAIT_ROW)
 [[nodiscard]] inline Array operator~(const Array& x) { return bitwise_invert(x); }
 
 // `/` is true division and `%` has the sign of the divisor, as in Python.
-#define PLAIT_SIGN(sign, name)                                                 \
-  [[nodiscard]] inline Array operator sign(ArrayOrScalar a, ArrayOrScalar b) { \
-    return name(a, b);                                                         \
-  }                                                                            \
-  inline void operator sign##=(const Array& a, ArrayOrScalar b) { name(a, b, a); }
-PLAIT_SIGN(+, add)
-PLAIT_SIGN(-, subtract)
-PLAIT_SIGN(*, multiply)
-PLAIT_SIGN(/, divide)
-PLAIT_SIGN(%, remainder)
-PLAIT_SIGN(&, bitwise_and)
-PLAIT_SIGN(|, bitwise_or)
-PLAIT_SIGN(^, bitwise_xor)
-PLAIT_SIGN(<<, bitwise_left_shift)
-PLAIT_SIGN(>>, bitwise_right_shift)
-#undef PLAIT_SIGN
+#define PLAIT_OPERATOR(symbol, name)                                             \
+  [[nodiscard]] inline Array operator symbol(ArrayOrScalar a, ArrayOrScalar b) { \
+    return name(a, b);                                                           \
+  }                                                                              \
+  inline void operator symbol##=(const Array& a, ArrayOrScalar b) { name(a, b, a); }
+PLAIT_OPERATOR(+, add)
+PLAIT_OPERATOR(-, subtract)
+PLAIT_OPERATOR(*, multiply)
+PLAIT_OPERATOR(/, divide)
+PLAIT_OPERATOR(%, remainder)
+PLAIT_OPERATOR(&, bitwise_and)
+PLAIT_OPERATOR(|, bitwise_or)
+PLAIT_OPERATOR(^, bitwise_xor)
+PLAIT_OPERATOR(<<, bitwise_left_shift)
+PLAIT_OPERATOR(>>, bitwise_right_shift)
+#undef PLAIT_OPERATOR
 
-#define PLAIT_SIGN(sign, name) \
-  [[nodiscard]] inline Array operator sign(ArrayOrScalar a, ArrayOrScalar b) { return name(a, b); }
-PLAIT_SIGN(==, equal)
-PLAIT_SIGN(!=, not_equal)
-PLAIT_SIGN(<, less)
-PLAIT_SIGN(<=, less_equal)
-PLAIT_SIGN(>, greater)
-PLAIT_SIGN(>=, greater_equal)
-#undef PLAIT_SIGN
+#define PLAIT_OPERATOR(symbol, name)                                             \
+  [[nodiscard]] inline Array operator symbol(ArrayOrScalar a, ArrayOrScalar b) { \
+    return name(a, b);                                                           \
+  }
+PLAIT_OPERATOR(==, equal)
+PLAIT_OPERATOR(!=, not_equal)
+PLAIT_OPERATOR(<, less)
+PLAIT_OPERATOR(<=, less_equal)
+PLAIT_OPERATOR(>, greater)
+PLAIT_OPERATOR(>=, greater_equal)
+#undef PLAIT_OPERATOR
 
 }  // namespace plait

@@ -34,7 +34,7 @@ using IndexChoice = std::variant<std::int64_t, Slice, Ellipsis, NewAxis, Array>;
 /// What stands between two commas of `x[...]`.
 class Index {
  public:
-  /// An unsigned one past the range of int64 is out of range, and does not wrap.
+  /// An unsigned position past the range of int64 is out of range, and does not wrap.
   template <detail::Integer T>
   Index(T position) noexcept
       : choice_(std::cmp_greater(position, INT64_MAX) ? INT64_MAX
@@ -68,7 +68,7 @@ void assign(const Array& target, const std::vector<Index>& indices, ArrayOrScala
             std::source_location site = std::source_location::current());
 
 namespace detail {
-/// As `index` and `assign`, but on the CPU these wait for index arrays, and throw `IndexError` for
+/// Indexing with NumPy's errors: on the CPU these wait for index arrays, and throw `IndexError` for
 /// an element that is out of range.
 [[nodiscard]] Array index_checked(const Array& x, const std::vector<Index>& indices);
 void assign_checked(const Array& target, const std::vector<Index>& indices, ArrayOrScalar source);

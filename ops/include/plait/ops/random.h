@@ -34,7 +34,7 @@ class Rng {
  public:
   /// Its arrays live on `engine`.
   explicit Rng(std::uint64_t seed, Engine& engine = default_engine())
-      : home_(engine.var()), seed_(seed) {}
+      : var_(engine.var()), seed_(seed) {}
 
   /// A copy is another generator, which no operation has named.
   Rng(const Rng& other);
@@ -44,7 +44,7 @@ class Rng {
   ~Rng() = default;
 
   /// For `writes`, `wait` and `clear_failure`.
-  operator const Var&() const noexcept { return home_; }
+  operator const Var&() const noexcept { return var_; }
 
   /// Starts again from `seed`. Draws that are still queued are not affected.
   void seed(std::uint64_t seed);
@@ -71,7 +71,7 @@ class Rng {
   Array draw(const char* name, const Shape& shape, DType dtype, const Distribution& distribution,
              Device device = {});
 
-  Var home_;  // Leads to the engine, and stays safe to use after that has ended.
+  Var var_;  // Leads to the engine, and stays safe to use after that has ended.
   std::uint64_t seed_ = 0;
   std::uint64_t next_block_ = 0;
 };

@@ -74,7 +74,7 @@ struct VarianceOptions {
 struct CumulativeOptions {
   /// Whether the result starts with a 0, or a 1 for products, and so is one longer.
   bool include_initial = false;
-  /// As in `ReduceOptions`.
+  /// What the elements are converted to first, and the result's dtype.
   std::optional<DType> dtype = {};
 };
 

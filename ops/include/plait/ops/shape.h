@@ -19,8 +19,8 @@ namespace detail {
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
 
-/// A vector of `int64_t` that allocates only past `room` values.
-template <std::size_t room>
+/// A vector of `int64_t` that allocates only past `inline_capacity` values.
+template <std::size_t inline_capacity>
 class SmallVector {
  public:
   using value_type = std::int64_t;
@@ -44,7 +44,7 @@ class SmallVector {
   SmallVector(SmallVector&& other) noexcept
       : store_(other.store_),
         size_(std::exchange(other.size_, 0)),
-        capacity_(std::exchange(other.capacity_, room)) {}
+        capacity_(std::exchange(other.capacity_, inline_capacity)) {}
   SmallVector& operator=(SmallVector other) noexcept {
     std::swap(store_, other.store_);
     std::swap(size_, other.size_);
@@ -87,7 +87,7 @@ class SmallVector {
   }
 
  private:
-  [[nodiscard]] bool allocated() const noexcept { return capacity_ > room; }
+  [[nodiscard]] bool allocated() const noexcept { return capacity_ > inline_capacity; }
 
   [[gnu::noinline]] void grow() {
     auto* larger = new std::int64_t[std::size_t{capacity_} * 2];
@@ -98,11 +98,11 @@ class SmallVector {
   }
 
   union Store {
-    std::array<std::int64_t, room> local;
+    std::array<std::int64_t, inline_capacity> local;
     std::int64_t* heap;
   } store_ = {};
   std::uint32_t size_ = 0;
-  std::uint32_t capacity_ = room;
+  std::uint32_t capacity_ = inline_capacity;
 };
 
 /// Prints as `(2, 3)`.

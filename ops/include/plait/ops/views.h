@@ -43,7 +43,7 @@ struct Slice {
 /// Reverses the order of the elements along `axes`.
 [[nodiscard]] Array flip(const Array& x, const Axes& axes = {});
 
-/// The same elements in row-major order, under a shape in which one extent may be -1 to have it
+/// The elements of `x` in row-major order, under a shape in which one extent may be -1 to have it
 /// worked out. It is a view if strides can express that, and otherwise a copy, as in NumPy.
 [[nodiscard]] Array reshape(const Array& x, const Shape& shape);
 

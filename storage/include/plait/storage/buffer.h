@@ -65,7 +65,7 @@ class Buffer {
   Var var_;
 };
 
-/// As for a `Var`, but these throw `Error` if the buffer is a read-only import.
+/// Accesses to the buffer's variable. They throw `Error` if the buffer is a read-only import.
 [[nodiscard]] Access writes(const Buffer& buffer);
 [[nodiscard]] Access overwrites(const Buffer& buffer);
 [[nodiscard]] Access commutes(const Buffer& buffer);

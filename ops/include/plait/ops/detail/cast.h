@@ -24,7 +24,7 @@ void gather(void* destination, DType to, const Array& source);
 void read_element(void* destination, DType to, const Array& source, const char* caller,
                   std::source_location site = std::source_location::current());
 
-/// As `astype` of reals on the CPU to an integer dtype, but one that is out of range becomes what
+/// Converts reals on the CPU to an integer dtype. A value that is out of range becomes what
 /// the processor makes of it, as in NumPy. Unset where that depends on how NumPy was compiled.
 [[nodiscard]] std::optional<Array> truncated_as_hardware(const Array& x, DType dtype);
 

@@ -39,7 +39,7 @@ std::int64_t checked_size(const Shape& shape, DType dtype, const char* caller);
 /// The shape that both broadcast to, if there is one.
 [[nodiscard]] std::optional<Shape> joint_shape(const Shape& a, const Shape& b);
 
-/// As `joint_shape`, but throws `ValueError` if there is none.
+/// The shape that both broadcast to. Throws `ValueError` if there is none.
 [[nodiscard]] Shape broadcast_shapes(const Shape& a, const Shape& b, const char* caller);
 
 /// Throws `ValueError` unless `from` broadcasts to `to`.
@@ -52,12 +52,12 @@ void require_broadcast(const Shape& from, const Shape& to, const char* caller);
 /// Throws `ValueError` if the array is read-only.
 void require_writable(const Array& array, const char* caller);
 
-/// As `writes` and the like.
+/// The access that `reads`, `writes`, `overwrites` or `commutes` gives, by `mode`.
 [[nodiscard]] Access access_to(const Array& array, Mode mode, const char* caller);
 
 /// How the running operation named all of the array, if it did.
 [[nodiscard]] std::optional<Mode> declared_mode(const Context& context, const Array& array);
-/// As `Array::data`, for any dtype.
+/// The first element, of any dtype, with the checks of `Array::data`.
 [[nodiscard]] std::byte* declared_element(const Context& context, const Array& array,
                                           bool modifies);
 
@@ -84,8 +84,8 @@ void require_handle(const Array& array, const char* caller);
 /// The engine that the array lives on. Throws `Error` for an empty handle.
 [[nodiscard]] Engine& engine_of(const Array& array, const char* caller);
 
-/// The same for an operator that runs on the CPU alone. Throws `Error` for an array that is not
-/// there.
+/// The array's engine, for an operator that runs on the CPU alone. Throws `Error` for an array on
+/// another device.
 [[nodiscard]] Engine& host_engine_of(const Array& array, const char* caller);
 
 /// For a result that goes beside the array. Throws `Error` for an empty handle.
@@ -108,7 +108,8 @@ struct Range {
 /// Where in its buffer a non-empty array's lowest byte lies, and the byte after its highest.
 [[nodiscard]] std::pair<std::int64_t, std::int64_t> byte_range(const Array& array);
 
-/// Its axes in the order of its memory, from the widest stride. Empty if that is their own order.
+/// The array's axes from the widest stride to the narrowest. Empty if they are in that order
+/// already, leaving aside those that repeat an element.
 [[nodiscard]] std::vector<int> memory_order(const Array& array);
 
 /// Whether two indices may lead to one element, as in a sliding window.
@@ -136,10 +137,13 @@ struct ArrayMaker {
   [[nodiscard]] static Array over(Buffer buffer, DType dtype, Shape shape, Shape strides,
                                   std::int64_t offset, bool read_only);
 
+  /// Changes nothing else, so that references to the shape and the buffer stay valid.
+  static void set_read_only(Array& array, bool read_only) noexcept { array.read_only_ = read_only; }
+
   /// Makes a new array without axes a number: read-only, in memory that never changes again.
   static void freeze(Array& array);
 
-  /// As `over`, with the buffer, dtype and writability of `base`.
+  /// An array with the buffer, dtype and writability of `base`. The caller vouches for the layout.
   [[nodiscard]] static Array view(const Array& base, Shape shape, Shape strides,
                                   std::int64_t offset);
 };

@@ -35,7 +35,7 @@ class ForeignStreams {
   Id join(Device device, cuda::Handle stream, bool coherent);
   /// Marks the stream a last time. Never waits.
   void leave(Id id) noexcept;
-  /// Marks the coherent ones anew.
+  /// Marks the coherent streams anew.
   void mark();
 
   /// Has later work on `stream`, whose context must be current, wait for the marks.
@@ -50,7 +50,7 @@ class ForeignStreams {
   std::list<Entry> entries_;
 };
 
-/// Their addresses, by capacity.
+/// The addresses of blocks, by capacity.
 using DeviceBlocks = std::multimap<std::size_t, std::byte*>;
 
 class DeviceMemory final : public Memory {
@@ -58,14 +58,14 @@ class DeviceMemory final : public Memory {
   /// Pooled bytes, allocated on first use: on the device, or `pinned` in the host's memory for
   /// transfers. Throws `Error` if the device is not there.
   DeviceMemory(std::size_t size, Device device, bool pinned);
-  /// As `Memory::borrow`.
+  /// Foreign bytes, valid until `owner` is destroyed, of which `charge` count against the budget.
   DeviceMemory(std::span<std::byte> bytes, Device device, std::size_t charge, bool read_only,
                std::unique_ptr<Resource> owner);
   ~DeviceMemory() override;
 
   [[nodiscard]] ForeignStreams& foreign_streams() noexcept { return foreign_streams_; }
-  /// Another library has its address. That may go on using it, on any stream, after its deleter:
-  /// JAX names one stream, computes on another, and lets go once the work is queued.
+  /// Notes that another library has the address, and may go on using it, on any stream, after its
+  /// deleter: JAX names one stream, computes on another, and lets go once the work is queued.
   void note_export() noexcept { exported_ = true; }
 
   /// Copies bytes from `offset` on to the host, before it returns, for a caller that has its turn.

@@ -86,7 +86,8 @@ void require(Device device);
 /// Calls `work` with the device's primary context current, and then puts back the thread's own.
 /// Meanwhile the thread's calls neither fail nor do harm because another is capturing a graph.
 void with_context(Device device, FunctionRef<void()> work);
-/// The same for a destructor. A failure means that the device is lost, and what it held with it.
+/// Calls `with_context` for a destructor. A failure means that the device is lost, and what it held
+/// with it.
 void clean_up(Device device, FunctionRef<void()> work) noexcept;
 
 /// Has `prepare` called, with the device's context current, before any stream of Plait's opens
@@ -105,8 +106,8 @@ class Marker final : public StreamEvent {
   ~Marker() override;
 
   void record(Handle stream);
-  /// The same, unless a graph is being captured there: an event in a graph can never be asked
-  /// after.
+  /// Records the event, unless a graph is being captured on the stream: an event in a graph can
+  /// never be queried.
   void record_foreign(Handle stream);
   /// Has later work on `stream`, whose context must be current, wait for it.
   void lead(Handle stream) { driver().follow_event(stream, event_, 0); }

@@ -37,7 +37,7 @@ class Memory : public Resource {
   [[nodiscard]] std::byte* data(const Context* context = nullptr) {
     return device_.is_cpu() ? unchecked_data() : reach(context);
   }
-  /// The same, whatever device they are on.
+  /// The bytes, allocated on first use, whatever device they are on.
   [[nodiscard]] std::byte* unchecked_data() {
     std::byte* data = address();
     return data != nullptr ? data : allocate();

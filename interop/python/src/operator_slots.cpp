@@ -1,4 +1,4 @@
-// An array's signs, such as `+` and `<`.
+// An array's operators, such as `+` and `<`.
 
 #include <nanobind/nanobind.h>
 
@@ -30,17 +30,17 @@ bool is_lazy(PyObject* object) {
   return x != nullptr && is_lazy_number(*x);
 }
 
-// Leaves a sign to NumPy, unless the right operand says that it has its own for arrays.
-nb::object by_numpy(nb::handle name, Sides operands, const auto& sign, bool in_place = false) {
+// Leaves an operator to NumPy, unless the right operand says that it has its own for arrays.
+nb::object by_numpy(nb::handle name, Sides operands, const auto& apply, bool in_place = false) {
   const nb::handle right = operands[1];
   if (!in_place && nb::getattr(right.type(), "__array_ufunc__", Py_True).is_none())
     return not_implemented();
   return call_numpy(name, {operands.data(), 2}, {.in_place = in_place ? 0 : Effects::never},
-                    [&](PyObject* const* values) { return sign(values[0], values[1]); });
+                    [&](PyObject* const* values) { return apply(values[0], values[1]); });
 }
 
 template <Elementwise id, binaryfunc numpys>
-PyObject* sign(PyObject* a, PyObject* b) {
+PyObject* binary_operator(PyObject* a, PyObject* b) {
   return guarded([&] {
     if constexpr (id == Elementwise::multiply) {  // A number repeats a sequence.
       const auto is_repeated = [](PyObject* x) { return PyList_Check(x) || PyTuple_Check(x); };
@@ -53,7 +53,7 @@ PyObject* sign(PyObject* a, PyObject* b) {
 }
 
 template <Elementwise id, binaryfunc numpys>
-PyObject* sign_in_place(PyObject* self, PyObject* other) {
+PyObject* in_place_operator(PyObject* self, PyObject* other) {
   return guarded([&] {
     if (is_lazy(self)) return not_implemented();  // So Python binds the name to a new number.
     if (nb::object result = try_map(id, Sides{self, other}, self)) return result;
@@ -62,7 +62,7 @@ PyObject* sign_in_place(PyObject* self, PyObject* other) {
 }
 
 template <Elementwise id, unaryfunc numpys>
-PyObject* unary_sign(PyObject* self) {
+PyObject* unary_operator(PyObject* self) {
   return guarded([&] {
     if (nb::object result = try_map(id, std::array{self}, nullptr)) return result;
     return call_numpy(ufunc_name(id), {&self, 1}, {},
@@ -90,11 +90,11 @@ PyObject* numpys_power_in_place(PyObject* a, PyObject* b) {
 
 PyObject* power(PyObject* a, PyObject* b, PyObject* modulus) {
   if (modulus != Py_None) return not_implemented().release().ptr();
-  return sign<Elementwise::pow, numpys_power>(a, b);
+  return binary_operator<Elementwise::pow, numpys_power>(a, b);
 }
 
 PyObject* power_in_place(PyObject* self, PyObject* other, PyObject* /*modulus*/) {
-  return sign_in_place<Elementwise::pow, numpys_power_in_place>(self, other);
+  return in_place_operator<Elementwise::pow, numpys_power_in_place>(self, other);
 }
 
 PyObject* quotient_and_remainder(PyObject* a, PyObject* b) {
@@ -124,42 +124,42 @@ PyObject* product_in_place(PyObject* self, PyObject* other) {
 }
 
 template <Elementwise id, binaryfunc numpys, binaryfunc numpys_in_place>
-void add_sign(std::vector<PyType_Slot>& slots, int plain, int in_place) {
-  slots.push_back(slot(plain, sign<id, numpys>));
-  slots.push_back(slot(in_place, sign_in_place<id, numpys_in_place>));
+void add_operator(std::vector<PyType_Slot>& slots, int plain, int in_place) {
+  slots.push_back(slot(plain, binary_operator<id, numpys>));
+  slots.push_back(slot(in_place, in_place_operator<id, numpys_in_place>));
 }
 
 }  // namespace
 
-void add_sign_slots(std::vector<PyType_Slot>& slots) {
+void add_operator_slots(std::vector<PyType_Slot>& slots) {
   using enum Elementwise;
-  add_sign<add, PyNumber_Add, PyNumber_InPlaceAdd>(slots, Py_nb_add, Py_nb_inplace_add);
-  add_sign<subtract, PyNumber_Subtract, PyNumber_InPlaceSubtract>(slots, Py_nb_subtract,
-                                                                  Py_nb_inplace_subtract);
-  add_sign<multiply, PyNumber_Multiply, PyNumber_InPlaceMultiply>(slots, Py_nb_multiply,
-                                                                  Py_nb_inplace_multiply);
-  add_sign<divide, PyNumber_TrueDivide, PyNumber_InPlaceTrueDivide>(slots, Py_nb_true_divide,
-                                                                    Py_nb_inplace_true_divide);
-  add_sign<floor_divide, PyNumber_FloorDivide, PyNumber_InPlaceFloorDivide>(
+  add_operator<add, PyNumber_Add, PyNumber_InPlaceAdd>(slots, Py_nb_add, Py_nb_inplace_add);
+  add_operator<subtract, PyNumber_Subtract, PyNumber_InPlaceSubtract>(slots, Py_nb_subtract,
+                                                                      Py_nb_inplace_subtract);
+  add_operator<multiply, PyNumber_Multiply, PyNumber_InPlaceMultiply>(slots, Py_nb_multiply,
+                                                                      Py_nb_inplace_multiply);
+  add_operator<divide, PyNumber_TrueDivide, PyNumber_InPlaceTrueDivide>(slots, Py_nb_true_divide,
+                                                                        Py_nb_inplace_true_divide);
+  add_operator<floor_divide, PyNumber_FloorDivide, PyNumber_InPlaceFloorDivide>(
       slots, Py_nb_floor_divide, Py_nb_inplace_floor_divide);
-  add_sign<remainder, PyNumber_Remainder, PyNumber_InPlaceRemainder>(slots, Py_nb_remainder,
-                                                                     Py_nb_inplace_remainder);
-  add_sign<bitwise_and, PyNumber_And, PyNumber_InPlaceAnd>(slots, Py_nb_and, Py_nb_inplace_and);
-  add_sign<bitwise_or, PyNumber_Or, PyNumber_InPlaceOr>(slots, Py_nb_or, Py_nb_inplace_or);
-  add_sign<bitwise_xor, PyNumber_Xor, PyNumber_InPlaceXor>(slots, Py_nb_xor, Py_nb_inplace_xor);
-  add_sign<bitwise_left_shift, PyNumber_Lshift, PyNumber_InPlaceLshift>(slots, Py_nb_lshift,
-                                                                        Py_nb_inplace_lshift);
-  add_sign<bitwise_right_shift, PyNumber_Rshift, PyNumber_InPlaceRshift>(slots, Py_nb_rshift,
-                                                                         Py_nb_inplace_rshift);
+  add_operator<remainder, PyNumber_Remainder, PyNumber_InPlaceRemainder>(slots, Py_nb_remainder,
+                                                                         Py_nb_inplace_remainder);
+  add_operator<bitwise_and, PyNumber_And, PyNumber_InPlaceAnd>(slots, Py_nb_and, Py_nb_inplace_and);
+  add_operator<bitwise_or, PyNumber_Or, PyNumber_InPlaceOr>(slots, Py_nb_or, Py_nb_inplace_or);
+  add_operator<bitwise_xor, PyNumber_Xor, PyNumber_InPlaceXor>(slots, Py_nb_xor, Py_nb_inplace_xor);
+  add_operator<bitwise_left_shift, PyNumber_Lshift, PyNumber_InPlaceLshift>(slots, Py_nb_lshift,
+                                                                            Py_nb_inplace_lshift);
+  add_operator<bitwise_right_shift, PyNumber_Rshift, PyNumber_InPlaceRshift>(slots, Py_nb_rshift,
+                                                                             Py_nb_inplace_rshift);
   slots.insert(
       slots.end(),
       {slot(Py_nb_power, power), slot(Py_nb_inplace_power, power_in_place),
        slot(Py_nb_divmod, quotient_and_remainder), slot(Py_nb_matrix_multiply, product),
        slot(Py_nb_inplace_matrix_multiply, product_in_place), slot(Py_tp_richcompare, compare),
-       slot(Py_nb_negative, unary_sign<negative, PyNumber_Negative>),
-       slot(Py_nb_positive, unary_sign<positive, PyNumber_Positive>),
-       slot(Py_nb_absolute, unary_sign<abs, PyNumber_Absolute>),
-       slot(Py_nb_invert, unary_sign<bitwise_invert, PyNumber_Invert>)});
+       slot(Py_nb_negative, unary_operator<negative, PyNumber_Negative>),
+       slot(Py_nb_positive, unary_operator<positive, PyNumber_Positive>),
+       slot(Py_nb_absolute, unary_operator<abs, PyNumber_Absolute>),
+       slot(Py_nb_invert, unary_operator<bitwise_invert, PyNumber_Invert>)});
 }
 
 }  // namespace plait::python

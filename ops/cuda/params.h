@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels' parameters. A task has `count` steps, which threads take in any order.
+// The kernels' parameters. A kernel has `count` steps, which threads take in any order.
 
 #include <array>
 #include <cstddef>
@@ -14,7 +14,7 @@
 
 namespace plait::detail::cuda {
 
-// No task has padding: in stray bytes, the tests' stand-in driver might see an address.
+// No struct has padding: in stray bytes, the tests' stand-in driver might see an address.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 
@@ -68,13 +68,14 @@ struct Source {
   std::byte number[16];
 };
 
-/// In pinned memory, where the host reads it. Of several objections, one stays.
-struct Objection {
+/// How a kernel reports bad data. It lies in pinned memory, where the host reads it. If several
+/// threads raise it, one value stays.
+struct ErrorFlag {
   std::int64_t raised;
   std::int64_t value;
 };
 
-struct CopyTask {
+struct CopyParams {
   std::int64_t count;
   Target target;
   Source source;
@@ -83,31 +84,31 @@ struct CopyTask {
 };
 
 /// Turns indices into offsets.
-struct OffsetsTask {
+struct OffsetsParams {
   std::int64_t count;
   std::int64_t* offsets;
   const std::int64_t* indices;
   IndexedAxis axis;
-  Objection* objection;
+  ErrorFlag* error;
 };
 
-struct MapTask {
+struct MapParams {
   std::int64_t count;
   Word<DType> working;
   Target target;
   Source sources[3];
-  Objection* objection;
+  ErrorFlag* error;
   Grid<4> grid;
 };
 
 /// Folds each of `lines` lines into `parts` values. Part `p` takes every element whose position in
 /// the line leaves `p` when divided by `parts`.
-struct FoldTask {
+struct FoldParams {
   std::int64_t count;
   Word<Fold> fold;
   Word<DType> working;
-  Word<bool>
-      parts_adjoin;  ///< Whether a line's parts are neighbours among the steps and in the target.
+  /// Whether a line's parts are neighbours among the steps and in the target.
+  Word<bool> parts_adjoin;
   std::int64_t lines;
   std::int64_t parts;
   std::int64_t length;
@@ -118,7 +119,7 @@ struct FoldTask {
   Grid<1> line;
 };
 
-struct UniformTask {
+struct UniformParams {
   std::int64_t count;
   Target target;
   std::int64_t target_step;
@@ -127,7 +128,7 @@ struct UniformTask {
   UniformRange range;
 };
 
-struct IouTask {
+struct IouParams {
   std::int64_t count;
   Target target;
   const std::byte* rows;
@@ -138,7 +139,7 @@ struct IouTask {
 };
 
 /// One step for each matrix.
-struct MatchingTask {
+struct MatchingParams {
   std::int64_t count;
   std::int64_t* rows;
   std::int64_t* cols;
@@ -156,12 +157,12 @@ struct MatchingTask {
 
 }  // namespace plait::detail::cuda
 
-// ROW(name, task). The kernels are these, and one that takes a `MapTask` for each elementwise
+// ROW(name, params). The kernels are these, and one that takes a `MapParams` for each elementwise
 // operator. Each is called plait_NAME.
 #define PLAIT_CUDA_KERNELS(ROW) \
-  ROW(copy, CopyTask)           \
-  ROW(offsets, OffsetsTask)     \
-  ROW(fold, FoldTask)           \
-  ROW(uniform, UniformTask)     \
-  ROW(iou, IouTask)             \
-  ROW(matching, MatchingTask)
+  ROW(copy, CopyParams)         \
+  ROW(offsets, OffsetsParams)   \
+  ROW(fold, FoldParams)         \
+  ROW(uniform, UniformParams)   \
+  ROW(iou, IouParams)           \
+  ROW(matching, MatchingParams)
