@@ -22,7 +22,9 @@ using detail::Loop;
 using detail::Target;
 using Operands = std::array<detail::MapKernel::Operand, 2>;
 
-constexpr double copy_cost = 0.25;
+// Roughly, in nanoseconds.
+constexpr double copy_cost = 0.25;         // For each element.
+constexpr double packed_fill_cost = 0.02;  // For each byte.
 
 void launch_cast(const char* name, Loop loop, const Array& target, const Array& source,
                  Target kind) {
@@ -50,9 +52,10 @@ void launch_fill(const char* name, const Array& target, Scalar value, Target kin
   detail::Number number = {};
   detail::store(value, number.data(), dtype, name);
   if (!target.device().is_cpu()) return detail::cuda::fill(name, target, number);
+  const double cost =
+      target.contiguous() ? packed_fill_cost * static_cast<double>(item_size(dtype)) : copy_cost;
   detail::launch_map(
-      name,
-      {.loop = detail::cast_loop(dtype, dtype, name), .takes_any_steps = true, .cost = copy_cost},
+      name, {.loop = detail::cast_loop(dtype, dtype, name), .takes_any_steps = true, .cost = cost},
       Operands{{{&target, dtype}, {nullptr, dtype, number}}}, kind);
 }
 

@@ -36,15 +36,20 @@ class Memory::Pooled final : public Memory {
   explicit Pooled(std::size_t size) noexcept : Memory(size) { add_reserved(size); }
   ~Pooled() override {
     Pooled::set_reserved(false);
-    if (std::byte* data = address()) {
+    std::byte* const data = address();
+    if (data == nullptr) return;
+    if (zeroed_) {
+      BlockPool::give_zeroed(data, size_);
+    } else {
       BlockPool::instance().give(data, size_);
-      remove_live(size_);
     }
+    remove_live(size_);
   }
 
   bool allocate_zeroed() noexcept override {
     std::byte* const zeros = BlockPool::take_zeroed(size_);
     if (zeros == nullptr) return false;
+    zeroed_ = true;
     data_.store(zeros, std::memory_order_relaxed);
     add_live(size_);
     set_reserved(false);
@@ -61,6 +66,7 @@ class Memory::Pooled final : public Memory {
 
  private:
   std::atomic<bool> reserved_ = true;
+  bool zeroed_ = false;
 };
 
 class Memory::Borrowed final : public Memory {

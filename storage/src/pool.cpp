@@ -110,6 +110,10 @@ std::byte* BlockPool::take_zeroed(std::size_t size) noexcept {
   return size >= 16 * huge_page && !sanitized() ? allocate_block(size) : nullptr;
 }
 
+void BlockPool::give_zeroed(std::byte* data, std::size_t size) noexcept {
+  free_block(data, size_class(size).capacity);
+}
+
 void BlockPool::give(std::byte* data, std::size_t size) noexcept {
   const auto [index, capacity] = size_class(size);
   std::unique_lock lock(mutex_);

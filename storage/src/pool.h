@@ -17,8 +17,11 @@ class BlockPool {
   /// A new block of zeros. Null if it is so small that to clear a cached one is quicker, or
   /// refused.
   [[nodiscard]] static std::byte* take_zeroed(std::size_t size) noexcept;
-  /// Takes back what one of those returned.
+  /// Takes back a block from `take`.
   void give(std::byte* data, std::size_t size) noexcept;
+  /// Frees a block from `take_zeroed`. In the cache it would push out blocks that are in memory,
+  /// and the next request for zeros could not use it.
+  static void give_zeroed(std::byte* data, std::size_t size) noexcept;
 
   void set_cap(std::size_t cap) noexcept;
   void trim() noexcept;

@@ -35,6 +35,18 @@ TEST(Scale, AccumulatingLargeProductsWithoutAWaitStaysUnder500Megabytes) {
   EXPECT_LT(peak_resident_megabytes(), 500);
 }
 
+TEST(Scale, LargeArraysOfZerosLeaveTheCacheToBlocksThatCanBeUsedAgain) {
+  Engine engine;
+  trim_memory();
+  for (int round = 0; round < 3; ++round) {
+    const Array x = zeros({4096, 4096}, DType::float32, engine);
+    EXPECT_EQ(x.lease<const float>()[4096], 0);
+    x.lease<float>()[4096] = 1;
+  }
+  engine.wait_all();
+  EXPECT_LT(memory_stats().cached_bytes, 64 << 20);
+}
+
 TEST(Scale, AddingTenThousandFreshHostArraysWithoutAWaitStaysBounded) {
   reset_peak();
   const std::vector<float> host(1 << 20, 1);
