@@ -19,6 +19,7 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/futures.cpp
   src/indices.cpp
   src/interpreter.cpp
+  src/memory_order.cpp
   src/module.cpp
   src/mpi.cpp
   src/numbers.cpp

@@ -166,3 +166,50 @@ def test_numpys_functions_run_in_the_body_on_what_it_declared():
         a += 100
     done.result()
     assert (a.tolist(), b.tolist()) == ([102, 101], [1.5, 0.5])
+
+
+# A body on the main thread's lane runs only when that thread waits, which fixes the order below.
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: setattr(x, "shape", (2, 3)),
+        lambda x: x.setflags(write=False),
+        lambda x: x.resize(8),
+    ],
+)
+def test_an_earlier_body_sees_an_array_as_it_was_before_a_change_in_place(change):
+    def describe(x):
+        return x.shape, x.flags.writeable
+
+    x = plait.zeros(6)
+    before = plait.submit(describe, x, lane="main_thread")
+    change(x)
+    plait.wait_all()
+    assert before.result() == ((6,), True) != describe(x)
+
+
+@pytest.mark.parametrize("lane", ["compute", "blocking"])
+def test_a_body_changes_in_place_the_arrays_that_it_declared_or_made(lane):
+    def body(declared):
+        made = plait.zeros(6)
+        made.resize(8)
+        made.shape, declared.shape = (2, 4), (2, 3)
+        made.setflags(write=False)
+        return made.shape, made.flags.writeable
+
+    x = plait.zeros(6)
+    assert plait.submit(body, x, lane=lane).result() == ((2, 4), False)
+    assert x.shape == (2, 3)
+
+
+def test_a_generator_gives_plaits_arrays_in_a_body_that_runs_while_another_draw_waits():
+    kinds, means = [], plait.zeros(3)
+
+    def body():
+        kinds.append(type(plait.random.default_rng(1).random(3)))
+
+    plait.push(body, writes=[means], lane="main_thread")
+    plait.random.default_rng(2).normal(means)
+    assert kinds == [plait.Array]

@@ -1,6 +1,7 @@
 """Whether a write arrives depends on what is a view, and so on the order of memory."""
 
 import itertools
+import random
 
 import numpy as np
 import plait
@@ -41,6 +42,38 @@ def test_a_result_has_numpys_order_in_memory(make):
         for each in ours, numpys:
             each.reshape(-1)[0] = 99
         assert ours.tolist() == numpys.tolist()
+
+
+def laid_out_at_random(xp, shape, seed):
+    """With its axes in any order and direction, with gaps, and perhaps broadcast along one."""
+    draw = random.Random(seed)
+    order = draw.sample(range(len(shape)), len(shape))
+    steps = [draw.choice([1, 1, 2, -1]) for _ in shape]
+    repeated = draw.randrange(4 * len(shape))
+    stored = [1 if axis == repeated else shape[axis] * abs(steps[axis]) for axis in order]
+    x = xp.arange(float(np.prod(stored))).reshape(stored).transpose(np.argsort(order).tolist())
+    return xp.broadcast_to(x[tuple(slice(None, None, step) for step in steps)], shape)
+
+
+EXPRESSIONS = """-a; a + b; a + b[0]; a * b[..., :1]; xp.where(a > 5, a, b); xp.diff(a, axis=axis)
+a.sum(axis); a.max(axis=axis, keepdims=True); a.var(axis); a.argmax(axis); a.cumsum(axis)
+xp.cumulative_sum(a, axis=axis, include_initial=True); xp.sort(a, axis); a.astype("f4"); xp.copy(a)
+xp.zeros_like(a); a @ b.mT; a @ xp.ones(a.shape[-1]); a[True]; a[[0, 1]]; a[a > 5]"""
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS.replace("\n", "; ").split("; "))
+def test_inputs_of_any_layout_give_numpys_order_in_memory(expression):
+    draw = random.Random(1)
+    for seed in range(60):
+        shape = (2, 3, *draw.choices([1, 2, 3], k=draw.randrange(3)))
+        axis = draw.randrange(len(shape))
+        results = []
+        for xp in plait, np:
+            a, b = laid_out_at_random(xp, shape, seed), laid_out_at_random(xp, shape, seed + 100)
+            results.append(eval(expression, {"xp": xp, "a": a, "b": b, "axis": axis}))
+        ours, numpys = results
+        assert order_of(ours) == order_of(numpys) or not numpys.size, seed
+        np.testing.assert_allclose(np.asarray(ours), numpys)
 
 
 @pytest.mark.parametrize("other", ["f8", "i1", "U3"])

@@ -95,7 +95,7 @@ class Methods:
     def setflags(self: Any, write: bool | None = None) -> None:
         """Allows or refuses writes through this array, and through views that are made from now."""
         if write is not None:
-            self._become(self._with_writes(bool(write)))
+            self._set_writable(bool(write))
 
     def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
         """Changes the shape and size in place. With a new size, older views keep the old memory."""

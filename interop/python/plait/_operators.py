@@ -31,15 +31,6 @@ def _is_beyond_numpy(x: Array) -> bool:
     return x.device != "cpu" or _is_bfloat16(x.dtype)
 
 
-def _in_order_of(a: Any, result: Array) -> Array:
-    """With its axes in memory in the order that those of `a` have, as NumPy's result would be."""
-    if type(a) is not Array or a._is_row_major or a.shape != result.shape:
-        return result
-    ordered = _core.empty_like(a, result.dtype)
-    ordered[...] = result
-    return ordered
-
-
 def _with_scalars(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_with_scalars, value))
@@ -126,7 +117,7 @@ def _flip(m: Array, axis: Any = None) -> Any:
 
 
 def _broadcast_to(array: Array, shape: Any) -> Array:
-    return _core.broadcast_to(array, shape)._with_writes(False)
+    return _core.broadcast_to(array, shape)._read_only_view()
 
 
 def _joined(join: Callable[..., Array]) -> Callable[..., Any]:
@@ -240,10 +231,22 @@ def _spread(function: Callable[..., Array]) -> Callable[..., Any]:
     return version
 
 
+def _of_row_major(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function whose result is row-major, where NumPy's follows the order of the input."""
+
+    @wraps(function, assigned=(), updated=())
+    def version(a: Any, *args: Any, **kwargs: Any) -> Any:
+        differs = type(a) is Array and not a._is_row_major and not _is_beyond_numpy(a)
+        return NotImplemented if differs else function(a, *args, **kwargs)
+
+    return version
+
+
 def _running(function: Callable[..., Array]) -> Callable[..., Any]:
+    along_axis = _of_row_major(function)
+
     def version(a: Array, axis: Any = None, *, dtype: Any = None) -> Any:
-        line = _core.reshape(a, -1) if axis is None else a
-        return _in_order_of(a, function(line, axis, dtype=dtype))
+        return along_axis(_core.reshape(a, -1) if axis is None else a, axis, dtype=dtype)
 
     return version
 
@@ -270,7 +273,13 @@ def _ordering(function: Callable[..., Array]) -> Callable[..., Any]:
 
 
 def _sort(a: Any, axis: Any, descending: bool) -> Array:
-    return _in_order_of(a, _core.sort(a, axis, descending=descending))
+    """The result has its axes in memory in the order that those of `a` have, as NumPy's does."""
+    result = _core.sort(a, axis, descending=descending)
+    if type(a) is not Array or a._is_row_major or a.shape != result.shape:
+        return result
+    ordered = _core.empty_like(a)
+    ordered[...] = result
+    return ordered
 
 
 def _result_type(*arrays_and_dtypes: Any) -> Any:
@@ -324,7 +333,8 @@ FUNCTIONS = METHODS_TOO | {
     **_native("any", "empty zeros ones full eye"),
     **_native("array", "empty_like zeros_like ones_like full_like"),
     **_native("array", "reshape transpose matrix_transpose expand_dims"),
-    **_native("computes", "cumulative_sum cumulative_prod"),
+    "cumulative_prod": Version(_of_row_major(_core.cumulative_prod), "computes"),
+    "cumulative_sum": Version(_of_row_major(_core.cumulative_sum), "computes"),
     "amax": REDUCTIONS["max"],
     "amin": REDUCTIONS["min"],
     "arange": Version(_arange, "any"),

@@ -1,33 +1,34 @@
 """NumPy's random numbers, with its streams and defaults, as Plait's arrays."""
 
-import threading
-from typing import Any
+from contextvars import ContextVar as _ContextVar
+from typing import Any as _Any
 
-import numpy as np
+import numpy as _numpy
 
 from . import _mirror
 
-_calling = threading.local()
+# Not a thread's own variable: a method that waits for an argument may run a body meanwhile.
+_inside_method = _ContextVar("inside_method", default=False)
 
 
-def _adopting(numpys: Any) -> Any:
+def _adopting(numpys: _Any) -> _Any:
     ours = _mirror.function(numpys)
 
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if vars(_calling):  # One of NumPy's methods calls another, and needs NumPy's arrays.
+    def method(self: _Any, *args: _Any, **kwargs: _Any) -> _Any:
+        if _inside_method.get():  # One of NumPy's methods calls another, and needs NumPy's arrays.
             return numpys(self, *args, **kwargs)
-        _calling.inside = True
+        token = _inside_method.set(True)
         try:
             return ours(self, *args, **kwargs)
         finally:
-            del _calling.inside
+            _inside_method.reset(token)
 
     method.__name__, method.__doc__ = numpys.__name__, numpys.__doc__
     return method
 
 
-def _subclass(base: Any) -> Any:
-    def reduce(self: Any) -> tuple[Any, ...]:
+def _subclass(base: _Any) -> _Any:
+    def reduce(self: _Any) -> tuple[_Any, ...]:
         return type(self), *base.__reduce__(self)[1:]
 
     members = {n: _adopting(f) for n, f in vars(base).items() if n[0] != "_" and callable(f)}
@@ -35,14 +36,14 @@ def _subclass(base: Any) -> Any:
     return _mirror.Alike(base.__name__, (base,), members | {"__doc__": base.__doc__})
 
 
-Generator = _subclass(np.random.Generator)
-RandomState = _subclass(np.random.RandomState)
+Generator = _subclass(_numpy.random.Generator)
+RandomState = _subclass(_numpy.random.RandomState)
 
 
-def default_rng(seed: Any = None) -> Any:
+def default_rng(seed: _Any = None) -> _Any:
     """NumPy's default generator for the seed, which gives Plait's arrays."""
-    made = _mirror.function(np.random.default_rng)(seed)
-    return made if type(made) is not np.random.Generator else Generator(made.bit_generator)
+    made = _mirror.function(_numpy.random.default_rng)(seed)
+    return made if type(made) is not _numpy.random.Generator else Generator(made.bit_generator)
 
 
-_mirror.serve(globals(), np.random)
+_mirror.serve(globals(), _numpy.random)

@@ -4,10 +4,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <array>
 #include <optional>
 
 #include "bindings.h"
 #include "conversions.h"
+#include "memory_order.h"
 #include "numbers.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"
@@ -18,16 +20,40 @@ namespace {
 using detail::fail;
 using namespace nb::literals;
 
-Array with_writes(const Array& x, bool allowed) {
+// `shape`, `setflags` and `resize` change the Python object itself, which a pending body may have
+// as an argument. So they first wait for all earlier uses, as a write does. A body that has
+// declared or made the array is in its turn already.
+void wait_before_change(const Array& x) {
+  const std::array access = {access_of(x, Mode::write)};
+  if (const detail::InlineExecution own(x.engine(), access); own || own.forbids_push()) return;
+  if (detail::may_wait()) x.engine().acquire(access, {}).release();
+}
+
+void set_shape(Array& x, ShapeLike shape) {
+  const Array view = reshape(x, shape);
+  if (is_lazy_number(x) || view.buffer() != x.buffer())
+    throw nb::attribute_error("shape: this array cannot change in place; use reshape");
+  wait_before_change(view);
+  x = view;
+}
+
+void set_writable(Array& x, bool writable) {
+  if (writable != x.read_only()) return;
   const detail::Memory& memory = detail::memory_of(x.buffer());
-  if (allowed &&
+  if (writable &&
       (memory.read_only() || memory.frozen() || detail::may_repeat(x.shape(), x.strides())))
     fail<ValueError>("setflags",
                      "the array is a read-only import or a number, or repeats elements");
-  return detail::with_read_only(x, !allowed);
+  wait_before_change(x);
+  detail::ArrayMaker::set_read_only(x, !writable);
 }
 
-// All of its buffer, unless that is what it is.
+void become(Array& x, const Array& other) {
+  wait_before_change(x);
+  x = other;
+}
+
+// A view of the whole buffer. Unset if `x` is the whole buffer, in row-major order.
 std::optional<Array> base_of(const Array& x) {
   const auto count = static_cast<std::int64_t>(x.buffer().size()) / item_size(x.dtype());
   if (x.contiguous() && x.size() == count) return {};
@@ -45,13 +71,7 @@ void bind_array(nb::module_& module, nb::class_<Array>& array) {
           [](const Array& x) {
             return nb::borrow<nb::typed<nb::tuple, int, nb::ellipsis>>(tuple_of(x.shape()));
           },
-          [](Array& x, ShapeLike shape) {
-            const Array view = reshape(x, shape);
-            if (is_lazy_number(x) || view.buffer() != x.buffer())
-              throw nb::attribute_error("shape: this array cannot change in place; use reshape");
-            x = view;
-          },
-          "The length of each axis.")
+          set_shape, "The length of each axis.")
       .def_prop_ro("ndim", &Array::rank, "The number of axes.")
       .def_prop_ro("size", &Array::size, "The number of elements.")
       .def_prop_ro(
@@ -83,8 +103,9 @@ void bind_array(nb::module_& module, nb::class_<Array>& array) {
       .def(
           "_standard_copy", [](const Array& x) { return wrap_standard_result(copy(x)); },
           nb::sig("def _standard_copy(self) -> Array"))
-      .def("_with_writes", with_writes)
-      .def("_become", [](Array& x, const Array& other) { x = other; });
+      .def("_read_only_view", [](const Array& x) { return detail::with_read_only(x, true); })
+      .def("_set_writable", set_writable)
+      .def("_become", become);
   bind_values(array);
 }
 

@@ -8,7 +8,6 @@
 #include <climits>
 #include <complex>
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 
 #include "interpreter.h"
@@ -204,17 +203,6 @@ bool is_plain_operand(nb::handle object) {
 nb::tuple tuple_of(const Shape& shape) {
   return nb::borrow<nb::tuple>(
       checked(PyArray_IntTupleFromIntp(static_cast<int>(shape.size()), shape.data())));
-}
-
-bool is_row_major(const Array& x) noexcept {
-  std::int64_t outer = INT64_MAX;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] == 1) continue;
-    const std::int64_t step = std::abs(x.strides()[axis]);
-    if (step > outer) return false;
-    outer = step;
-  }
-  return true;
 }
 
 nb::object numpy_dtype(DType dtype) {

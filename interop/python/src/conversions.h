@@ -141,9 +141,6 @@ void refuse_masked(nb::handle object);
   return kind_letter(dtype) == 'i' || kind_letter(dtype) == 'u';
 }
 
-/// Whether its axes lie in memory in their own order, with or without gaps.
-[[nodiscard]] bool is_row_major(const Array& x) noexcept;
-
 /// Raises `TypeError` for bfloat16, which NumPy lacks.
 [[nodiscard]] nb::object numpy_dtype(DType dtype);
 

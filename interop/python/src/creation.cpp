@@ -11,6 +11,7 @@
 #include "bindings.h"
 #include "conversions.h"
 #include "elementwise.h"
+#include "memory_order.h"
 #include "numbers.h"
 #include "plait/ops/detail/layout.h"
 #include "plait/ops/detail/message.h"

@@ -12,6 +12,7 @@
 
 #include "conversions.h"
 #include "fallback.h"
+#include "memory_order.h"
 #include "numbers.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/ops/detail/layout.h"
@@ -82,33 +83,9 @@ bool has_matrices(const Array& x) {
   return x.rank() >= 2 && x.shape()[x.rank() - 2] > 1 && x.shape().back() > 1 && x.contiguous();
 }
 
-Array unpermuted(const Array& x, const std::vector<int>& axes) {
-  std::vector<int> inverse(axes.size());
-  for (std::size_t i = 0; i < axes.size(); ++i) inverse[axes[i]] = static_cast<int>(i);
-  return permute_dims(x, inverse);
-}
-
-// The order in memory of the inputs' axes, if they agree on one that is not their own.
-std::vector<int> common_order(Inputs inputs) {
-  std::vector<int> order;
-  int rank = 0;
-  for (const ArrayOrScalar& input : inputs) {
-    const Array* const x = input.array();
-    if (x == nullptr) continue;
-    rank = std::max(rank, x->rank());
-    if (x->rank() < 2 || std::ranges::count(x->shape(), 1) + 2 > x->rank())
-      continue;  // Any order suits a line.
-    if (x->contiguous()) return {};
-    const std::vector<int> own = detail::memory_order(*x);
-    if (own.empty() || (!order.empty() && own != order)) return {};
-    order = own;
-  }
-  return std::ssize(order) == rank ? order : std::vector<int>();
-}
-
 // NumPy lays a result out as its inputs are, which decides whether a later `reshape` is a view.
 Array map_in_order(Elementwise id, Inputs inputs) {
-  const std::vector<int> order = common_order(inputs);
+  const std::vector<int> order = iteration_order(inputs);
   if (order.empty()) return detail::map(id, inputs);
   Shape shape;
   for (const ArrayOrScalar& input : inputs) {
@@ -196,7 +173,8 @@ nb::object try_matmul(nb::handle a, nb::handle b) {
         detail::info(result_type(left.dtype(), right.dtype())).kind == Kind::complex;
     const bool no_axes = left.rank() == 0 || right.rank() == 0;
     // NumPy gives infinite parts other values where it does not use BLAS's product of matrices.
-    const bool differs = complex && !(has_matrices(left) && has_matrices(right));
+    const bool differs = (complex && !(has_matrices(left) && has_matrices(right))) ||
+                         !has_row_major_batch(left) || !has_row_major_batch(right);
     if ((differs || no_axes || errors_are_watched()) && !beyond_numpy(objects)) return {};
     return wrap_result(matmul(left, right));
   };
@@ -210,11 +188,6 @@ Array cast_as_numpy(const Array& x, DType dtype) {
   if (std::optional<Array> whole = detail::truncated_as_hardware(x, dtype))
     return std::move(*whole);
   detail::fail<TypeError>("astype", "only NumPy knows what it makes of ", x.dtype(), " as ", dtype);
-}
-
-Array in_order_of(const Array& x, detail::FunctionRef<Array(const Array&)> make) {
-  const std::vector<int> order = detail::memory_order(x);
-  return order.empty() ? make(x) : unpermuted(make(permute_dims(x, order)), order);
 }
 
 }  // namespace plait::python

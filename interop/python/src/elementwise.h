@@ -23,8 +23,4 @@ namespace nb = nanobind;
 /// NumPy. Throws `TypeError` where only NumPy knows that.
 [[nodiscard]] Array cast_as_numpy(const Array& x, DType dtype);
 
-/// Returns `make(x)`, which must be a new array of that shape, with its axes in memory in the order
-/// that those of `x` have.
-[[nodiscard]] Array in_order_of(const Array& x, detail::FunctionRef<Array(const Array&)> make);
-
 }  // namespace plait::python

@@ -17,6 +17,7 @@
 #include "conversions.h"
 #include "elementwise.h"
 #include "fallback.h"
+#include "memory_order.h"
 #include "numbers.h"
 #include "plait/ops/detail/layout.h"
 #include "slots.h"
@@ -110,6 +111,9 @@ bool fits(const Plan& plan, const Arguments& arguments) {
   if (x == nullptr) return is_tensor(arguments.values[0]) || names_device(arguments);
   if (!numpy_can_view(*x)) return true;
   if (plan.role == Role::array) return !is_lazy_number(*x);
+  // The axes that NumPy's reduction leaves keep their order in memory, while ours are row-major.
+  const bool may_leave_two_axes = x->rank() > 2 && arguments.all().size() > 1;
+  if (may_leave_two_axes && !is_row_major(*x)) return false;
   return !errors_are_watched() && converts_as_numpy(*x, dtype.if_given());
 }
 

@@ -13,6 +13,7 @@
 #include "conversions.h"
 #include "elementwise.h"
 #include "fallback.h"
+#include "memory_order.h"
 #include "numbers.h"
 #include "plait/engine/detail/caller.h"
 #include "plait/engine/detail/extension.h"
@@ -151,7 +152,8 @@ class Key {
     for (const Index& index : indices_) {
       const auto& choice = detail::choice_of(index);
       if (const Array* const array = std::get_if<Array>(&choice)) {
-        ordered = ordered && (picks || !after_range) && is_row_major(*array);
+        const Array& model = array->rank() == 0 ? x : *array;  // `x[True]` keeps all the axes.
+        ordered = ordered && (picks || !after_range) && is_row_major(model);
         picks = true;
       } else if (!std::holds_alternative<std::int64_t>(choice)) {
         after_range = true;
