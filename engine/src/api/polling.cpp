@@ -1,7 +1,7 @@
 #include "plait/engine/detail/polling.h"
 
+#include "base/gil.h"
 #include "base/poller.h"
-#include "runtime/gil.h"
 #include "runtime/runtime.h"
 
 namespace plait::detail {

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "base/event_count.h"
+#include "base/gil.h"
 #include "plait/engine/detail/extension.h"
-#include "runtime/gil.h"
 
 namespace plait::detail {
 namespace {

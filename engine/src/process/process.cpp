@@ -8,11 +8,11 @@
 #include <mutex>
 #include <optional>
 
+#include "base/gil.h"
 #include "deps/compiled_graph.h"
 #include "plait/engine/detail/extension.h"
 #include "process/background.h"
 #include "runtime/call_frame.h"
-#include "runtime/gil.h"
 #include "sched/cpu_device.h"
 
 namespace plait::detail {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/gil.h"
 #include "base/poller.h"
 #include "base/tuning.h"
 #include "platform/thread.h"
 #include "runtime/call_frame.h"
-#include "runtime/gil.h"
 
 namespace plait::detail {
 namespace {

@@ -2,14 +2,13 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <memory>
 
 #include "base/event_count.h"
+#include "base/gil.h"
 #include "deps/failure_log.h"
 #include "deps/tracker.h"
 #include "platform/settings.h"
-#include "runtime/gil.h"
 #include "runtime/host.h"
 #include "runtime/main_thread.h"
 #include "runtime/stage.h"
@@ -46,8 +45,7 @@ class Dispatcher final : public Runner {
                             routes = finish_routes + max_streams;
 
   Dispatcher(Runtime& runtime, const Settings& settings, const Host& host,
-             const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures,
-             std::function<void()> when_idle);
+             const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
@@ -88,12 +86,8 @@ class Dispatcher final : public Runner {
   void prefetch(const Job& job) const noexcept override { operation_of(job).prefetch(); }
   void set_home(const Job& job, std::uint32_t home) const noexcept override;
   bool is_foreign(const Job& job, std::uint32_t home) const noexcept override;
-  void with_pusher(FunctionRef<void()> work) noexcept override {
-    const ScopedGilRelease gil;
-    work();
-  }
   void on_enter(bool is_arena_thread) noexcept override { host_.guard_exit(is_arena_thread); }
-  void on_idle() noexcept override { when_idle_(); }
+  void on_idle() noexcept override;
   void on_thread_refused() noexcept override;
 
   // The steps of `run`. A step that returns jobs returns those of the calling executor that have
@@ -166,7 +160,6 @@ class Dispatcher final : public Runner {
   const Atomic<Stage>& stage_;
   DependencyTracker& tracker_;
   FailureLog& failures_;
-  std::function<void()> when_idle_;
   std::array<std::atomic<Executor*>, routes> executors_{};  ///< Owned.
   bool is_parallel_ = false;  ///< Whether the compute executor is a `ParallelExecutor`.
   Atomic<bool> threads_refused_ = false;

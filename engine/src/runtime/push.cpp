@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "base/gil.h"
 #include "base/text.h"
 #include "base/tuning.h"
 #include "runtime/call_frame.h"
-#include "runtime/gil.h"
 #include "runtime/runtime.h"
 
 namespace plait::detail {

@@ -21,11 +21,11 @@ JobList Reductions::drive(Operation& op, RunContext& context) noexcept {
     if (op.early != op.predecessors.size()) {
       op.unchecked = op.predecessors.size();
       op.phase.store(Phase::queued, std::memory_order_relaxed);
-      if (tracker_.link(op) != nullptr) return {};
+      if (runtime_.tracker().link(op) != nullptr) return {};
       op.phase.store(Phase::running, std::memory_order_relaxed);
     }
   }
-  return dispatcher_.complete(op, combine(op), context);
+  return runtime_.dispatcher().complete(op, combine(op), context);
 }
 
 /// Whether the body must not run. It does not look at variables whose turn has yet to come.
@@ -33,13 +33,14 @@ bool Reductions::must_skip(const Operation& op) const noexcept {
   const auto failed = [](Use use) {
     return !use.has(late) && use.mode() != Mode::overwrite && use.var().failure != nullptr;
   };
-  return is_stopped(op) || dispatcher_.abandoning() ||
-         (failures_.any() && !op.has(Operation::always) && std::ranges::any_of(op.uses, failed));
+  return is_stopped(op) || runtime_.dispatcher().abandoning() ||
+         (runtime_.failures().any() && !op.has(Operation::always) &&
+          std::ranges::any_of(op.uses, failed));
 }
 
 void Reductions::attempt(Operation& op, RunContext& context) noexcept {
   try {
-    dispatcher_.call_body(op, context);
+    runtime_.dispatcher().call_body(op, context);
   } catch (...) {
     op.thrown = std::current_exception();
   }
@@ -48,18 +49,18 @@ void Reductions::attempt(Operation& op, RunContext& context) noexcept {
 FailurePtr Reductions::combine(Operation& op) noexcept {
   if (tsan::must_tell()) tsan::acquire_turn(op);
   FailurePtr failure;
-  if (op.has(Operation::skipped) || dispatcher_.abandoning()) {
-    failure = dispatcher_.find_reason_to_skip(op);
-  } else if (failures_.any() && !op.has(Operation::always)) {
+  if (op.has(Operation::skipped) || runtime_.dispatcher().abandoning()) {
+    failure = runtime_.dispatcher().find_reason_to_skip(op);
+  } else if (runtime_.failures().any() && !op.has(Operation::always)) {
     failure = FailureLog::of_inputs(op);
   }
   RunContext untimed = Dispatcher::outside();
   if (!failure && !op.thrown) {
-    const TracedSlice slice(dispatcher_.runtime().recorder(), op, SliceKind::combine);
+    const TracedSlice slice(runtime_.recorder(), op, SliceKind::combine);
     attempt(op, untimed);
   }
   if (!op.thrown) return failure;
-  const FailurePtr own = failures_.add(op, std::exchange(op.thrown, nullptr));
+  const FailurePtr own = runtime_.failures().add(op, std::exchange(op.thrown, nullptr));
   return failure ? failure : own;
 }
 

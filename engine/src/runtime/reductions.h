@@ -9,8 +9,7 @@ namespace plait::detail {
 /// its closure does, which combines.
 class Reductions final : public OperationDriver {
  public:
-  Reductions(DependencyTracker& tracker, FailureLog& failures, Dispatcher& dispatcher) noexcept
-      : tracker_(tracker), failures_(failures), dispatcher_(dispatcher) {}
+  explicit Reductions(Runtime& runtime) noexcept : runtime_(runtime) {}
 
   JobList drive(Operation& op, RunContext& context) noexcept override;
 
@@ -19,9 +18,7 @@ class Reductions final : public OperationDriver {
   void attempt(Operation& op, RunContext& context) noexcept;
   [[nodiscard]] FailurePtr combine(Operation& op) noexcept;
 
-  DependencyTracker& tracker_;
-  FailureLog& failures_;
-  Dispatcher& dispatcher_;
+  Runtime& runtime_;
 };
 
 }  // namespace plait::detail

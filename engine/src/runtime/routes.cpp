@@ -5,22 +5,20 @@
 #include "base/text.h"
 #include "platform/thread.h"
 #include "runtime/check_executor.h"
-#include "runtime/dispatcher.h"
+#include "runtime/runtime.h"
 #include "sched/parallel_executor.h"
 #include "sched/serial_executor.h"
 
 namespace plait::detail {
 
 Dispatcher::Dispatcher(Runtime& runtime, const Settings& settings, const Host& host,
-                       const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures,
-                       std::function<void()> when_idle)
+                       const Atomic<Stage>& stage, DependencyTracker& tracker, FailureLog& failures)
     : runtime_(runtime),
       settings_(settings),
       host_(host),
       stage_(stage),
       tracker_(tracker),
-      failures_(failures),
-      when_idle_(std::move(when_idle)) {
+      failures_(failures) {
   std::array<std::unique_ptr<Executor>, launch_routes> lanes;
   for (unsigned route = 0; route != lanes.size(); ++route) lanes[route] = make_executor(route);
   for (unsigned route = 0; route != lanes.size(); ++route)
@@ -115,6 +113,8 @@ bool Dispatcher::expedite(const OrderLock&, Operation& op, int priority) noexcep
   executor_of(op).expedite(op);
   return true;
 }
+
+void Dispatcher::on_idle() noexcept { runtime_.trim(); }
 
 void Dispatcher::on_thread_refused() noexcept {
   threads_refused_ = true;

@@ -18,7 +18,7 @@ Runtime::Runtime(const EngineOptions& options, const Host& host)
     : settings_(options),
       host_(host),
       tracker_(static_cast<std::size_t>(settings_.bodies_at_once())),
-      dispatcher_(*this, settings_, host, stage_, tracker_, failures_, [this] { trim(); }),
+      dispatcher_(*this, settings_, host, stage_, tracker_, failures_),
       streams_(settings_, tracker_, failures_, dispatcher_),
       backpressure_(settings_, stage_, tracker_, dispatcher_) {
   if (!settings_.checks) tracker_.lock().show_to_sanitizer();
@@ -46,8 +46,8 @@ Timeline Runtime::stop_trace(Recorder::Kind kind) {
   return session.timeline(settings_.bodies_at_once());
 }
 
-/// Frees what a burst has left, if nothing has been pushed since the last call. Otherwise it has
-/// itself called again: the arenas' threads sleep in oneTBB, so the copy lane's keeps the time.
+// If something was pushed since the last call, this has itself called again. The arenas' threads
+// sleep in oneTBB, so the copy lane's thread keeps the time.
 void Runtime::trim() noexcept {
   OrderLock lock(tracker_.lock());
   const bool quiet = pushed_when_idle_ == tracker_.pushed();

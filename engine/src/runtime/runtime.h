@@ -101,6 +101,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// Waits until what has been pushed so far, and what that pushes, cannot get on without an
   /// outside act.
   void drain_earlier() noexcept;
+  /// Frees what a burst has left, if the engine is idle.
+  void trim() noexcept;
   void print_unreported();
   void end() noexcept;
 
@@ -136,7 +138,6 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
              Clock::time_point changes_at = Clock::time_point::max()) noexcept;
   [[nodiscard]] bool abandon_open_operations() noexcept;
   void shut_down() noexcept;
-  void trim() noexcept;
   void restart_in_child(OrderLock& lock, std::vector<FailurePtr>& displaced) PLAIT_ORDERED;
 
   const Settings settings_;
@@ -153,7 +154,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Dispatcher dispatcher_;
   const int workers_ = dispatcher_.compute().workers();
   Streams streams_;
-  Reductions reductions_{tracker_, failures_, dispatcher_};
+  Reductions reductions_{*this};
   Coroutines coroutines_{*this};
   Awaits awaits_{*this};
   RefCount references_;

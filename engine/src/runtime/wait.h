@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/gil.h"
+#include "base/gil.h"
 #include "runtime/runtime.h"
 
 namespace plait::detail {

@@ -43,8 +43,6 @@ class Runner {
     return false;
   }
 
-  /// Calls `work`, in which a thread that has only pushed waits for its turn and runs jobs.
-  virtual void with_pusher(FunctionRef<void()> work) noexcept { work(); }
   /// The calling thread is about to run jobs.
   virtual void on_enter(bool /*is_arena_thread*/) noexcept {}
   /// One of the executor's threads has had nothing to do for a while.

@@ -1,5 +1,6 @@
 #include "sched/serial_executor.h"
 
+#include "base/gil.h"
 #include "base/splitmix64.h"
 #include "base/tuning.h"
 
@@ -24,12 +25,11 @@ bool SerialExecutor::append(Job& job) noexcept {
 void SerialExecutor::flush(bool may_run) noexcept {
   const JobList own = std::exchange(unflushed, {});
   if (settings_.schedule != Schedule::serial || !may_run) return submit(own);
-  runner_.with_pusher([&] {
-    occupy();
-    submit(own);
-    run_jobs([this]() PLAIT_UNCHECKED { return ready_.pop(); }, nullptr);
-    vacate();
-  });
+  const ScopedGilRelease gil;
+  occupy();
+  submit(own);
+  run_jobs([this]() PLAIT_UNCHECKED { return ready_.pop(); }, nullptr);
+  vacate();
 }
 
 void SerialExecutor::help(WaitPredicate& predicate) noexcept {
