@@ -115,7 +115,10 @@ TEST_F(Tiled, ManyReadersOfTheWholeShareOneJoin) {
     engine.push({reads(a)}, [&] { EXPECT_EQ(sum(a).item<std::int64_t>(), 120); });
   gate.open();
   engine.wait_all();
-  EXPECT_THAT(engine.stop_trace().summary(), ::testing::ContainsRegex("\n +1 [ .0-9]+\".join"));
+  const Trace trace = engine.stop_trace();
+  EXPECT_THAT(trace.summary(), ::testing::ContainsRegex("\n +1 [ .0-9]+\".join"));
+  // The writers lead to the first reader and to the join, and the join to the other four readers.
+  EXPECT_EQ(std::ranges::count(trace.dot(), '>'), 9 + 9 + 4);
 }
 
 TEST_F(Tiled, TheEndOfTheHandleOrdersViewsAsOneAgain) {

@@ -190,7 +190,8 @@ void Runtime::order(OrderLock& lock, Operation& op, const Request& request) {
   describe(lock, *draft, request);
   request.body.type->construct(draft->closure.data(), request.body.source);
   tracker_.list_uses_of(lock, *draft, var, mode);
-  if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &var);
+  const Use replaced(&var, mode);
+  if (var.handles.load(std::memory_order_relaxed) != 0) recorder_.on_push(*draft, &replaced);
   Operation& op = tracker_.commit_in_place_of(lock, draft, var, mode);
   Recorder::on_commit(op);
   return dispatcher_.append(lock, op);

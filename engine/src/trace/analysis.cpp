@@ -25,10 +25,11 @@ std::vector<PathStep> critical_path(const Timeline& timeline) {
     const Span& span = timeline.spans[i];
     length[i] = span.time();
     for (const Edge edge : span.predecessors) {
-      // On a stream, an operation is launched before its predecessor has ended.
-      const Clock::duration added =
-          edge.late ? span.combining()
-                    : std::min(span.time(), span.ended - timeline.spans[edge.from].ended);
+      // On a stream, an operation is launched before its predecessor has ended, and the host may
+      // even see it end first.
+      const Clock::duration later =
+          std::max(span.ended - timeline.spans[edge.from].ended, Clock::duration());
+      const Clock::duration added = edge.late ? span.combining() : std::min(span.time(), later);
       if (length[edge.from] + added < length[i]) continue;
       length[i] = length[edge.from] + added;
       previous[i] = edge.from;

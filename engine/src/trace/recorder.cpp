@@ -90,12 +90,12 @@ void Recorder::forget() noexcept {
   on_ = false;
 }
 
-[[gnu::noinline]] void Recorder::record_push(Operation& op, const Variable* replaced) {
+[[gnu::noinline]] void Recorder::record_push(Operation& op, const Use* replaced) {
   earlier_.clear();
   const auto add = [&](std::span<const OpRef> refs, std::uint64_t mark) PLAIT_ORDERED {
     for (const OpRef ref : refs) earlier_.push_back(ref.seq | mark);
   };
-  if (replaced != nullptr) add(replaced->history.predecessors(Mode::write), 0);
+  if (replaced != nullptr) add(replaced->var().history.predecessors(replaced->mode()), 0);
   for (const Use use : op.uses) {
     const bool is_late = use.reduces() && op.starts_early();
     add(use.var().history.predecessors(use.mode()), is_late ? late_bit : 0);

@@ -116,8 +116,8 @@ class Recorder {
   void forget() noexcept PLAIT_ORDERED;
 
   /// Call just before `op` is committed, and `on_commit` just after. If `replaced` is not null,
-  /// `op` comes after all uses of that variable.
-  void on_push(Operation& op, const Variable* replaced = nullptr) PLAIT_ORDERED {
+  /// `op` is ordered as that use would be.
+  void on_push(Operation& op, const Use* replaced = nullptr) PLAIT_ORDERED {
     if (on_) [[unlikely]]
       record_push(op, replaced);
   }
@@ -134,7 +134,7 @@ class Recorder {
   static constexpr std::uint64_t late_bit = std::uint64_t{1} << 63U;
 
   [[nodiscard]] std::span<const std::uint64_t> listed_for(const Operation& op) const PLAIT_ORDERED;
-  void record_push(Operation& op, const Variable* replaced) PLAIT_ORDERED;
+  void record_push(Operation& op, const Use* replaced) PLAIT_ORDERED;
   /// Gives `op` an entry, with the predecessors in `earlier_`, unless every trace is at its limit.
   void record(Operation& op, std::string_view name) PLAIT_ORDERED;
 
