@@ -26,6 +26,16 @@ install_and_move() {
   fi
 }
 
+# With the release build's relative paths and flags, ccache has most of the objects.
+install_a_copy() {
+  mkdir copy
+  cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,engine,storage,ops,interop} copy
+  cmake -S copy -B copy/build/release -DPLAIT_BUILD_{EXAMPLES,TESTS,TOOLS}=OFF \
+    -DPLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}" "$@"
+  CCACHE_BASEDIR=$work/copy cmake --build copy/build/release
+  install_and_move "$work/copy/build/release"
+}
+
 case $way in
   engine-package)
     install_and_move "$build"
@@ -46,14 +56,14 @@ case $way in
     LD_LIBRARY_PATH=$folder/.. ./allreduce
     ;;
   system-blas)
-    # With the release build's relative paths and flags, ccache has most of the objects.
-    mkdir copy && cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,engine,storage,ops,interop} copy
-    cmake -S copy -B copy/build/release -DPLAIT_SYSTEM_BLAS=ON -DPLAIT_EMPTY_KERNELS=ON \
-      -DPLAIT_BUILD_{EXAMPLES,MPI,TESTS,TOOLS}=OFF -DPLAIT_WARNINGS_AS_ERRORS="${PLAIT_WARNINGS_AS_ERRORS:-OFF}"
-    CCACHE_BASEDIR=$work/copy cmake --build copy/build/release
-    install_and_move "$work/copy/build/release"
+    install_a_copy -DPLAIT_SYSTEM_BLAS=ON -DPLAIT_EMPTY_KERNELS=ON -DPLAIT_BUILD_MPI=OFF
     consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix"
     nm -D --undefined-only out/uses_arrays | grep cblas_dgemm
+    ;;
+  shared-package)
+    install_a_copy -DBUILD_SHARED_LIBS=ON -DPLAIT_EMPTY_KERNELS=ON
+    consume uses_arrays -DCMAKE_PREFIX_PATH="$work/moved prefix"
+    readelf -d out/uses_arrays | grep 'libplait_engine\.so'
     ;;
   mpi-package)
     install_and_move "$build"
