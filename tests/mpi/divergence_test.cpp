@@ -123,6 +123,28 @@ TEST_F(Divergence, ARankThatHearsOfItEarlyStillDoesTheWorkFromBeforeIt) {
   EXPECT_EQ(ran, rank == 0);
 }
 
+TEST_F(Divergence, AnEarlierOneIsStillFoundAfterALaterOne) {
+  if (size < 3) return;
+  const auto second = on(1, 3);
+  const Var outcome = engine.var();
+  const int line = __LINE__ + 3;
+  if (rank == 0) {
+    MPI_Barrier(world());
+    cluster.submit(add_to, reads(second), writes(a));
+    EXPECT_THAT(unreported(), names(line));
+    return;
+  }
+  // Rank 1 sends what rank 0 awaits only after a message that rank 0 never sends.
+  cluster.submit(add_to, reads(a), writes(second));
+  cluster.submit(add_to, reads(second), writes(b));
+  if (odd) cluster.submit(add_to, reads(second), writes(sum), writes(outcome));
+  if (!odd) cluster.submit(add_to, reads(sum), writes(second));
+  if (odd) {
+    EXPECT_THAT(thrown_by<OpError>([&] { engine.wait(outcome); }), HasSubstr("diverged at"));
+  }
+  MPI_Barrier(world());
+}
+
 TEST_F(Divergence, OneThatIsOlderThanTheHistoryIsStillFound) {
   if (odd) cluster.submit(add_to, reads(a), writes(sum));
   // The odd rank is the owner of nothing here, and goes no further until the others have.

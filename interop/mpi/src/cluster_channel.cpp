@@ -25,9 +25,9 @@ void ClusterChannel::on_notice(const Notice& notice) {
     first_ranks_end_ = notice;
     return compare_ends();
   }
-  if (divergence() != nullptr) return;
   if (header.purpose == Notice::diverged)
     return learn({header.signature.mark.push, notice.payload});
+  // A closed rank still answers: one that is behind may have diverged earlier, and wait for it.
   if (left()) return;
   if (header.purpose == Notice::history) {
     learn(History::compare(rank(), history_.excerpt(), header.rank, notice.payload));
