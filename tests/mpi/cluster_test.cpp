@@ -16,9 +16,10 @@
 namespace plait::testing {
 namespace {
 
-/// It counts its journeys from this rank, and its instances here. It cannot be copied.
+/// It counts its journeys from and to this rank, and its instances here. It cannot be copied.
 struct Traveller {
   static inline std::atomic<int> departures = 0;
+  static inline std::atomic<int> arrivals = 0;
 
   explicit Traveller(int its_number) : number(std::make_unique<int>(its_number)) {}
 
@@ -42,7 +43,10 @@ struct plait::mpi::Codec<plait::testing::Traveller> {
     ++testing::Traveller::departures;
     return *traveller.number;
   }
-  static testing::Traveller unpack(int number) { return testing::Traveller(number); }
+  static testing::Traveller unpack(int number) {
+    ++testing::Traveller::arrivals;
+    return testing::Traveller(number);
+  }
 };
 
 namespace plait::testing {
@@ -206,14 +210,17 @@ TEST_F(Cluster, ASlowReaderHoldsItsSendersBack) {
   (void)departures();
   const Var reader = engine.var();
   Gate gate(engine, {writes(reader)});
-  std::atomic<long> most = 0;
-  const auto count = [&](const Traveller&) { most = std::max<long>(most, Traveller::present()); };
+  Traveller::arrivals = 0;
+  const auto count = [](const Traveller& next) {
+    EXPECT_LE(Traveller::arrivals, *next.number + 4);  // Those read so far, and the four copies.
+  };
   for (int i = 0; i < 40; ++i)
     cluster.submit(count, reads(traveller(0, i)), writes(reader), mpi::on(last));
   cluster.value(0, [] {}).get();
   gate.open();
   EXPECT_EQ(departures(), 40 * apart);
-  EXPECT_LE(most, size > 1 ? 2 * 4 : 40);  // A copy may be freed just after the next has come.
+  EXPECT_EQ(Traveller::arrivals, rank == last ? 40 * apart : 0);
+  EXPECT_EQ(Traveller::present(), 0);
 }
 
 TEST_F(Cluster, AFailureTravelsAsDataDoesAndIsReportedOnce) {
