@@ -190,6 +190,13 @@ def test_an_earlier_body_sees_an_array_as_it_was_before_a_change_in_place(change
     assert before.result() == ((6,), True) != describe(x)
 
 
+def test_a_new_shape_applies_to_the_array_as_an_earlier_body_leaves_it():
+    x = plait.ones(6)
+    plait.push(lambda: x.resize(8), writes=[x], lane="main_thread")
+    x.shape = (2, -1)
+    assert x.tolist() == [[1, 1, 1, 1], [1, 1, 0, 0]]
+
+
 @pytest.mark.parametrize("lane", ["compute", "blocking"])
 def test_a_body_changes_in_place_the_arrays_that_it_declared_or_made(lane):
     def body(declared):

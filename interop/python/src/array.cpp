@@ -30,10 +30,10 @@ void wait_before_change(const Array& x) {
 }
 
 void set_shape(Array& x, ShapeLike shape) {
+  if (!is_lazy_number(x)) wait_before_change(x);  // First, since an earlier body may resize `x`.
   const Array view = reshape(x, shape);
   if (is_lazy_number(x) || view.buffer() != x.buffer())
     throw nb::attribute_error("shape: this array cannot change in place; use reshape");
-  wait_before_change(view);
   x = view;
 }
 
