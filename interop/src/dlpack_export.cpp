@@ -120,7 +120,7 @@ class Export {
   std::byte* hold(const Array& array, bool read_only, Sharing sharing, void* stream) {
     const Mode mode = read_only ? Mode::read : Mode::write;
     const Access access(static_cast<const Var&>(array), mode);
-    Lease turn = array.engine().acquire({access});
+    Lease turn = array.engine().acquire({access}, {});
     array_ = detail::with_read_only(array, read_only);
     auto* memory = detail::on_device(detail::memory_of(array.buffer()));
     if (memory != nullptr) order_on_device(*memory, sharing, stream);
@@ -128,7 +128,7 @@ class Export {
       share_.emplace(array.buffer(), mode);
       // Operators that were called during the wait saw no sharing, and queued behind that turn.
       turn.release();
-      turn = array.engine().acquire({access});
+      turn = array.engine().acquire({access}, {});
     }
     std::byte* const address = address_of(array);
     if (share_ && address != nullptr) share_->publish();

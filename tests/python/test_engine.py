@@ -329,3 +329,18 @@ def test_a_plug_in_reaches_the_same_engine_through_the_c_interface():
         assert library.plait_wait_for(var, ctypes.c_double(0)) == 7  # PLAIT_TIMEOUT
     assert library.plait_wait(var) == 0
     library.plait_array_release(array)
+
+
+def test_a_trace_names_no_line_of_plaits_own(tmp_path):
+    with plait.trace(tmp_path / "trace.txt"):
+        x = plait.ones((100_000, 2))
+        repr(x[x[:, 0] > 0] + 1)
+        plait.save(tmp_path / "x.npy", x + 1)
+    summary = (tmp_path / "trace.txt").read_text()
+    assert "operations" in summary
+    assert ".cpp" not in summary
+
+
+def test_an_unknown_lane_is_refused_in_the_name_of_the_call():
+    with pytest.raises(ValueError, match=r"^submit: the lane is .* not 'io'"):
+        plait.submit(print, lane="io")

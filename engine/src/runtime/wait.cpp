@@ -50,7 +50,7 @@ Wait::Wait(Runtime& runtime, std::string_view caller, std::optional<Clock::time_
     throw Error(std::string(caller) +
                 ": cannot wait inside a compute, copy or main-thread body, or a destructor or "
                 "callback that the engine runs; name the variable in the access list, or push to "
-                "the blocking lane");
+                "the blocking lane (a body gets a Value's data as an argument, from submit)");
   }
   if (const auto& watchdog = runtime.settings().watchdog) report_at_ = Clock::now() + *watchdog;
 }

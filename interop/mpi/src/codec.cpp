@@ -34,7 +34,7 @@ void Packer::put_array(const Array& array) {
   put(std::vector(array.shape().begin(), array.shape().end()));
   const Array host = array.to(Device::cpu());
   const Array packed = host.contiguous() ? host : copy(host);
-  const Lease turn = packed.engine().acquire({reads(packed)});
+  const Lease turn = packed.engine().acquire({reads(packed)}, {});
   append(bytes_of(packed));
 }
 
@@ -51,7 +51,7 @@ Array Unpacker::take_array() {
   for (const std::int64_t length : take<std::vector<std::int64_t>>()) shape.push_back(length);
   Engine& engine = header.on_own_engine ? *engine_ : default_engine();
   const Array host = empty(shape, header.dtype, engine);
-  Lease turn = engine.acquire({writes(host)});
+  Lease turn = engine.acquire({writes(host)}, {});
   fill(bytes_of(host));
   turn.release();
   return host.to(header.device);

@@ -120,12 +120,12 @@ class Accesses {
   bool shared_ = false;  // Whether an access conflicts with foreign code's use of an array.
 };
 
-Lane lane_named(std::string_view name) {
+Lane lane_named(std::string_view name, const char* caller) {
   if (name == "compute") return Lane::compute;
   if (name == "copy") return Lane::copy;
   if (name == "blocking") return Lane::blocking;
   if (name == "main_thread") return Lane::main_thread;
-  fail<ValueError>("push", "the lane is 'compute', 'copy', 'blocking' or 'main_thread', not '",
+  fail<ValueError>(caller, "the lane is 'compute', 'copy', 'blocking' or 'main_thread', not '",
                    name, "'");
 }
 
@@ -237,7 +237,7 @@ void push(nb::object callable, bool asynchronous, const nb::tuple& lists, std::s
   accesses.lend_to(callable);
   apply_backpressure();
   const PushOptions options = {
-      .name = name, .device = device, .priority = priority, .lane = lane_named(lane)};
+      .name = name, .device = device, .priority = priority, .lane = lane_named(lane, "push")};
   const std::source_location site = caller_site();
   const bool finishes = !asynchronous && accesses.must_finish(options);
   const Var ended = finishes || accesses.has_lenders() ? default_engine().var() : Var();
@@ -291,8 +291,10 @@ void submit(nb::object callable, const Var& result, const nb::list& inputs, cons
   accesses.list.push_back(overwrites(result));
   if (scope != nullptr) detail::require_healthy(*scope);
   apply_backpressure();
-  const PushOptions options = {
-      .name = result.name(), .priority = priority, .lane = lane_named(lane), .always = true};
+  const PushOptions options = {.name = result.name(),
+                               .priority = priority,
+                               .lane = lane_named(lane, "submit"),
+                               .always = true};
   const std::source_location site = caller_site();
   auto body = [queued = QueuedBody(std::move(callable)), site](Context& context) mutable {
     run_call(queued, site, context);

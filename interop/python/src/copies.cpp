@@ -109,7 +109,7 @@ nb::object numpy_copy(const Array& array) {
   Py_INCREF(descr_of(dtype));
   nb::object result =
       checked(PyArray_Empty(array.rank(), array.shape().data(), descr_of(dtype), 0));
-  const detail::ReadingTurn turn(array, "numpy", {});
+  const detail::ReadingTurn turn(array, "numpy");
   std::optional<GilRelease> released;  // Another library's stream may take long, or need the GIL.
   if (!array.device().is_cpu()) released.emplace();
   detail::gather(PyArray_DATA(as_ndarray(result)), dtype, array);

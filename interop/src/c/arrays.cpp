@@ -87,7 +87,7 @@ plait_status plait_array_read(const plait_array* array, void* destination, size_
     if (bytes != needed)
       detail::fail<ValueError>(caller, "the array has ", needed, " bytes, not ", bytes);
     required(static_cast<std::byte*>(destination), bytes, "destination");
-    const detail::ReadingTurn turn(x, caller, {});
+    const detail::ReadingTurn turn(x, caller);
     detail::gather(destination, x.dtype(), x);
   });
 }

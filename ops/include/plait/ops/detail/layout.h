@@ -64,9 +64,8 @@ void require_writable(const Array& array, const char* caller);
 /// A turn in which to copy out the elements. A body has that already for its own arrays.
 class ReadingTurn {
  public:
-  /// Throws the array's failure.
-  ReadingTurn(const Array& array, const char* caller,
-              std::source_location site = std::source_location::current());
+  /// Throws the array's failure. `site` is the program's line, if the caller knows it.
+  ReadingTurn(const Array& array, const char* caller, std::source_location site = {});
   void release() noexcept {
     own_.give_up();
     lease_.release();
