@@ -21,7 +21,7 @@ OTHER, OTHER_RATIO = "other build", "other / ours"
 # The rows of the README's chart, by their group and the end of their names.
 OVERVIEW = {
     ("programs", "any peer"): "C++ programs, against the best peer",
-    ("programs", "by hand"): "C++ programs, against a hand-made order",
+    ("programs", "by hand"): "C++ programs, against hand tuning",
     ("scripts", "small"): "Small scripts, against NumPy",
     ("scripts", "large"): "Large scripts, against NumPy",
 }
