@@ -84,7 +84,7 @@ endfunction()
 # A wrong call of `submit` says where and why, and nothing more.
 function(add_submit_test name number where why)
   add_misuse_test(${name} ${number} "${where}.*error[^\n]*${why}")
-  string(REPEAT "[^\n]*\n" 20 too_long)
+  string(REPEAT "[^\n]*\n" 24 too_long)
   set_tests_properties(Misuse.${name} PROPERTIES
                        FAIL_REGULAR_EXPRESSION "error:.*error:.*error:;^${too_long}")
 endfunction()

@@ -125,45 +125,51 @@ constexpr Diagnosis diagnose_body() {
 /// why. It stands for the call's result, so that to use that adds no further error.
 template <Mistake mistake, std::size_t place = 0, class... Dependent>
 struct Refused {
-  static constexpr std::size_t argument = mistake == Mistake::not_an_access ? 0 : place;
-  static constexpr std::size_t item = place - argument;
-  static_assert(item != 1, "plait: item 1 after the body is wrong");
-  static_assert(item != 2, "plait: item 2 after the body is wrong");
-  static_assert(item != 3, "plait: item 3 after the body is wrong");
-  static_assert(item < 4, "plait: item 4 or a later one after the body is wrong");
-  static_assert(argument != 1, "plait: the body's argument 1 is wrong");
-  static_assert(argument != 2, "plait: the body's argument 2 is wrong");
-  static_assert(argument != 3, "plait: the body's argument 3 is wrong");
-  static_assert(argument != 4, "plait: the body's argument 4 is wrong");
-  static_assert(argument != 5, "plait: the body's argument 5 is wrong");
-  static_assert(argument < 6, "plait: the body's argument 6 or a later one is wrong");
+  // In a class's own scope, Clang would report only the first assertion that fails.
+  constexpr Refused() {
+    constexpr std::size_t argument = mistake == Mistake::not_an_access ? 0 : place;
+    constexpr std::size_t item = place - argument;
+    static_assert(item != 1, "plait: item 1 after the body is wrong");
+    static_assert(item != 2, "plait: item 2 after the body is wrong");
+    static_assert(item != 3, "plait: item 3 after the body is wrong");
+    static_assert(item < 4, "plait: item 4 or a later one after the body is wrong");
+    static_assert(argument != 1, "plait: the body's argument 1 is wrong");
+    static_assert(argument != 2, "plait: the body's argument 2 is wrong");
+    static_assert(argument != 3, "plait: the body's argument 3 is wrong");
+    static_assert(argument != 4, "plait: the body's argument 4 is wrong");
+    static_assert(argument != 5, "plait: the body's argument 5 is wrong");
+    static_assert(argument < 6, "plait: the body's argument 6 or a later one is wrong");
 
-  static_assert(mistake != Mistake::missing_access,
-                "plait: that argument has no access; add reads(value) or writes(value). A Var, an "
-                "array and a Value<void> give no argument");
-  static_assert(mistake != Mistake::missing_argument,
-                "plait: that argument is missing, though an access names a Value for it; to order "
-                "without one, name value.var()");
-  static_assert(mistake != Mistake::modifies_input,
-                "plait: that argument must be const T& if it is only read; or else use writes");
-  static_assert(mistake != Mistake::copies_output,
-                "plait: that argument would modify only a copy; take T&");
-  static_assert(mistake != Mistake::needs_elements,
-                "plait: that argument is a range of Values; take const auto&, or "
-                "plait::Elements<T> with a const T if it is only read");
-  static_assert(mistake != Mistake::wrong_type,
-                "plait: that argument is no reference to its Value's type; arguments follow the "
-                "order of the accesses");
-  static_assert(mistake != Mistake::unknown,
-                "plait: a body takes an optional Context&, and then an argument for each Value or "
-                "range of them: const T& if it is only read, and T& otherwise");
+    static_assert(
+        mistake != Mistake::missing_access,
+        "plait: that argument has no access; add reads(value) or writes(value). A Var, an "
+        "array and a Value<void> give no argument");
+    static_assert(
+        mistake != Mistake::missing_argument,
+        "plait: that argument is missing, though an access names a Value for it; to order "
+        "without one, name value.var()");
+    static_assert(mistake != Mistake::modifies_input,
+                  "plait: that argument must be const T& if it is only read; or else use writes");
+    static_assert(mistake != Mistake::copies_output,
+                  "plait: that argument would modify only a copy; take T&");
+    static_assert(mistake != Mistake::needs_elements,
+                  "plait: that argument is a range of Values; take const auto&, or "
+                  "plait::Elements<T> with a const T if it is only read");
+    static_assert(mistake != Mistake::wrong_type,
+                  "plait: that argument is no reference to its Value's type; arguments follow the "
+                  "order of the accesses");
+    static_assert(
+        mistake != Mistake::unknown,
+        "plait: a body takes an optional Context&, and then an argument for each Value or "
+        "range of them: const T& if it is only read, and T& otherwise");
 
-  static_assert(mistake != Mistake::late_options,
-                "plait: the options come first: submit({options}, body, accesses...)");
-  static_assert(mistake != Mistake::late_body,
-                "plait: the accesses follow the body, without braces: submit(body, accesses...)");
-  static_assert(mistake != Mistake::not_an_access,
-                "plait: only accesses follow the body; wrap that item in reads() or writes()");
+    static_assert(mistake != Mistake::late_options,
+                  "plait: the options come first: submit({options}, body, accesses...)");
+    static_assert(mistake != Mistake::late_body,
+                  "plait: the accesses follow the body, without braces: submit(body, accesses...)");
+    static_assert(mistake != Mistake::not_an_access,
+                  "plait: only accesses follow the body; wrap that item in reads() or writes()");
+  }
 
   template <class T>
   operator T() const;

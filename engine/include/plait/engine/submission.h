@@ -150,8 +150,10 @@ class Outcome {
   void store(const auto& compute) {
     if constexpr (std::is_void_v<Result>) {
       compute();
+    } else if (cell_ == nullptr) {
+      (void)compute();
     } else {
-      cell_ == nullptr ? void(compute()) : void(cell_->data.emplace(compute()));
+      cell_->data.emplace(compute());
     }
   }
 

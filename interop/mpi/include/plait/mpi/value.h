@@ -22,11 +22,6 @@ namespace plait::mpi {
 /// drop it at any time and on any thread.
 template <class T>
 class Value {
-  static_assert(
-      detail::mpi::needs<T>() != detail::mpi::Needs::codec,
-      "plait: this type cannot travel between ranks; if it points to data, use one that owns it, "
-      "such as std::string; or else specialise plait::mpi::Codec for it, with pack and unpack");
-
  public:
   /// An empty handle. To use it is an error.
   Value() noexcept = default;
@@ -62,7 +57,12 @@ class Value {
  private:
   friend struct detail::mpi::Handles;
   explicit Value(std::shared_ptr<detail::mpi::Replica> replica) noexcept
-      : replica_(std::move(replica)) {}
+      : replica_(std::move(replica)) {
+    static_assert(
+        detail::mpi::needs<T>() != detail::mpi::Needs::codec,
+        "plait: this type cannot travel between ranks; if it points to data, use one that owns it, "
+        "such as std::string; or else specialise plait::mpi::Codec for it, with pack and unpack");
+  }
 
   std::shared_ptr<detail::mpi::Replica> replica_;
 };
