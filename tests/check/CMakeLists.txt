@@ -57,6 +57,12 @@ if(TARGET plait-stress)
   target_include_directories(check_stress PRIVATE ${folder}/stress)
   target_compile_definitions(check_stress PRIVATE PLAIT_SANITIZED PLAIT_SANITIZED_THREAD)
   target_link_options(check_stress PRIVATE LINKER:--wrap=posix_memalign)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # Its static sanitizer has an `operator new` of its own.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.tsan-${CMAKE_SYSTEM_PROCESSOR}.so
+                    OUTPUT_VARIABLE runtime)
+    cmake_path(GET runtime PARENT_PATH runtime_folder)
+    target_link_options(check_stress PRIVATE -shared-libsan LINKER:-rpath,${runtime_folder})
+  endif()
   set_source_files_properties(${folder}/stress/main.cpp ${folder}/stress/host_tbb.cpp PROPERTIES
                               COMPILE_OPTIONS -fno-sanitize=thread)
   # Under the check schedule, a round of `programs` takes half a minute.
