@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 
 # Each folder includes only those before it.
 set(sources
-  base/lock base/perturbation base/text base/tsan
+  base/lock base/perturbation base/recycler base/text base/tsan
   platform/machine platform/replacement platform/sanitizer platform/settings platform/thread
   sched/arena sched/batches sched/cpu_device sched/parallel_executor sched/queue_executor
   sched/region sched/serial_executor sched/thread_pool sched/worker

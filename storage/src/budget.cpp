@@ -14,6 +14,7 @@
 #include "plait/engine/detail/backpressure.h"
 #include "plait/engine/detail/built_in.h"
 #include "plait/engine/detail/extension.h"
+#include "plait/engine/detail/recycler.h"
 #include "plait/storage/detail/memory.h"
 #include "pool.h"
 
@@ -110,6 +111,7 @@ MemoryStats memory_stats() {
 void trim_memory() {
   detail::BlockPool::instance().trim();
   detail::device_pool::trim();
+  detail::empty_shelves();
 }
 
 void configure_memory(const MemoryOptions& options) {

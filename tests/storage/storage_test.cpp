@@ -15,6 +15,7 @@
 #include <thread>
 #include <vector>
 
+#include "plait/engine/detail/recycler.h"
 #include "support/gates.h"
 
 namespace plait {
@@ -271,6 +272,20 @@ TEST_F(Storage, TheCacheStaysUnderItsCapAsSizesRise) {
   EXPECT_LE(memory_stats().cached_bytes, 8 * mib);
   trim_memory();
   EXPECT_EQ(memory_stats().cached_bytes, 0);
+}
+
+TEST_F(Storage, TrimmingAlsoFreesRecycledObjects) {
+  constexpr std::size_t size = 2000;  // No object of Plait's has it.
+  const auto shelved = [] {
+    return std::ranges::any_of(detail::shelves[size / sizeof(void*)],
+                               [](const auto& slot) { return slot.load() != nullptr; });
+  };
+  std::array<void*, 100> blocks = {};
+  std::ranges::generate(blocks, detail::Recycler<size>::take);
+  std::ranges::for_each(blocks, detail::Recycler<size>::give);
+  EXPECT_EQ(shelved(), !detail::sanitized());
+  trim_memory();
+  EXPECT_FALSE(shelved());
 }
 
 TEST_F(Storage, ThreadsThatShareThePoolNeverShareABlock) {

@@ -71,7 +71,8 @@ void explain_any_hang() {
 void check_leaks(Tally& tally, int threads) {
   const std::int64_t allowance = 4'000'000 + 40'000 * std::int64_t{threads};
   default_engine().wait_all();
-  // The last worker to leave an engine frees it, and an idle engine trims itself after 0.1 s.
+  if (heap_bytes() > allowance) trim_memory();  // Full caches alone would exceed it.
+  // The last worker to leave an engine frees it, and an idle engine soon trims itself.
   for (int i = 0; i < 3000 && heap_bytes() > allowance; ++i) std::this_thread::sleep_for(1ms);
   const MemoryStats stats = memory_stats();
   const std::size_t buffers = stats.live_bytes + stats.reserved_bytes;

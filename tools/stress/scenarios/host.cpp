@@ -12,7 +12,7 @@
 namespace plait::stress {
 namespace {
 
-/// As `host_loop`, with the order that ThreadSanitizer cannot see there.
+/// Runs `host_loop` with the order that ThreadSanitizer cannot see there.
 void loop(int count, bool cancels, detail::FunctionRef<void(int)> iteration) {
   static constinit std::atomic<unsigned> hand_offs = 0;
   const auto call = [](void* argument, int index) {

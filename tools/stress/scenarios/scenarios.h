@@ -19,7 +19,7 @@ void play_server(const Round& round);
 void play_embedding(const Round& round);
 void play_streams(const Round& round);
 
-/// As `play_programs`, without the steps that sleep, so that it checks more operations a second.
+/// Random programs without the steps that sleep, so that it checks more operations a second.
 void play_dense_programs(const Round& round);
 
 // Parts of `play_lifecycle` that need a process of their own.

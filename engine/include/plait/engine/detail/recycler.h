@@ -15,6 +15,18 @@ namespace plait::detail {
 /// every stray access, and the other takes no reuse for a race.
 [[nodiscard]] bool sanitized() noexcept;
 
+struct FreeBlock {
+  FreeBlock* next;
+};
+
+/// Full batches of free blocks of one size, which any thread may take.
+using Shelf = std::array<std::atomic<FreeBlock*>, 48>;
+/// One for each size, in words.
+extern constinit std::array<Shelf, 256> shelves;
+
+/// Frees what the shelves hold, which can be a few megabytes. Each thread keeps its own batches.
+void empty_shelves() noexcept;
+
 /// Memory for small objects that one thread makes and another destroys. `malloc` takes a lock for
 /// each such object, which costs more than a small operation does. Here each thread keeps a batch
 /// of free blocks, and full batches change threads through a shelf of bounded size, without a lock.
@@ -45,9 +57,11 @@ class Recycler {
   // A full shelf holds about half a megabyte of the large blocks.
   static constexpr int batch_size = size <= 512 ? 64 : 8;
 
-  struct Block {
-    Block* next;
-  };
+  static_assert(size % sizeof(void*) == 0 &&
+                size / sizeof(void*) < std::tuple_size_v<decltype(shelves)>);
+  static constexpr Shelf& shelf = shelves[size / sizeof(void*)];
+
+  using Block = FreeBlock;
   struct Batch {
     Block* first;
     int count;
@@ -96,7 +110,6 @@ class Recycler {
   }
 
   static inline thread_local constinit Batch own_batch = {};
-  static inline constinit std::array<std::atomic<Block*>, 48> shelf = {};
 };
 
 }  // namespace plait::detail
