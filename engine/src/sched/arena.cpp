@@ -76,14 +76,14 @@ class Observer final : public tbb::task_scheduler_observer {
     all_left_.wait(lock, [this] { return inside_ == 0; });
     lock.unlock();
     observe(false);
-    mark_acquire(this);
+    // That has waited for a worker that came too late to count, but ThreadSanitizer cannot see it.
+    lock.lock();
   }
 
   void on_scheduler_entry(bool is_worker) override {
     if (!is_worker) return;
     mark_acquire(this);
     const std::lock_guard lock(mutex_);
-    mark_release(this);
     if (closed_) return;
     ++inside_;
     is_worker_inside = true;
