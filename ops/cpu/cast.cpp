@@ -42,7 +42,14 @@ void cast(std::byte* const* data, const std::int64_t* steps, std::int64_t count)
                        (is_complex_type<To> && std::floating_point<From>)) {
     if (packed) return run(to_size, from_size);  // Constant steps let the compiler vectorise.
   }
-  run(steps[0], steps[1]);
+  if constexpr (std::same_as<To, From>) {  // A gather, as from a transposed view.
+    const auto [to_step, from_step] = std::array{steps[0], steps[1]};
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i)
+      *reinterpret_cast<To*>(to + i * to_step) = load<From>(from + i * from_step);
+  } else {
+    run(steps[0], steps[1]);
+  }
 }
 
 template <class To, class From>

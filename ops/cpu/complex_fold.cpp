@@ -18,6 +18,9 @@
 namespace plait::detail {
 namespace {
 
+// The elements of a long sum that are added up on one thread.
+constexpr std::int64_t sum_part = 1 << 13;
+
 // Side by side, the parts are rows of reals, which the vector loops add up.
 template <class C>
 C pairwise_sum(const C* first, std::int64_t count) {
@@ -40,7 +43,7 @@ C pairwise_sum(const C* first, std::int64_t count) {
 // The parts depend on the length alone, so the bits do too.
 template <class C>
 C sum_in_parts(Context& context, const C* first, std::int64_t count) {
-  constexpr std::int64_t part = Walk::default_grain;
+  constexpr std::int64_t part = sum_part;
   const std::span<C> sums = scratch<C>(context, ceil_div(count, part));
   context.parallel_for(std::ssize(sums), 1, [&](std::int64_t i, std::int64_t end) {
     for (; i < end; ++i) sums[i] = pairwise_sum(first + i * part, std::min(part, count - i * part));
@@ -59,7 +62,7 @@ void fold_lines(const char* name, const Array& result, const Array& lines, Fold 
   const std::int64_t length = count == 0 ? 0 : lines.size() / count;
   const auto fold_one = fold == Fold::sum ? pairwise_sum<C> : product_in_turn<C>;
   const auto kernel = [=](Context& context, std::byte* const* data) {
-    if (fold == Fold::sum && count == 1 && length > Walk::default_grain) {
+    if (fold == Fold::sum && count == 1 && length > 4 * sum_part) {
       *reinterpret_cast<C*>(data[0]) = sum_in_parts(context, reinterpret_cast<C*>(data[1]), length);
       return;
     }
@@ -70,7 +73,7 @@ void fold_lines(const char* name, const Array& result, const Array& lines, Fold 
                                  fold_one(reinterpret_cast<C*>(data[1]) + i * length, length);
                          });
   };
-  launch(name, {output(result), input(lines)}, kernel, {.cost = fold == Fold::sum ? 0.5 : 2});
+  launch(name, {output(result), input(lines)}, kernel, {.cost = fold == Fold::sum ? 0.2 : 2});
 }
 
 }  // namespace

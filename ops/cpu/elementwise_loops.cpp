@@ -21,15 +21,16 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Vector loops take this many elements at a time.
-constexpr std::int64_t unit = 32;
+// The most elements that a vector loop takes at a time, as its `unit`.
+constexpr std::int64_t widest_unit = 64;
 
 // Gives the last few elements to `loop` as a whole unit, so that they meet the same instructions.
-[[gnu::noinline]] void finish(Loop loop, std::size_t operands, std::byte* const* data,
-                              const std::int64_t* steps, std::int64_t count) {
-  const std::int64_t left = count % unit;
+[[gnu::noinline]] void finish(Loop loop, std::int64_t unit, std::size_t operands,
+                              std::byte* const* data, const std::int64_t* steps,
+                              std::int64_t count) {
+  const std::int64_t left = count & (unit - 1);
   const std::int64_t first = std::max<std::int64_t>(count - unit, 0);
-  std::array<Elements<unit>, 4> padded;
+  std::array<Elements<widest_unit>, 4> padded;
   std::array<std::byte*, 4> at = {padded[0].bytes};
   bool may_repeat = count > unit;  // Whether the unit can simply overlap the one before.
   for (std::size_t k = 1; k < operands; ++k) {
@@ -48,7 +49,7 @@ constexpr std::int64_t unit = 32;
 }
 
 // An input, a unit at a time.
-template <class T>
+template <class T, std::int64_t unit>
 struct Units {
   using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
   using Scratch = std::array<Stored, unit>;
@@ -68,11 +69,15 @@ struct Units {
 template <class Functor, class... Inputs>
 struct Plain {
   using Result = decltype(Functor()(Inputs()...));
+  // The compiler uses whole vectors only if a unit of the narrowest operand fills one.
+  static constexpr std::int64_t unit =
+      HWY_MAX_BYTES >= 64 && (sizeof(Result) == 1 || ((sizeof(Inputs) == 1) || ...)) ? widest_unit
+                                                                                     : 32;
 
   [[gnu::noinline]] static void loop(std::byte* const* data, const std::int64_t* steps,
                                      std::int64_t count) {
     spread(data, steps, count / unit, std::index_sequence_for<Inputs...>());
-    if (count % unit != 0) finish(loop, sizeof...(Inputs) + 1, data, steps, count);
+    if (count % unit != 0) finish(loop, unit, sizeof...(Inputs) + 1, data, steps, count);
   }
 
   template <std::size_t... k>
@@ -80,12 +85,13 @@ struct Plain {
                                             std::int64_t units, std::index_sequence<k...> /*k*/) {
     alignas(64) Elements<unit> scratch[sizeof...(k)];
     run(reinterpret_cast<Result*>(data[0]), units,
-        Units<Inputs>(data[k + 1], steps[k + 1],
-                      reinterpret_cast<typename Units<Inputs>::Scratch&>(scratch[k]))...);
+        Units<Inputs, unit>(
+            data[k + 1], steps[k + 1],
+            reinterpret_cast<typename Units<Inputs, unit>::Scratch&>(scratch[k]))...);
   }
 
   [[gnu::always_inline]] static void run(Result* result, std::int64_t units,
-                                         Units<Inputs>... inputs) {
+                                         Units<Inputs, unit>... inputs) {
     for (; units != 0; --units) {
 #ifndef __clang__
 #pragma GCC ivdep
@@ -154,7 +160,7 @@ template <class Functor, class T>
 void one_by_one(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
   auto* result = reinterpret_cast<T*>(data[0]);
   const auto [a, b] = std::array{data[1], data[2]};
-  if constexpr (std::same_as<Functor, Pow> && std::integral<T>) {
+  if constexpr (std::same_as<Functor, Pow>) {
     if (steps[2] == 0 && load<T>(b) == 2) return Plain<Square, T>::loop(data, steps, count);
   }
   if (steps[1] != 0 && steps[2] == 0 &&

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
+#include <limits>
 
 // Highway compiles the rest of this file once for each target.
 #define HWY_TARGET_INCLUDE "cpu/fold_loops.cpp"
@@ -21,17 +21,18 @@ template <class Functor, class T>
 class Folder {
  public:
   static constexpr FoldLoops loops() {
-    if constexpr (std::same_as<Functor, Minimum> || std::same_as<Functor, Maximum>) {
-      return {line, lines, rows, join_leaves, leaf, find, improve};
-    }
-    return {line, lines, rows, join_leaves, leaf};
+    if constexpr (chooses) return {line, lines, rows, leaf, find, improve};
+    return {line, lines, rows, leaf};
   }
 
  private:
   static constexpr Functor join = {};
+  static constexpr bool chooses = std::same_as<Functor, Minimum> || std::same_as<Functor, Maximum>;
   // Partial results in flight. Their number fixes the order of the additions, so it is the same for
   // every target.
   static constexpr std::int64_t accumulators = 256 / sizeof(T);
+  // The elements in the widest vector of any target.
+  static constexpr std::int64_t group = 64 / sizeof(T);
   // As in NumPy, a partial sum takes at most 16 terms before it is paired off.
   static constexpr std::int64_t leaf = 16 * 2 * accumulators;
 
@@ -62,95 +63,128 @@ class Folder {
     return values;
   }
 
-  // The last `count` of the elements before `end`, and then the identity, which changes no bit.
-  [[gnu::always_inline]] static Vector load_last(const T* end, std::int64_t count) {
-    return [&]<std::size_t... i>(std::index_sequence<i...>) HWY_ATTR {
-      return Vector{(std::int64_t{i} < count ? end[std::int64_t{i} - count] : identity())...};
-    }(std::make_index_sequence<per_vector>());
+  // The elements at `x`, but for the first `skipped`, which become the identity.
+  [[gnu::always_inline]] static Vector load_from(const T* x, std::int64_t skipped) {
+    Vector index;
+    for (int i = 0; i < per_vector; ++i) index[i] = static_cast<T>(i);
+    const Vector first = Vector{} + static_cast<T>(std::max<std::int64_t>(skipped, 0));
+    return index < first ? Vector{} + identity() : load(x);
   }
 
-  template <class Values>
+  // It may drop a NaN when it chooses.
+  template <class Join, class Values>
   [[gnu::always_inline]] static Values join_each(Values a, Values b) {
-    if constexpr (std::same_as<Functor, Add>) {
+    if constexpr (std::same_as<Join, Add>) {
       return a + b;
-    } else if constexpr (std::same_as<Functor, Multiply>) {
+    } else if constexpr (std::same_as<Join, Multiply>) {
       return a * b;
     } else {
-      const Values best = (std::same_as<Functor, Minimum> ? a < b : a > b) ? a : b;
-      return a == a ? best : a;  // NOLINT(misc-redundant-expression): a NaN stays.
+      return (std::same_as<Join, Minimum> ? a < b : a > b) ? a : b;
     }
   }
 
-  template <std::int64_t count>
+  template <class Join, std::int64_t count>
   [[gnu::always_inline]] static T halve(typename VectorOf<count>::Vector values) {
     if constexpr (count == 2) {
-      return join(values[0], values[1]);
+      return join_each<Join, T>(values[0], values[1]);
     } else {
       typename VectorOf<count / 2>::Vector halves[2];
       std::memcpy(halves, &values, sizeof values);
-      return halve<count / 2>(join_each(halves[0], halves[1]));
+      return halve<Join, count / 2>(join_each<Join>(halves[0], halves[1]));
     }
   }
 
-  static T tree(std::int64_t first, std::int64_t count, const auto& value_of_leaf) {
-    if (count <= leaf) return value_of_leaf(first, count);
-    const std::int64_t half = (count / leaf + 1) / 2 * leaf;
-    const T front = tree(first, half, value_of_leaf);  // So that memory is read forwards.
-    return join(front, tree(first + half, count - half, value_of_leaf));
-  }
-
-  static T fold(const T* x, std::int64_t count) {
-    return tree(0, count,
-                [x](std::int64_t first, std::int64_t n) { return fold_leaf(x + first, n); });
-  }
-
-  static void join_leaves(std::byte* result, const std::byte* bytes, std::int64_t count) {
-    const auto* leaves = reinterpret_cast<const T*>(bytes);
-    *reinterpret_cast<T*>(result) =
-        tree(0, count, [leaves](std::int64_t first, std::int64_t) { return leaves[first / leaf]; });
-  }
-
-  [[gnu::noinline]] static T fold_leaf(const T* x, std::int64_t count) {
-    if (count <= 16) {
-      T result = identity();
-      for (std::int64_t i = 0; i < count; ++i) result = join(result, x[i]);
-      return result;
-    }
-    Vector partial[vectors];
-    for (Vector& each : partial) each = Vector{} + identity();
-    for (; count >= 2 * accumulators; count -= 2 * accumulators, x += 2 * accumulators) {
-#pragma GCC unroll 16
-      for (std::int64_t i = 0; i < vectors; ++i)
-        partial[i] = join_each(partial[i], join_each(load(x + i * per_vector),
-                                                     load(x + accumulators + i * per_vector)));
-    }
-    const Vector last =
-        count % per_vector == 0 ? Vector{} : load_last(x + count, count % per_vector);
-    for (std::int64_t done = 0; done < count; done += accumulators) {
-#pragma GCC unroll 16
-      for (std::int64_t i = 0; i < vectors; ++i) {
-        const std::int64_t first = done + i * per_vector;
-        if (first >= count) break;
-        partial[i] = join_each(partial[i], first + per_vector <= count ? load(x + first) : last);
-      }
-    }
+  template <class Join>
+  [[gnu::always_inline]] static T join_all(Vector (&partial)[vectors]) {
 #pragma GCC unroll 4
     for (std::int64_t half = vectors / 2; half > 0; half /= 2) {
 #pragma GCC unroll 8
-      for (std::int64_t i = 0; i < half; ++i) partial[i] = join_each(partial[i], partial[i + half]);
+      for (std::int64_t i = 0; i < half; ++i)
+        partial[i] = join_each<Join>(partial[i], partial[i + half]);
     }
-    return halve<per_vector>(partial[0]);
+    return halve<Join, per_vector>(partial[0]);
+  }
+
+  [[gnu::always_inline]] static T fold_in_turn(const T* x, std::int64_t count) {
+    T result = identity();
+    for (std::int64_t i = 0; i < count; ++i) result = join(result, x[i]);
+    return result;
+  }
+
+  // For at least a `group` of elements.
+  [[gnu::always_inline]] static T fold_leaf(const T* const x, const std::int64_t count) {
+    // An instruction that chooses may drop a NaN. To add the elements up as well is the cheapest
+    // way to notice one.
+    constexpr bool checks = chooses && std::floating_point<T>;
+    Vector partial[vectors];
+    Vector sums[vectors] = {};
+    for (Vector& each : partial) each = Vector{} + identity();
+    std::int64_t done = 0;
+    for (; done + 2 * accumulators <= count; done += 2 * accumulators) {
+#pragma GCC unroll 16
+      for (std::int64_t i = 0; i < vectors; ++i) {
+        const Vector a = load(x + done + i * per_vector);
+        const Vector b = load(x + done + accumulators + i * per_vector);
+        partial[i] = join_each<Functor>(partial[i], join_each<Functor>(a, b));
+        if constexpr (checks) sums[i] += a + b;
+      }
+    }
+    for (const std::int64_t whole = count & -group; done < whole; done += accumulators) {
+#pragma GCC unroll 16
+      for (std::int64_t i = 0; i < vectors; ++i) {
+        if (done + i * per_vector >= whole) break;
+        const Vector a = load(x + done + i * per_vector);
+        partial[i] = join_each<Functor>(partial[i], a);
+        if constexpr (checks) sums[i] += a;
+      }
+    }
+    if (const std::int64_t repeated = -count & (group - 1); repeated != 0) {
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < group / per_vector; ++i) {
+        const Vector a = load_from(x + count - group + i * per_vector, repeated - i * per_vector);
+        partial[i] = join_each<Functor>(partial[i], a);
+        if constexpr (checks) sums[i] += a;
+      }
+    }
+    if constexpr (checks) {
+      if (std::isnan(join_all<Add>(sums)) && has_nan(x, count)) [[unlikely]]
+        return std::numeric_limits<T>::quiet_NaN();
+    }
+    return join_all<Functor>(partial);
+  }
+
+  [[gnu::noinline]] static bool has_nan(const T* x, std::int64_t count) {
+    int found = 0;
+    for (std::int64_t i = 0; i < count; ++i) found |= std::isnan(x[i]) ? 1 : 0;
+    return found != 0;
+  }
+
+  [[gnu::noinline]] static void lines(std::byte* results, const std::byte* x, std::int64_t length,
+                                      std::int64_t count, std::int64_t step) {
+    T* const into = reinterpret_cast<T*>(results);
+    if (length <= 16 || length < group) {
+      for (std::int64_t i = 0; i < count; ++i)
+        into[i] = fold_in_turn(reinterpret_cast<const T*>(x + i * step), length);
+      return;
+    }
+    for (std::int64_t i = 0; i < count; ++i)
+      into[i] = fold_leaf(reinterpret_cast<const T*>(x + i * step), length);
+  }
+
+  static T fold(const T* x, std::int64_t count) {
+    if (count <= leaf) {
+      T result;
+      lines(reinterpret_cast<std::byte*>(&result), reinterpret_cast<const std::byte*>(x), count, 1,
+            0);
+      return result;
+    }
+    const std::int64_t half = (count / leaf + 1) / 2 * leaf;
+    const T front = fold(x, half);  // So that memory is read forwards.
+    return join(front, fold(x + half, count - half));
   }
 
   static void line(std::byte* result, const std::byte* x, std::int64_t count) {
     *reinterpret_cast<T*>(result) = fold(reinterpret_cast<const T*>(x), count);
-  }
-
-  static void lines(std::byte* results, const std::byte* x, std::int64_t length, std::int64_t count,
-                    std::int64_t step) {
-    for (std::int64_t i = 0; i < count; ++i)
-      reinterpret_cast<T*>(results)[i] =
-          fold_leaf(reinterpret_cast<const T*>(x + i * step), length);
   }
 
   static void rows(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
@@ -174,6 +208,11 @@ class Folder {
     }
   }
 
+  static HWY_INLINE auto equals(const T* x, T value) {
+    constexpr hn::ScalableTag<T> d;
+    return hn::Eq(hn::LoadU(d, x), hn::Set(d, value));
+  }
+
   static std::int64_t find(const std::byte* bytes, std::int64_t count) {
     const auto* x = reinterpret_cast<const T*>(bytes);
     const T best = fold(x, count);
@@ -181,10 +220,16 @@ class Folder {
     if (!std::isnan(best)) {
       constexpr hn::ScalableTag<T> d;
       constexpr std::int64_t width = hn::MaxLanes(d);
-      for (; i + width < count; i += width) {
-        const auto found = hn::FindFirstTrue(d, hn::Eq(hn::LoadU(d, x + i), hn::Set(d, best)));
-        if (found >= 0) return i + found;
+      for (; i + 4 * width <= count; i += 4 * width) {
+        const auto front = hn::Or(equals(x + i, best), equals(x + i + width, best));
+        const auto back = hn::Or(equals(x + i + 2 * width, best), equals(x + i + 3 * width, best));
+        if (!hn::AllFalse(d, hn::Or(front, back))) break;
       }
+      for (; i + width <= count; i += width) {
+        if (const auto found = hn::FindFirstTrue(d, equals(x + i, best)); found >= 0)
+          return i + found;
+      }
+      i = std::min(i, count - 1);
     }
     while (i + 1 < count && x[i] != best && !std::isnan(x[i])) ++i;
     return i;

@@ -19,8 +19,6 @@ struct FoldLoops {
   /// Reals are multiplied in turn.
   void (*rows)(std::byte* results, const std::byte* x, std::int64_t width, std::int64_t count,
                std::int64_t step, bool first);
-  /// What `line` gives for `count` elements, from what it gives for each `leaf` of them.
-  void (*join_leaves)(std::byte* result, const std::byte* leaves, std::int64_t count);
   std::int64_t leaf;
 
   // For min and max.

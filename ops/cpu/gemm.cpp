@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "cpu/blas.h"
+#include "cpu/cost.h"
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
 
@@ -144,10 +145,20 @@ BlasPermit::~BlasPermit() { sem_post(free_blas_buffers()); }
 void Dot::operator()(Context& context, std::byte* const* data) const {
   if (length <= part) return run_alone(data);
   const std::span<double> sums = scratch<double>(context, ceil_div(length, part));
-  context.parallel_for(std::ssize(sums), 8, [&](std::int64_t i, std::int64_t end) {
+  const auto piece = [&](std::int64_t i, std::int64_t end) {
     for (; i < end; ++i) sums[i] = dot_of_part(*this, data, i);
-  });
+  };
+  if (is_worth_sharing(static_cast<double>(length) * cost())) {
+    context.parallel_for(std::ssize(sums), 2, piece);
+  } else {
+    piece(0, std::ssize(sums));
+  }
   store_real(data[0], dtype, std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
+double Dot::cost() const noexcept {
+  const bool packed = a_stride == 1 && b_stride == 1;
+  return packed ? 2 * byte_time * static_cast<double>(item_size(dtype)) : 2 * gather_time;
 }
 
 void Dot::run_alone(std::byte* const* data) const {

@@ -46,6 +46,8 @@ struct Dot {
   /// Gives the same bits on this thread, if the length is at most a `part`.
   void run_alone(std::byte* const* data) const;
 
+  [[nodiscard]] double cost() const noexcept;
+
   /// The elements in each call to BLAS, which fix the bits.
   static constexpr std::int64_t part = 1 << 14;
 

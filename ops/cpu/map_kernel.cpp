@@ -1,7 +1,6 @@
 #include "cpu/map_kernel.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "plait/ops/detail/cast.h"
@@ -10,10 +9,6 @@ namespace plait::detail {
 namespace {
 
 constexpr std::int64_t buffer_bytes = 4096;
-// Nanoseconds for each parallel piece: enough to repay its taking.
-constexpr double piece_time = 4096;
-// Less work than this ends about as soon as another core could have fetched its share of the data.
-constexpr double least_shared_time = 4 * piece_time;
 
 // From this length on, it is quicker to call the loop for each run than to pack several.
 constexpr std::int64_t long_run = 16;
@@ -95,16 +90,6 @@ std::int64_t run_leading_lines(Loop loop, const std::int64_t* steps, std::span<C
 
 }  // namespace
 
-std::int64_t grain_for(double cost) noexcept {
-  return std::bit_floor(static_cast<std::uint32_t>(std::max(piece_time / cost, 256.0)));
-}
-
-void share_out(Context& context, std::int64_t count, double cost,
-               FunctionRef<void(std::int64_t, std::int64_t)> piece) {
-  if (static_cast<double>(count) * cost <= least_shared_time) return piece(0, count);
-  context.parallel_for(count, grain_for(cost), piece);
-}
-
 MapKernel::MapKernel(const Params& params, std::span<const Operand> operands)
     : loop_(params.loop),
       id_(params.id),
@@ -169,6 +154,7 @@ void MapKernel::choose_buffer(std::size_t k) {
                          : cast_loop(slot.in_loop, slot.dtype, "convert");
   if (!as_it_lies) block_ = std::min(block_, buffer_bytes / packed);
   direct_ = direct_ && as_it_lies && !slot.walk;
+  if (!repeats && (!as_it_lies || slot.step != packed)) cost_ += gather_time;
 }
 
 void MapKernel::operator()(Context& context, std::byte* const* data) const {

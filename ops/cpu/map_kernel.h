@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "cpu/cost.h"
 #include "plait/ops/detail/walk.h"
 #include "plait/ops/elementwise.h"
 
@@ -38,7 +39,7 @@ class MapKernel {
   struct Params {
     Loop loop;
     bool takes_any_steps = false;        ///< True of a `cast_loop`; not of an `elementwise_loop`.
-    double cost;                         ///< Roughly, in nanoseconds for each element.
+    double cost;                         ///< With packed operands.
     std::optional<Elementwise> id = {};  ///< If it is an operator's own loop.
   };
 
@@ -49,6 +50,7 @@ class MapKernel {
   [[nodiscard]] bool is_copy() const noexcept {
     return takes_any_steps_ && slots_[1].array >= 0 && slots_[0].dtype == slots_[1].dtype;
   }
+  [[nodiscard]] double cost() const noexcept { return cost_; }
   /// Gives its result other strides, in bytes.
   void retarget(const Shape& shape, const Shape& strides);
 
@@ -114,12 +116,5 @@ class MapKernel {
   std::int64_t size_;
   double cost_;
 };
-
-/// The elements for each parallel piece of work with this cost.
-[[nodiscard]] std::int64_t grain_for(double cost) noexcept;
-
-/// Calls `piece` on ranges that cover `count` elements of this cost, in parallel if that pays.
-void share_out(Context& context, std::int64_t count, double cost,
-               FunctionRef<void(std::int64_t, std::int64_t)> piece);
 
 }  // namespace plait::detail

@@ -1,3 +1,9 @@
+// A loop takes several vectors at a time, so that one's long chain of instructions can run between
+// another's. On x86, GCC interleaves them only if asked.
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "cpu/math_loops.h"
 
 #include <algorithm>
@@ -20,6 +26,9 @@ namespace plait::detail::HWY_NAMESPACE {
 // The forms need vectors and fused multiplications.
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
 namespace {
+
+template <class Functor, class... Others>
+constexpr bool is_among = (std::same_as<Functor, Others> || ...);
 
 template <class T>
 class MathLoops {
@@ -82,6 +91,7 @@ class MathLoops {
   static void real_power(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
     const T halves = steps[2] == 0 ? 2 * load<T>(data[2]) : 0;
     if (halves == 4) return loop<SquarePow, T, T>(data, steps, count);
+    if (halves == 6) return loop<CubePow, T, T>(data, steps, count);
     if (halves == -2) return loop<ReciprocalPow, T, T>(data, steps, count);
     if (halves == 1) return loop<RootPow, T, T>(data, steps, count);
     if (halves == 0 || halves != std::trunc(halves) || std::abs(halves) > 2 * Math::most_factors)
@@ -101,6 +111,14 @@ class MathLoops {
   static void loop(std::byte* const* data, const std::int64_t* steps, std::int64_t count) {
     run<Inputs...>(Functor(), data, steps, count, std::index_sequence_for<Inputs...>());
   }
+
+  // The vectors that a loop takes at a time. Only the commonest repay the longer build.
+  template <class Functor, class First, class...>
+  static constexpr int at_once =
+      HWY_MAX_BYTES >= 64 && std::same_as<First, T> && !Libmvec<Functor, T>::exists &&
+              is_among<Functor, Exp, Log, Tanh, Pow, SquarePow, CubePow>
+          ? 4
+          : 1;
 
   template <class Element>
   using Scratch = std::array<Element, lanes>;
@@ -132,7 +150,8 @@ class MathLoops {
     auto* const result =
         reinterpret_cast<Result*>(count < lanes ? static_cast<void*>(scratch[0]) : data[0]);
     each_vector(
-        functor, result, std::max<std::int64_t>(count / lanes, 1),
+        std::make_integer_sequence<int, at_once<Functor, Inputs...>>(), functor, result,
+        std::max<std::int64_t>(count / lanes, 1),
         source(data[k + 1], steps[k + 1], count, reinterpret_cast<Inputs*>(scratch[k + 1]))...);
     if (count < lanes) {
       std::copy_n(result, count, reinterpret_cast<Result*>(data[0]));
@@ -143,21 +162,38 @@ class MathLoops {
     }
   }
 
-  template <class Functor, class Result, class... Inputs>
-  static HWY_INLINE void each_vector(Functor functor, Result* result, std::int64_t vectors,
+  template <class Result, class Functor, class... Inputs>
+  static HWY_INLINE auto compute(Functor functor, int vector, Source<Inputs>... inputs) {
+    return Math::best(functor, read<Result>(inputs.at + vector * inputs.stride)...);
+  }
+
+  template <int... k, class Functor, class Result, class... Inputs>
+  static HWY_INLINE void each_vector(std::integer_sequence<int, k...> /*k*/, Functor functor,
+                                     Result* result, std::int64_t vectors,
                                      Source<Inputs>... inputs) {
-    for (; vectors != 0; --vectors) {
-      const auto values = Math::of(functor, read(inputs.at)...);
-      if (hn::AllFalse(Math::d, is_nan(values))) [[likely]] {
-        write(values, result);
+    constexpr int group = sizeof...(k);
+    for (; vectors >= group; vectors -= group) {
+      const decltype(compute<Result>(functor, 0, inputs...)) values[] = {
+          compute<Result>(functor, k, inputs...)...};
+      auto any_nan = is_nan(values[0]);
+#pragma GCC unroll 4
+      for (int i = 1; i < group; ++i) any_nan = hn::Or(any_nan, is_nan(values[i]));
+      if (hn::AllFalse(Math::d, any_nan)) [[likely]] {
+#pragma GCC unroll 4
+        for (int i = 0; i < group; ++i) write(values[i], result + i * lanes);
       } else {
-        Scratch<Result> pending;  // Not in the result, which may be an input.
-        write(values, pending.data());
-        complete(functor, result, pending.data(), inputs.at...);
+        Scratch<Result> pending[group];  // Not in the result, which may be an input.
+#pragma GCC unroll 4
+        for (int i = 0; i < group; ++i) write(values[i], pending[i].data());
+        for (int i = 0; i < group; ++i)
+          complete(functor, result + i * lanes, pending[i].data(),
+                   inputs.at + i * inputs.stride...);
       }
-      result += lanes;
-      ((inputs.at += inputs.stride), ...);
+      result += group * lanes;
+      ((inputs.at += group * inputs.stride), ...);
     }
+    if constexpr (group > 1)
+      each_vector(std::integer_sequence<int, 0>(), functor, result, vectors, inputs...);
   }
 
   // Asks the scalar functor for the lanes where the vector form has given NaN.
@@ -170,16 +206,33 @@ class MathLoops {
     }
   }
 
-  static HWY_INLINE V read(const T* at) { return hn::LoadU(Math::d, at); }
+  template <class Result>
+  static HWY_INLINE V read(const T* at) {
+    return hn::LoadU(Math::d, at);
+  }
+  // For a complex result the lanes need only be in the order that `write` undoes. That spares the
+  // slow shuffles across a vector's blocks.
+  template <class Result>
   static HWY_INLINE Parts read(const C* at) {
-    V real;  // Not `Parts`, whose implicit constructor GCC would compile for the baseline.
-    V imag;
-    hn::LoadInterleaved2(Math::d, reinterpret_cast<const T*>(at), real, imag);
-    return {real, imag};
+    const V a = hn::LoadU(Math::d, reinterpret_cast<const T*>(at));
+    const V b = hn::LoadU(Math::d, reinterpret_cast<const T*>(at) + lanes);
+    if constexpr (std::same_as<Result, T>) {
+      return {hn::ConcatEven(Math::d, b, a), hn::ConcatOdd(Math::d, b, a)};
+    } else if constexpr (sizeof(T) == 4) {
+      return interleaved(interleaved({a, b}));
+    } else {
+      return interleaved({a, b});
+    }
+  }
+  static HWY_INLINE Parts interleaved(Parts z) {
+    return {hn::InterleaveLower(Math::d, z.real, z.imag),
+            hn::InterleaveUpper(Math::d, z.real, z.imag)};
   }
   static HWY_INLINE void write(V x, T* at) { hn::StoreU(x, Math::d, at); }
   static HWY_INLINE void write(Parts z, C* at) {
-    hn::StoreInterleaved2(z.real, z.imag, Math::d, reinterpret_cast<T*>(at));
+    const auto [front, back] = interleaved(z);
+    write(front, reinterpret_cast<T*>(at));
+    write(back, reinterpret_cast<T*>(at) + lanes);
   }
   static HWY_INLINE auto is_nan(V x) { return hn::IsNaN(x); }
   static HWY_INLINE auto is_nan(Parts z) { return hn::Or(hn::IsNaN(z.real), hn::IsNaN(z.imag)); }

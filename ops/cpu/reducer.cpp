@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "cpu/cost.h"
 #include "plait/ops/detail/cast.h"
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
@@ -18,18 +19,14 @@ namespace {
 
 // Elements that are converted at a time, and the most results in a run.
 constexpr std::int64_t block = 2048;
-// Parts are joined within this many elements first. It is part of what fixes a sum's bits.
+// The most elements that one part of several lines side by side aims at.
 constexpr std::int64_t chunk = 64 * block;
-// Elements for each parallel piece.
-constexpr std::int64_t folded_at_once = 16 * block;
+// The bytes of a part that is searched for its extreme, and so read twice.
+constexpr std::int64_t searched_at_once = 32 << 10;
+// Nanoseconds to start and end a line.
+constexpr double line_time = 2;
 // Fewer results or elements than this make a poor vector loop.
 constexpr std::int64_t short_run = 16;
-
-void in_pieces(Context* context, std::int64_t count, std::int64_t grain,
-               FunctionRef<void(std::int64_t, std::int64_t)> piece) {
-  if (context == nullptr || count <= grain) return piece(0, count);
-  context->parallel_for(count, grain, piece);
-}
 
 // Which of two NaNs a loop passes on may depend on where its run began.
 template <class T>
@@ -75,7 +72,7 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Params& params)
   const bool side_by_side = results_.run_length() >= short_run && (far_apart || length < short_run);
   across_ = length > 0 && (side_by_side || in_turn_);
   if (!across_) {
-    part_ = packed_lines_ && !locates_ ? loops_.leaf : block;
+    part_ = !packed_lines_ ? block : locates_ ? searched_at_once / size_ : loops_.leaf;
   } else if (in_turn_ || locates_) {
     part_ = length;
   } else {  // At least 256 rows to a part keeps the partial results small beside the input.
@@ -83,6 +80,20 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Params& params)
         std::max<std::int64_t>(256, chunk / std::clamp<std::int64_t>(results_.size(), 1, block));
   }
   parts_ = std::max<std::int64_t>(ceil_div(length, part_), 1);
+
+  const bool as_it_lies = across_ ? !converts_ && results_.run_step(0) == size_ : packed_lines_;
+  // Side by side, or to locate, it makes about twice as many loads.
+  cost_ = (across_ || locates_ ? 2 : 1) * byte_time * static_cast<double>(size_);
+  if (!as_it_lies) cost_ += gather_time;
+  if (!across_) cost_ += (locates_ ? 4 : 1) * line_time / static_cast<double>(length + 1);
+}
+
+// Calls `piece` on `count` items of `each` elements, of which it takes a multiple of `least`.
+void Reducer::in_pieces(Context* context, std::int64_t count, std::int64_t each, std::int64_t least,
+                        FunctionRef<void(std::int64_t, std::int64_t)> piece) const {
+  if (context == nullptr || !is_worth_sharing(static_cast<double>(count * each) * cost_))
+    return piece(0, count);
+  context->parallel_for(count, least * ceil_div(grain_for(cost_), least * each), piece);
 }
 
 void Reducer::run(Context* context, std::byte* result, std::byte* x, std::int64_t count) const {
@@ -139,7 +150,8 @@ void Reducer::fold_parts(Context* context, const Job& job) const {
   const auto end_of = [&](std::int64_t part) { return std::min((part + 1) * part_, line_.size()); };
   if (across_) {
     const std::int64_t tiles = ceil_div(job.count, block);
-    return in_pieces(context, parts_ * tiles, 1, [&](std::int64_t i, std::int64_t end) {
+    const std::int64_t each = ceil_div(job.count * line_.size(), parts_ * tiles);
+    return in_pieces(context, parts_ * tiles, each, 1, [&](std::int64_t i, std::int64_t end) {
       for (; i < end; ++i) {
         const auto [part, tile] = std::div(i, tiles);
         each_run(job, tile * block, std::min((tile + 1) * block, job.count), [&](const Run& run) {
@@ -151,15 +163,30 @@ void Reducer::fold_parts(Context* context, const Job& job) const {
   }
   // Lines that share cache lines take turns.
   const bool interleaved = std::abs(line_.run_step(1)) > std::abs(results_.run_step(0));
-  in_pieces(context, job.count * parts_, ceil_div(folded_at_once, part_),
-            [&](std::int64_t i, std::int64_t end) {
-              for (; i < end; ++i) {
-                const std::int64_t line = interleaved ? i % job.count : i / parts_;
-                const std::int64_t part = interleaved ? i / job.count : i % parts_;
-                fold_part(job.partial + (line * parts_ + part) * size_,
-                          job.x + results_.offset_at(0, line), part * part_, end_of(part));
-              }
-            });
+  const std::int64_t each = ceil_div(line_.size(), parts_);
+  in_pieces(context, job.count * parts_, each, 1, [&](std::int64_t i, std::int64_t end) {
+    if (packed_lines_ && !locates_) return fold_leaves(job, i, end);
+    for (; i < end; ++i) {
+      const std::int64_t line = interleaved ? i % job.count : i / parts_;
+      const std::int64_t part = interleaved ? i / job.count : i % parts_;
+      fold_part(job.partial + (line * parts_ + part) * size_, job.x + results_.offset_at(0, line),
+                part * part_, end_of(part));
+    }
+  });
+}
+
+// The parts [begin, end) of packed lines, counted through all lines.
+void Reducer::fold_leaves(const Job& job, std::int64_t begin, std::int64_t end) const {
+  const std::int64_t last_length = line_.size() - (parts_ - 1) * part_;
+  for (auto [line, part] = std::div(begin, parts_); begin < end; ++line, part = 0) {
+    const std::byte* const x = job.x + results_.offset_at(0, line) + part * part_ * size_;
+    const std::int64_t whole = std::min(end - begin, parts_ - 1 - part);
+    loops_.lines(job.partial + begin * size_, x, part_, whole, part_ * size_);
+    begin += whole;
+    if (begin == end) return;
+    loops_.lines(job.partial + begin * size_, x + whole * part_ * size_, last_length, 1, 0);
+    ++begin;
+  }
 }
 
 void Reducer::finish(Context* context, const Job& job) const {
@@ -179,8 +206,7 @@ void Reducer::finish(Context* context, const Job& job) const {
   const std::int64_t each = job.partial != nullptr ? parts_ : line_.size();
   // Side by side, a piece takes whole cache lines, and enough of them to keep a vector loop busy.
   const std::int64_t least = across_ ? 128 : 1;
-  const std::int64_t grain = least * ceil_div(folded_at_once / least, each + 1);
-  in_pieces(context, job.count, grain,
+  in_pieces(context, job.count, each + 1, least,
             [&](std::int64_t begin, std::int64_t end) { each_run(job, begin, end, finish_run); });
 }
 
@@ -205,26 +231,14 @@ void Reducer::fold_part(std::byte* value, std::byte* x, std::int64_t begin,
   loops_.line(value, part_of(x, begin, end, buffer.bytes), end - begin);
 }
 
-// Overwrites `parts`.
-void Reducer::join_parts(std::byte* value, std::byte* parts) const {
-  const std::int64_t chunks = ceil_div(line_.size(), chunk);
-  for (std::int64_t i = 0; i < chunks; ++i) {
-    const std::int64_t length = std::min(chunk, line_.size() - i * chunk);
-    const std::byte* first = parts + i * (chunk / part_) * size_;
-    std::byte* joined = chunks == 1 ? value : parts + i * size_;
-    if (packed_lines_) {
-      loops_.join_leaves(joined, first, length);
-    } else {
-      loops_.line(joined, first, ceil_div(length, part_));
-    }
-  }
-  if (chunks > 1) loops_.line(value, parts, chunks);
-}
-
 void Reducer::finish_along(std::byte* values, const Job& job, const Run& run) const {
   const std::int64_t length = line_.size();
   if (packed_lines_ && !locates_ && job.partial == nullptr)
     return loops_.lines(values, run.x, length, run.count, run.x_step);
+  if (!locates_ && job.partial != nullptr && parts_ <= loops_.leaf) {
+    return loops_.lines(values, job.partial + run.position * parts_ * size_, parts_, run.count,
+                        parts_ * size_);
+  }
   for (std::int64_t i = 0; i < run.count; ++i) {
     std::byte* parts =
         job.partial == nullptr ? nullptr : job.partial + (run.position + i) * parts_ * size_;
@@ -236,7 +250,7 @@ void Reducer::finish_along(std::byte* values, const Job& job, const Run& run) co
           begin +
           loops_.find(part_of(run.x + i * run.x_step, begin, end, buffer.bytes), end - begin);
     } else if (parts != nullptr) {
-      join_parts(values + i * size_, parts);
+      loops_.line(values + i * size_, parts, parts_);
     } else {
       fold_part(values + i * size_, run.x + i * run.x_step, 0, length);
     }

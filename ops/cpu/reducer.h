@@ -29,6 +29,9 @@ class Reducer {
     run(&context, data[0], data[1], results_.size());
   }
 
+  /// Roughly, in nanoseconds for each element of the input.
+  [[nodiscard]] double cost() const noexcept { return cost_; }
+
   // The rest is for a contiguous input that is never in memory as a whole.
 
   /// Sets the first `count` results. Without a context it stays on this thread, and their lines may
@@ -73,6 +76,8 @@ class Reducer {
 
   void each_run(const Job& job, std::int64_t begin, std::int64_t end,
                 FunctionRef<void(const Run&)> visit) const;
+  void in_pieces(Context* context, std::int64_t count, std::int64_t each, std::int64_t least,
+                 FunctionRef<void(std::int64_t, std::int64_t)> piece) const;
   void fold_parts(Context* context, const Job& job) const;
   void finish(Context* context, const Job& job) const;
 
@@ -80,7 +85,7 @@ class Reducer {
   const std::byte* part_of(std::byte* x, std::int64_t begin, std::int64_t end,
                            std::byte* buffer) const;
   void fold_part(std::byte* value, std::byte* x, std::int64_t begin, std::int64_t end) const;
-  void join_parts(std::byte* value, std::byte* parts) const;
+  void fold_leaves(const Job& job, std::int64_t begin, std::int64_t end) const;
   void finish_along(std::byte* values, const Job& job, const Run& run) const;
 
   // Many lines side by side, for when they are short or their elements lie far apart. The partial
@@ -106,6 +111,7 @@ class Reducer {
   bool across_;
   std::int64_t part_;  // The elements in a part.
   std::int64_t parts_;
+  double cost_;
 };
 
 }  // namespace plait::detail

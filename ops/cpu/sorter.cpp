@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/cost.h"
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
 
@@ -19,6 +20,8 @@
 #define HWY_TARGET_INCLUDE "cpu/sorter.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "cpu/sorting_network-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::detail::HWY_NAMESPACE {
@@ -149,66 +152,53 @@ using KeyPass = FunctionRef<void(std::int64_t line, std::int64_t first, std::spa
 
 template <class Key>
 struct LineSorter {
-  static constexpr std::int64_t batch = 64 / sizeof(Key);
-  static constexpr std::int64_t longest_batched = 32 * batch;
-
   // Sorts each line's keys in its part of `sorted`.
   void run(Context& context) const {
     // Every piece reads the whole line, so there is only one for each thread.
     const auto pieces = std::min(params.threads / params.lines, params.length / grain);
-    const std::int64_t lines = params.length <= longest_batched
-                                   ? batch * ceil_div(grain / 4 / batch, params.length)
-                                   : ceil_div(grain, params.length);
-    context.parallel_for(params.lines, lines, [&](std::int64_t line, std::int64_t end) HWY_ATTR {
-      if (pieces > 1) return share(context, line, pieces);
-      if constexpr (std::integral<Key>) {
-        for (; params.length <= longest_batched && end - line >= batch / 2; line += batch)
-          sort_batch(line, std::min(batch, end - line));
-      }
+    const auto sort_lines = [&](std::int64_t line, std::int64_t end) HWY_ATTR {
+      if constexpr (std::integral<Key>) line = sort_in_batches(line, end);
+      if (line == end) return;
       for (const hwy::Sorter sorter; line < end; ++line) {
-        const std::span keys(sorted + line * params.length, params.length);
-        encode(line, 0, keys);
-        sort_keys(sorter, keys.data(), params.length);
-        decode(line, 0, keys);
+        encode(line, 0, keys_of(line));
+        sort_keys(sorter, keys_of(line).data(), params.length);
+        decode(line, 0, keys_of(line));
       }
-    });
-  }
-
-  // Sorts short lines with Batcher's merge exchange, one to a lane. Its comparisons do not depend
-  // on the keys.
-  void sort_batch(std::int64_t line, std::int64_t count) const {
-    const std::int64_t length = params.length;
-    alignas(64) std::array<std::array<Key, batch>, longest_batched> rows;
-    Key* const keys = sorted + line * length;
-    for (std::int64_t lane = 0; lane < batch; ++lane) {
-      const std::int64_t from = std::min(lane, count - 1);
-      if (from == lane) encode(line + lane, 0, {keys + lane * length, keys + (lane + 1) * length});
-      for (std::int64_t i = 0; i < length; ++i) rows[i][lane] = keys[from * length + i];
-    }
-    const auto top = static_cast<std::int64_t>(std::bit_ceil(std::uint64_t(length))) / 2;
-    for (std::int64_t bit = top; bit > 0; bit /= 2) {
-      for (std::int64_t gap = bit, next = top, start = 0; gap > 0;
-           gap = next - bit, next /= 2, start = bit) {
-        // Over the indices whose `bit` is as in `start`.
-        for (std::int64_t i = start; i + gap < length;
-             i += ((i + 1) & (bit - 1)) == 0 ? bit + 1 : 1)
-          exchange(rows[i].data(), rows[i + gap].data());
-      }
-    }
-    for (std::int64_t lane = 0; lane < count; ++lane) {
-      for (std::int64_t i = 0; i < length; ++i) keys[lane * length + i] = rows[i][lane];
-      decode(line + lane, 0, {keys + lane * length, keys + (lane + 1) * length});
+    };
+    if (pieces > 1) {
+      context.parallel_for(params.lines, 1, [&](std::int64_t line, std::int64_t) HWY_ATTR {
+        share(context, line, pieces);
+      });
+    } else if (is_worth_sharing(static_cast<double>(params.lines * params.length) *
+                                sort_cost(params.length, sizeof(Key)))) {
+      const std::int64_t least = is_batched() ? 64 / sizeof(Key) : 1;
+      context.parallel_for(params.lines, least * ceil_div(grain / 8, least * params.length),
+                           sort_lines);
+    } else {
+      sort_lines(0, params.lines);
     }
   }
 
-  static void exchange(Key* low, Key* high) {
-    constexpr hn::CappedTag<Key, batch> d;
-    for (std::int64_t lane = 0; lane < batch; lane += hn::MaxLanes(d)) {
-      const auto a = hn::Load(d, low + lane);
-      const auto b = hn::Load(d, high + lane);
-      hn::Store(hn::Min(a, b), d, low + lane);
-      hn::Store(hn::Max(a, b), d, high + lane);
+  [[nodiscard]] std::span<Key> keys_of(std::int64_t line) const {
+    return {sorted + line * params.length, static_cast<std::size_t>(params.length)};
+  }
+
+  [[nodiscard]] bool is_batched() const {
+    if constexpr (std::integral<Key>) return params.length <= SortingNetwork<Key>::longest;
+    return false;
+  }
+
+  // Returns the first line that it leaves, since the lines are long or too few to fill the lanes.
+  [[nodiscard]] std::int64_t sort_in_batches(std::int64_t line, std::int64_t end) const {
+    constexpr std::int64_t batch = SortingNetwork<Key>::most_lines;
+    while (is_batched() && end - line >= 4) {
+      const std::int64_t count = std::min(batch, end - line);
+      for (std::int64_t i = line; i < line + count; ++i) encode(i, 0, keys_of(i));
+      SortingNetwork<Key>::sort(keys_of(line).data(), params.length, count);
+      for (std::int64_t i = line; i < line + count; ++i) decode(i, 0, keys_of(i));
+      line += count;
     }
+    return line;
   }
 
   // Sorts one long line on several threads. Each takes the keys between two pivots and sorts them

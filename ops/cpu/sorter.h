@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,6 +17,12 @@ struct SortParams {
   std::int64_t length;
   int threads;  ///< How many could share the work. The result does not depend on that.
 };
+
+/// Roughly, in nanoseconds for each key of this `size`. An index doubles the size of a key.
+[[nodiscard]] inline double sort_cost(std::int64_t length, std::int64_t size) {
+  const auto bits = static_cast<double>(std::bit_width(static_cast<std::uint64_t>(length)));
+  return 0.5 + (bits * static_cast<double>(size) / 32);
+}
 
 void sort_values(Context& context, const SortParams& params, std::byte* sorted, const std::byte* x);
 

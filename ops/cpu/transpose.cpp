@@ -36,21 +36,21 @@ void transpose_square(D d, T* to, const T* from, const Transposer::Matrix& matri
   for (std::int64_t i = 0; i < side; ++i) hn::StoreU(rows[i], d, to + i * matrix.target_stride);
 }
 
-template <class T>
+// The last square along each side overlaps the one before.
+template <class T, std::size_t most_lanes = 16>
 void transpose(T* to, const T* from, const Transposer::Matrix matrix) {
-  constexpr hn::ScalableTag<T> d;
+  constexpr hn::CappedTag<T, most_lanes> d;
   constexpr std::int64_t side = hn::MaxLanes(d);
-  const std::int64_t rows = matrix.rows / side * side;
-  const std::int64_t cols = matrix.cols / side * side;
-  for (std::int64_t row = 0; row < rows; row += side) {
-    for (std::int64_t col = 0; col < cols; col += side) {
+  if constexpr (side > 1) {
+    if (std::min(matrix.rows, matrix.cols) < side)
+      return transpose<T, side * sizeof(T) <= 16 ? 1 : 16 / sizeof(T)>(to, from, matrix);
+  }
+  for (std::int64_t i = 0; i < matrix.rows; i += side) {
+    const std::int64_t row = std::min(i, matrix.rows - side);
+    for (std::int64_t j = 0; j < matrix.cols; j += side) {
+      const std::int64_t col = std::min(j, matrix.cols - side);
       transpose_square(d, to + row * matrix.target_stride + col,
                        from + col * matrix.source_stride + row, matrix);
-    }
-  }
-  for (std::int64_t row = 0; row < matrix.rows; ++row) {
-    for (std::int64_t col = row < rows ? cols : 0; col < matrix.cols; ++col) {
-      to[row * matrix.target_stride + col] = from[col * matrix.source_stride + row];
     }
   }
 }
@@ -109,6 +109,11 @@ std::optional<Transposer> Transposer::plan(const Array& target, const Array& sou
                     size);
 }
 
+void Transposer::run(std::byte* target, const std::byte* source, const Matrix& matrix,
+                     std::int64_t size) {
+  HWY_DYNAMIC_DISPATCH(transpose_tile)(target, source, matrix, size);
+}
+
 void Transposer::operator()(Context& context, std::byte* const* data) const {
   const std::int64_t tiles_across = ceil_div(matrix_.cols, tile);
   const std::int64_t tiles = ceil_div(matrix_.rows, tile) * tiles_across;
@@ -119,9 +124,8 @@ void Transposer::operator()(Context& context, std::byte* const* data) const {
     part.rows = std::min(tile, part.rows - row);
     part.cols = std::min(tile, part.cols - col);
     const auto at = matrices_.at(data, i / tiles);
-    HWY_DYNAMIC_DISPATCH(transpose_tile)(at[0] + (row * part.target_stride + col) * size_,
-                                         at[1] + (col * part.source_stride + row) * size_, part,
-                                         size_);
+    run(at[0] + (row * part.target_stride + col) * size_,
+        at[1] + (col * part.source_stride + row) * size_, part, size_);
   };
   const std::int64_t area = std::min(tile, matrix_.rows) * std::min(tile, matrix_.cols);
   context.parallel_for(matrices_.size() * tiles, ceil_div(Walk::default_grain, area),

@@ -22,6 +22,10 @@ class Transposer {
     std::int64_t rows, cols, target_stride, source_stride;
   };
 
+  /// Transposes one matrix of elements of this `size`, on this thread. The two must not overlap.
+  static void run(std::byte* target, const std::byte* source, const Matrix& matrix,
+                  std::int64_t size);
+
  private:
   Transposer(Walk matrices, Matrix matrix, std::int64_t size)
       : matrices_(std::move(matrices)), matrix_(matrix), size_(size) {}

@@ -19,6 +19,7 @@
 #include <numbers>
 
 #include "cpu/complex_loops.h"
+#include "cpu/libmvec-inl.h"
 #include "portable/functors.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,8 +31,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 struct PowByHalves : Pow {
   int halves;
 };
-/// Powers to the constants 2, -1 and 0.5, which need no loop.
+/// Powers to the constants 2, 3, -1 and 0.5, which need no loop.
 struct SquarePow : Pow {};
+struct CubePow : Pow {};
 struct ReciprocalPow : Pow {};
 struct RootPow : Pow {};
 
@@ -48,6 +50,20 @@ class VectorMath {
   /// The greatest exponent that is worth multiplying out.
   static constexpr int most_factors = 16;
 
+  /// The quickest form of a functor.
+  template <class Functor, class... Inputs>
+  static HWY_INLINE auto best(Functor functor, Inputs... inputs) {
+    if constexpr (!Libmvec<Functor, T>::exists) {
+      return of(functor, inputs...);
+    } else if constexpr (std::same_as<Functor, Log2> || std::same_as<Functor, Log10>) {
+      return unless_whole(V{Libmvec<Functor, T>::of(inputs.raw...)});
+    } else if constexpr (std::same_as<Functor, Sin> || std::same_as<Functor, Cos>) {
+      return exact_at_ends(functor, inputs..., V{Libmvec<Functor, T>::of(inputs.raw...)});
+    } else {
+      return V{Libmvec<Functor, T>::of(inputs.raw...)};
+    }
+  }
+
   static HWY_INLINE V of(Exp /*f*/, V x) { return only(hn::Le(x, all(overflow)), hn::Exp(d, x)); }
   static HWY_INLINE V of(Expm1 /*f*/, V x) {
     return only(within(x, overflow), hn::CopySign(hn::Expm1(d, x), x));
@@ -61,14 +77,11 @@ class VectorMath {
     return unless_whole(only(is_normal(x), hn::Log10(d, x)));
   }
 
-  static HWY_INLINE V of(Sin /*f*/, V x) {
-    const V sine =
-        hn::IfThenElse(x == all(0), x, clamped(hn::Sin(d, x)));  // `Sin` drops -0's sign.
-    return only(within(x, widest_angle), sine);
+  static HWY_INLINE V of(Sin f, V x) {
+    return only(within(x, widest_angle), exact_at_ends(f, x, hn::Sin(d, x)));
   }
-  static HWY_INLINE V of(Cos /*f*/, V x) {
-    const Mask tiny = within(x, sizeof(T) == 4 ? 0x1p-12F : 0x1p-27F);  // `Cos` misses 1 there.
-    return only(within(x, widest_angle), hn::IfThenElse(tiny, all(1), clamped(hn::Cos(d, x))));
+  static HWY_INLINE V of(Cos f, V x) {
+    return only(within(x, widest_angle), exact_at_ends(f, x, hn::Cos(d, x)));
   }
   static HWY_INLINE V of(Tan /*f*/, V x) { return of(Sin(), x) / of(Cos(), x); }
   static HWY_INLINE V of(Asin /*f*/, V x) { return only(within(x, 1), hn::Asin(d, x)); }
@@ -123,6 +136,7 @@ class VectorMath {
     return unless_whole(only(hn::And(accurate, plain), hn::BitCast(d, power)));
   }
   static HWY_INLINE V of(SquarePow /*f*/, V x, V /*y*/) { return x * x; }
+  static HWY_INLINE V of(CubePow /*f*/, V x, V y) { return of(PowByHalves{{}, 6}, x, y); }
   static HWY_INLINE V of(ReciprocalPow /*f*/, V x, V /*y*/) { return all(1) / x; }
   static HWY_INLINE V of(RootPow /*f*/, V x, V /*y*/) { return hn::Sqrt(x + all(0)); }  // Not -0.
   // `high + low` has twice the digits, so it rounds as the exact power nearly always would.
@@ -174,7 +188,7 @@ class VectorMath {
   static HWY_INLINE V of(ComplexAbs /*f*/, Complex z) { return of(Hypot(), z.real, z.imag); }
   static HWY_INLINE Complex of(Exp /*f*/, Complex z) {
     const V size = of(Exp(), z.real);
-    return {size * of(Cos(), z.imag), size * of(Sin(), z.imag)};
+    return {size * best(Cos(), z.imag), size * best(Sin(), z.imag)};
   }
 
  private:
@@ -184,7 +198,17 @@ class VectorMath {
 
   static HWY_INLINE V all(T value) { return hn::Set(d, value); }
   static HWY_INLINE V only(Mask covered, V x) { return hn::IfThenElse(covered, x, hn::NaN(d)); }
-  static HWY_INLINE V clamped(V x) { return hn::Min(hn::Max(x, all(-1)), all(1)); }
+  // A NaN stays.
+  static HWY_INLINE V clamped(V x) {
+    return hn::IfThenElse(hn::Abs(x) > all(1), hn::CopySign(all(1), x), x);
+  }
+  // The libraries' forms may pass 1, drop the sign of -0, and miss 1 near 0.
+  static HWY_INLINE V exact_at_ends(Sin /*f*/, V x, V sine) {
+    return hn::IfThenElse(x == all(0), x, clamped(sine));
+  }
+  static HWY_INLINE V exact_at_ends(Cos /*f*/, V x, V cosine) {
+    return hn::IfThenElse(within(x, sizeof(T) == 4 ? 0x1p-12F : 0x1p-27F), all(1), clamped(cosine));
+  }
   static HWY_INLINE Mask within(V x, T bound) { return hn::Le(hn::Abs(x), all(bound)); }
   // False for a negative `x`.
   static HWY_INLINE Mask is_normal(V x) {

@@ -38,7 +38,7 @@ void launch_map(const char* name, const MapKernel::Params& params,
       run_briefly(arrays, [&](std::byte* const* data) { kernel.run_alone(data); })) {
     return;
   }
-  const LaunchOptions options{.cost = params.cost, .may_fail = may_fail};
+  const LaunchOptions options{.cost = kernel.cost(), .may_fail = may_fail};
   const Launch call(name, arrays, options);
   // An empty operation would wait for every tile, and could fail them all.
   if (result.size() == 0 && partition_of(call.accesses()[0]) != nullptr) return;
@@ -53,14 +53,15 @@ void launch_map(const char* name, const MapKernel::Params& params,
 void launch_reduction(const char* name, const Array& result, const Array& x, std::uint64_t axes,
                       const Reducer::Params& params) {
   const std::array arrays = {output(result), input(x)};
-  const LaunchOptions options{.cost = x.contiguous() && x.dtype() == params.working ? 0.25 : 1};
   Reducer kernel(x, axes, params);
+  const LaunchOptions options{.cost = kernel.cost()};
   const auto alone = [&](std::byte* const* data) {
     kernel.run(nullptr, data[0], data[1], result.size());
   };
-  if (x.size() != 0 && static_cast<double>(x.size()) * options.cost <= brief_work &&
-      run_briefly(arrays, alone))
+  if (x.size() != 0 && x.size() <= Reducer::most_without_context &&
+      static_cast<double>(x.size()) * options.cost <= brief_work && run_briefly(arrays, alone)) {
     return;
+  }
   const Launch call(name, arrays, options);
   call.run_or_queue(kernel, [&] {
     if (!x.contiguous() || x.size() == 0) return call.queue(std::move(kernel));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "portable/convert.h"
+
 namespace plait::detail {
 namespace {
 
@@ -20,10 +22,28 @@ const Step::View* view_for(const Step& step, const MapKernel::Call& call, std::s
   return call.numbers[k] == nullptr && index < step.count ? &step.views[index] : nullptr;
 }
 
-// What an operator does to a running value that is its first input, or its second.
-std::optional<Term::Action> action_of(const MapKernel::Call& call, bool is_first) {
+bool is_two(const Number* number, DType dtype) {
+  if (number == nullptr) return false;
+  return dtype == DType::float32 ? load<float>(number->data()) == 2
+                                 : load<double>(number->data()) == 2;
+}
+
+// What an operator does to a running value that is its first input, or its second, or both.
+std::optional<Term::Action> action_of(const MapKernel::Call& call, bool is_first, bool is_second) {
   if (!call.id || (call.dtype != DType::float32 && call.dtype != DType::float64)) return {};
+  if (is_first && is_second)
+    return call.id == Elementwise::multiply ? std::optional(Term::square) : std::nullopt;
   switch (*call.id) {
+    case Elementwise::pow:
+      return is_two(call.numbers[2], call.dtype) ? std::optional(Term::square) : std::nullopt;
+    case Elementwise::square:
+      return Term::square;
+    case Elementwise::sqrt:
+      return Term::square_root;
+    case Elementwise::negative:
+      return Term::negate;
+    case Elementwise::abs:
+      return Term::drop_sign;
     case Elementwise::add:
       return Term::add;
     case Elementwise::multiply:
@@ -60,16 +80,19 @@ std::optional<Lines> Lines::of(std::span<const Step* const> steps) {
 }
 
 inline std::int64_t Lines::for_each(std::int64_t begin, std::int64_t end, const auto& visit) const {
-  if (extents[1] == 1) return begin + visit(Position{0, 0, begin}, end - begin);
+  if (extents[1] == 1) return begin + visit(Position{0, 0, begin}, end - begin, 1);
   Position position{0, begin / extents[0], begin % extents[0]};
   if (position.line >= extents[1])
     position = {position.line / extents[1], position.line % extents[1], position.column};
   for (; begin != end; position.column = 0) {
-    const std::int64_t count = std::min(end - begin, extents[0] - position.column);
-    const std::int64_t done = visit(position, count);
+    const std::int64_t length = std::min(end - begin, extents[0] - position.column);
+    const std::int64_t count =
+        length == extents[0] ? std::min((end - begin) / length, extents[1] - position.line) : 1;
+    const std::int64_t done = visit(position, length, count);
     begin += done;
-    if (done != count) break;
-    if (++position.line == extents[1]) position = {position.plane + 1, 0, 0};
+    if (done != length * count) break;
+    position.line += count;
+    if (position.line == extents[1]) position = {position.plane + 1, 0, 0};
   }
   return begin;
 }
@@ -112,12 +135,16 @@ std::optional<std::int64_t> Instruction::line_length() const noexcept {
 void Instruction::run(const Slab& slab, std::int64_t skipped) const {
   if (loop_ == nullptr) return run_kernel(slab);
   lines_.for_each((slab.first * width_) + skipped, slab.last * width_,
-                  [&](Lines::Position position, std::int64_t count) {
+                  [&](Lines::Position position, std::int64_t length, std::int64_t count) {
                     std::array<std::byte*, Launch::max_operands> data;
                     for (std::size_t k = 0; k < data.size(); ++k)
                       data[k] = operands_[k].at(slab, position);
-                    loop_(data.data(), steps_.data(), count);
-                    return count;
+                    for (std::int64_t line = 1;; ++line) {
+                      loop_(data.data(), steps_.data(), length);
+                      if (line == count) return length * count;
+                      for (std::size_t k = 0; k < data.size(); ++k)
+                        data[k] += operands_[k].strides[1];
+                    }
                   });
 }
 
@@ -154,22 +181,50 @@ std::optional<Combination> Combination::find(std::span<const Instruction> instru
     const std::optional<MapKernel::Call> call = call_of(step);
     if (!call || instructions[count].loop_ == nullptr || step.shape != steps[0]->shape) break;
     bool is_first = true;
+    bool is_second = false;
     if (count != 0) {
       const Step& before = *steps[count - 1];
       const auto is_running = [&](std::size_t k) {
         const Step::View* const view = view_for(step, *call, k);
         return view != nullptr && view->buffer == before.result().buffer;
       };
+      const auto is_rearranged = [&](const Step::View& view) {
+        return view.buffer == before.result().buffer && !view.same_elements(before.result());
+      };
+      if (std::ranges::any_of(step.inputs(), is_rearranged)) break;
       const PlannedBuffer& running = buffers[before.result().buffer];
       is_first = is_running(1);
+      is_second = is_running(2);
       if (!before.fresh || !running.temporary || running.last_user != &step ||
-          is_first == is_running(2)) {
+          !(is_first || is_second)) {
         break;
       }
     }
-    const std::optional<Term::Action> action = action_of(*call, is_first);
+    // `abs` of a complex number also has a real result.
+    if (std::ranges::count(step.operands(), step.result().item_size, &Step::View::item_size) !=
+        std::ssize(step.operands())) {
+      break;
+    }
+    const std::optional<Term::Action> action = action_of(*call, is_first, is_second);
     if (!action) break;
     links[count] = {*call, *action, is_first ? 2U : 1U};
+  }
+  // In a row of several elements, a step may read what the last one writes to another element.
+  const auto clashes = [&](const Step* step) {
+    const Step::View& target = steps[count - 1]->result();
+    return std::ranges::any_of(step->inputs(), [&](const Step::View& input) {
+      const PlannedBuffer& read = buffers[input.buffer];
+      const PlannedBuffer& written = buffers[target.buffer];
+      const bool same_memory = read.temporary && written.temporary
+                                   ? read.scratch_offset == written.scratch_offset
+                                   : read.address == written.address;
+      return same_memory && (input.strides != target.strides ||
+                             input.place.byte_offset != target.place.byte_offset);
+    });
+  };
+  while (count > 1 && instructions[0].width_ != 1 &&
+         std::ranges::any_of(steps.first(count), clashes)) {
+    --count;
   }
   const std::optional<Lines> lines = count < 2 ? std::nullopt : Lines::of(steps.first(count));
   if (!lines) return {};
@@ -194,14 +249,18 @@ std::optional<Combination> Combination::find(std::span<const Instruction> instru
 
 void Combination::run(const Slab& slab) const {
   std::array<Term, most_terms> terms;
-  const std::int64_t end =
-      lines_.for_each(slab.first, slab.last, [&](Lines::Position position, std::int64_t count) {
-        for (std::size_t i = 0; const auto& [action, operand] : terms_)
-          terms[i++] = {operand.at(slab, position), action, operand.strides[0] == 0};
-        return loop_(std::span(terms).first(terms_.size()), result_.at(slab, position), count);
-      });
-  if (end == slab.last) return;
-  for (const Instruction& instruction : instructions_) instruction.run(slab, end - slab.first);
+  const std::int64_t width = instructions_[0].width_;
+  const auto run_lines = [&](Lines::Position position, std::int64_t length, std::int64_t count) {
+    for (std::size_t i = 0; const auto& [action, operand] : terms_)
+      terms[i++] = {operand.at(slab, position), operand.strides[1], action,
+                    operand.strides[0] == 0};
+    return loop_(std::span(terms).first(terms_.size()),
+                 {result_.at(slab, position), length, count, result_.strides[1]});
+  };
+  const std::int64_t end = lines_.for_each(slab.first * width, slab.last * width, run_lines);
+  if (end == slab.last * width) return;
+  for (const Instruction& instruction : instructions_)
+    instruction.run(slab, end - (slab.first * width));
 }
 
 }  // namespace plait::detail

@@ -30,8 +30,9 @@ struct Lines {
 
   /// Unset if the operands have too many axes for that, or short lines.
   [[nodiscard]] static std::optional<Lines> of(std::span<const Step* const> steps);
-  /// Calls `visit(position, count)` on the parts of lines that the elements [begin, end) lie in,
-  /// until it returns less than `count`. Returns `begin` plus all that it has returned.
+  /// Calls `visit(position, length, count)` on the elements [begin, end): on `count` whole lines of
+  /// a plane, or on a part of one line. It stops once that returns less than `length * count`, and
+  /// returns `begin` plus all that it has returned.
   std::int64_t for_each(std::int64_t begin, std::int64_t end, const auto& visit) const;
 
   /// For a line, a plane and the stack: the extent, and the innermost of the axes that it joins.
@@ -95,7 +96,7 @@ class Instruction {
 class Combination {
  public:
   /// The longest combination that starts with the first instruction, if any. The instructions are
-  /// those of `steps`, in a pass whose rows are elements.
+  /// those of `steps`.
   [[nodiscard]] static std::optional<Combination> find(std::span<const Instruction> instructions,
                                                        std::span<const Step* const> steps,
                                                        std::span<const PlannedBuffer> buffers);

@@ -97,8 +97,7 @@ Program::Program(const Pass& pass, std::span<PlannedBuffer> buffers)
   }
   scratch_bytes_ = layout.size();
 
-  // In wider rows, a step may read what a later one writes to another element.
-  for (std::size_t i = 0; pass.largest == rows_ && i + 1 < instructions_.size(); ++i) {
+  for (std::size_t i = 0; i + 1 < instructions_.size(); ++i) {
     auto found =
         Combination::find(std::span(instructions_).subspan(i), pass.steps.subspan(i), buffers);
     if (!found) continue;
@@ -134,7 +133,8 @@ void Program::run(Context& context, Scratch& scratch, int threads) const {
   const std::int64_t grain =
       std::max(ceil_div(grain_for(cost_ / static_cast<double>(width)), cuts.part * width),
                parts / (pieces_per_thread * threads));
-  context.parallel_for(parts, grain, [&](std::int64_t part, std::int64_t end) {
+  const bool is_shared = is_worth_sharing(cost_ / fused_cost * static_cast<double>(rows_));
+  context.parallel_for(parts, is_shared ? grain : parts, [&](std::int64_t part, std::int64_t end) {
     scratch.use([&](std::byte* own) {
       if (!pass_->cuts) return run_rows(own, part * slab_, std::min(end * slab_, rows_));
       for (; part < end; ++part) {

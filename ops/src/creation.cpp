@@ -22,21 +22,23 @@ using detail::Loop;
 using detail::Target;
 using Operands = std::array<detail::MapKernel::Operand, 2>;
 
-// Roughly, in nanoseconds.
-constexpr double copy_cost = 0.25;         // For each element.
-constexpr double packed_fill_cost = 0.02;  // For each byte.
+double cost_to_move(const Array& x) {
+  return detail::byte_time * static_cast<double>(item_size(x.dtype()));
+}
 
 void launch_cast(const char* name, Loop loop, const Array& target, const Array& source,
                  Target kind) {
   if (!target.device().is_cpu()) return detail::cuda::copy(name, target, source);
   if (auto transposer = detail::Transposer::plan(target, source)) {
     return detail::launch(name, {detail::output(target), detail::input(source)},
-                          std::move(*transposer), {.cost = 2 * copy_cost});
+                          std::move(*transposer), {.cost = detail::gather_time});
   }
   const Loop quicker = target.contiguous() && source.contiguous()
                            ? detail::conversion_loop(target.dtype(), source.dtype())
                            : nullptr;
-  detail::launch_map(name, {quicker != nullptr ? quicker : loop, quicker == nullptr, copy_cost},
+  const bool is_quick = quicker != nullptr || target.dtype() == source.dtype();
+  const double cost = is_quick ? cost_to_move(target) + cost_to_move(source) : detail::gather_time;
+  detail::launch_map(name, {quicker != nullptr ? quicker : loop, quicker == nullptr, cost},
                      Operands{{{&target, target.dtype()}, {&source, source.dtype()}}}, kind);
 }
 
@@ -52,8 +54,7 @@ void launch_fill(const char* name, const Array& target, Scalar value, Target kin
   detail::Number number = {};
   detail::store(value, number.data(), dtype, name);
   if (!target.device().is_cpu()) return detail::cuda::fill(name, target, number);
-  const double cost =
-      target.contiguous() ? packed_fill_cost * static_cast<double>(item_size(dtype)) : copy_cost;
+  const double cost = cost_to_move(target);
   detail::launch_map(
       name, {.loop = detail::cast_loop(dtype, dtype, name), .takes_any_steps = true, .cost = cost},
       Operands{{{&target, dtype}, {nullptr, dtype, number}}}, kind);

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "cpu/cost.h"
 #include "cpu/elementwise_loops.h"
 #include "cuda/operators.h"
 #include "fusion/fuse.h"
@@ -20,15 +21,23 @@ using Inputs = std::span<const ArrayOrScalar>;
 
 constexpr std::size_t max_inputs = 3;
 
-// Roughly, in nanoseconds for each element.
+// Whether a power takes about one instruction.
+bool is_simple_exponent(Scalar exponent) {
+  if (is_complex(exponent.dtype())) return false;
+  double value = 0;
+  store(exponent, &value, DType::float64, "pow");
+  return value == 2 || value == 3 || value == 0.5 || value == -1;
+}
+
 double cost_of(const ElementwiseInfo& op, DType dtype, Inputs inputs) {
   const bool by_constant = op.arity == 2 && inputs[1].array() == nullptr;
   const bool divides = op.rule == Rule::number && op.arity == 2 && op.id != Elementwise::pow;
   if (divides) return by_constant && is_integer(dtype) ? 0.5 : 2;
-  const double each_byte = op.id == Elementwise::pow ? (by_constant ? 0.1 : 0.2)
-                           : op.rule == Rule::real   ? 0.1
-                                                     : 0.03;
-  return each_byte * static_cast<double>(item_size(elementwise_dtype(dtype)));
+  const auto size = static_cast<double>(item_size(elementwise_dtype(dtype)));
+  if (op.id == Elementwise::pow && !(by_constant && is_simple_exponent(inputs[1].scalar())))
+    return (by_constant ? 0.1 : 0.2) * size;
+  if (op.rule == Rule::real && op.id != Elementwise::sqrt) return 0.06 * size;
+  return (by_constant || op.arity == 1 ? 2 : 3) * byte_time * size;
 }
 
 // The inputs' dtype, and the result's, as the user sees them.

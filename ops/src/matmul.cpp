@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "cpu/cost.h"
 #include "cpu/gemm.h"
 #include "cpu/gemm_tile.h"
 #include "plait/ops/creation.h"
@@ -79,6 +80,7 @@ class ProductKernel {
       const auto loop = [&](std::byte* const* at, const std::int64_t* steps, std::int64_t count) {
         tiny_gemms(whole_, at, steps, count);
       };
+      if (!detail::is_worth_sharing(time())) return matrices_.run(data, loop);
       return matrices_.run(context, data, loop, 256);
     }
     const std::int64_t tiles = tiles_down() * tiles_across();
@@ -86,9 +88,21 @@ class ProductKernel {
       const detail::BlasPermit permit;
       for (; i < end; ++i) multiply_tile(permit, matrices_.at(data, i / tiles).data(), i % tiles);
     };
-    if (matrices_.size() * tiles == 1) return piece(0, 1);
-    context.parallel_for(matrices_.size() * tiles,
-                         ceil_div(detail::GemmTile::grain, tile_.work(whole_)), piece);
+    const std::int64_t count = matrices_.size() * tiles;
+    if (count == 1 || !detail::is_worth_sharing(time())) return piece(0, count);
+    context.parallel_for(count, ceil_div(detail::GemmTile::grain, tile_.work(whole_)), piece);
+  }
+
+  /// Roughly, in nanoseconds on one core.
+  [[nodiscard]] double time() const {
+    const auto [m, n, k] = std::array{static_cast<double>(whole_.m), static_cast<double>(whole_.n),
+                                      static_cast<double>(whole_.k)};
+    const auto size = static_cast<double>(item_size(whole_.dtype));
+    const bool is_loop = is_tiny(whole_) || detail::is_integer(whole_.dtype);
+    const double multiplication = is_loop ? 0.3 : 0.003 * size;
+    const double each = (is_loop ? 5 : 100) + (multiplication * m * n * k) +
+                        (detail::byte_time * size * ((m * k) + (k * n) + (m * n)));
+    return each * static_cast<double>(matrices_.size());
   }
 
   /// Whether it is one product that `run_alone` can do.
@@ -126,10 +140,10 @@ bool is_dot(const Array& a, const Array& b) {
 }
 
 void launch_dot(const Array& result, const Array& a, const Array& b) {
-  constexpr double cost = 0.25;
   const detail::Dot dot{result.dtype(), a.size(), a.strides()[0], b.strides()[0]};
   const detail::Operand operands[] = {detail::output(result), detail::input(a), detail::input(b)};
-  if (static_cast<double>(a.size()) * cost <= detail::brief_work &&
+  const double cost = dot.cost();
+  if (a.size() <= detail::Dot::part && static_cast<double>(a.size()) * cost <= detail::brief_work &&
       detail::run_briefly(operands, [&](std::byte* const* data) { dot.run_alone(data); })) {
     return;
   }
@@ -148,17 +162,13 @@ void launch_product(const Array& result, const Array& a, const Array& b, std::si
   const detail::Strided results(Extents(result.shape()).first(batch_rank),
                                 Extents(result.strides()).first(batch_rank),
                                 item_size(result.dtype()));
-  const double each = detail::is_real(result.dtype())      ? 0.05
-                      : detail::is_complex(result.dtype()) ? 0.2
-                                                           : 1;  // For a multiplication.
-  const double cost = 1 + each * static_cast<double>(result.size()) *
-                              static_cast<double>(left.cols) /
-                              static_cast<double>(std::max({result.size(), a.size(), b.size()}));
   ProductKernel kernel(result.dtype(), results, left, right);
   const detail::Operand operands[] = {detail::output(result), detail::input(a), detail::input(b)};
   if (kernel.is_brief() &&
       detail::run_briefly(operands, [&](std::byte* const* data) { kernel.run_alone(data); }))
     return;
+  const double cost =
+      kernel.time() / static_cast<double>(std::max({result.size(), a.size(), b.size()}));
   detail::launch(matmul_name, operands, std::move(kernel), {.cost = cost});
 }
 

@@ -32,6 +32,11 @@ class Lines {
   [[nodiscard]] const Array& elements() const { return elements_; }
   [[nodiscard]] const detail::SortParams& params() const { return params_; }
 
+  [[nodiscard]] detail::LaunchOptions options(bool with_indices) const {
+    return {.cost = detail::sort_cost(params_.length,
+                                      item_size(params_.dtype) * (with_indices ? 2 : 1))};
+  }
+
   // A new array with as many lines, each of this length.
   [[nodiscard]] Array fresh(std::int64_t length, DType dtype) const {
     Shape shape = elements_.shape();
@@ -57,21 +62,25 @@ class Lines {
 Array sort(const Array& x, const SortOptions& options) {
   const Lines lines(x, options.axis, options.descending, "sort");
   const Array sorted = lines.fresh(lines.params().length, lines.params().dtype);
-  detail::launch("sort", {output(sorted), input(lines.elements())},
-                 [params = lines.params()](Context& context, std::byte* const* data) {
-                   sort_values(context, params, data[0], data[1]);
-                 });
+  detail::launch(
+      "sort", {output(sorted), input(lines.elements())},
+      [params = lines.params()](Context& context, std::byte* const* data) {
+        sort_values(context, params, data[0], data[1]);
+      },
+      lines.options(false));
   return lines.restored(sorted, x.dtype());
 }
 
 Array argsort(const Array& x, const SortOptions& options) {
   const Lines lines(x, options.axis, options.descending, "argsort");
   const Array indices = lines.fresh(lines.params().length, DType::int64);
-  detail::launch("argsort", {output(indices), input(lines.elements())},
-                 [params = lines.params()](Context& context, std::byte* const* data) {
-                   sort_indices(context, params, params.length,
-                                reinterpret_cast<std::int64_t*>(data[0]), nullptr, data[1]);
-                 });
+  detail::launch(
+      "argsort", {output(indices), input(lines.elements())},
+      [params = lines.params()](Context& context, std::byte* const* data) {
+        sort_indices(context, params, params.length, reinterpret_cast<std::int64_t*>(data[0]),
+                     nullptr, data[1]);
+      },
+      lines.options(true));
   return lines.restored(indices, DType::int64);
 }
 

@@ -126,6 +126,27 @@ TEST_P(Reductions, LongLinesAreRightInEveryChunk) {
   EXPECT_TRUE(holds(max(x), float32, {NAN}));
 }
 
+TEST_P(Reductions, EveryElementOfALineCountsOnce) {
+  for (const DType dtype : {float32, float64, int64, uint8}) {
+    for (const std::int64_t length : {15, 17, 31, 32, 63, 65, 127, 129, 200}) {
+      const Array places = arange(length);
+      const Array diagonal = expand_dims(places, 1) == places;
+      const Array x = astype(diagonal, dtype);
+      const Plain all_ones = Plain::of(ones({length}));
+      EXPECT_TRUE(matches(sum(x, 1), all_ones)) << dtype << ' ' << length;
+      EXPECT_TRUE(matches(max(x, 1), all_ones)) << dtype << ' ' << length;
+      EXPECT_TRUE(matches(argmin(1 - x, 1), Plain::of(places))) << dtype << ' ' << length;
+      if (!is_real(dtype)) continue;
+      // Infinities of both signs add up to a NaN, and yet there is none among them.
+      const Array infinities = (x * 2 - 1) * INFINITY;
+      EXPECT_TRUE(matches(max(infinities, 1) == INFINITY, all_ones)) << dtype << ' ' << length;
+      const Array nans = where(diagonal, NAN, infinities);
+      EXPECT_TRUE(matches(isnan(min(nans, 1)), all_ones)) << dtype << ' ' << length;
+      EXPECT_TRUE(matches(argmax(nans, 1), Plain::of(places))) << dtype << ' ' << length;
+    }
+  }
+}
+
 TEST_P(Reductions, SumsArePairwise) {
   // Adding these in turn in float32 is 9% off.
   constexpr std::int64_t count = 10'000'000;
@@ -239,6 +260,19 @@ TEST_P(Sorting, OrdersEqualAStableSortOnAnyDtypeLayoutAndAxis) {
     const int axis = pick(0, x.rank() - 1);
     const auto length = static_cast<int>(x.shape()[axis]);
     check_orders(x, axis, one_in(2), pick(0, one_in(2) ? length : std::min(length, 5)));
+  }
+}
+
+TEST_P(Sorting, ShortLinesOfAnyLengthAndNumberAreSorted) {
+  for (const DType dtype : {int32, int64}) {
+    for (std::int64_t length = 1; length < 520; length += 1 + length / 12) {
+      const Array x =
+          sample({pick(4, 21), length}, dtype, one_in(2) ? Values::wide : Values::small);
+      Plain expected = Plain::of(x);
+      for (auto first = expected.values.begin(); first != expected.values.end(); first += length)
+        std::sort(first, first + length);
+      ASSERT_TRUE(matches(sort(x), expected)) << describe(x);
+    }
   }
 }
 

@@ -201,6 +201,39 @@ TEST_F(Fusion, ArithmeticInRegistersKeepsTheBitsAlsoOfNaNs) {
   }
 }
 
+TEST_F(Fusion, ArithmeticInRegistersKeepsTheBitsInRowsThatAreReducedOrReversed) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const std::int64_t width : {32, 47, 64, 300, 777}) {
+      const auto compute = [&](bool singly, double low, double scale) {
+        const auto step = [&](Array result) {
+          if (singly) engine.wait_all();
+          return result;
+        };
+        const Array a =
+            step(astype(Rng(1, engine).uniform({80'000 / width, width}, {.low = low}), dtype));
+        const Array row = step(slice(a, {0, 1}) * scale);
+        Array running = step(pow(step(sqrt(a)), 2));
+        running = step(abs(step(-step(running - row))));
+        running = step(square(step(running * running)));
+        running = step(step(running / step(max(a, 1, {.keepdims = true}))) + row);
+        running = step(step(flip(std::exchange(running, {}), 1) * 3) - a);
+        running = step(step(running + 1) * step(sum(running, 1, {.keepdims = true})));
+        running = step(step(flip(running, 1) - running) + 1);
+        assign(a, step(step(flip(a, 1) * 2) + std::exchange(running, {})));
+        std::string bytes(detail::byte_size(a), ' ');
+        const detail::ReadingTurn turn(a, "test");
+        detail::gather(bytes.data(), dtype, a);
+        return bytes;
+      };
+      // With no NaN, with a few, and with infinities.
+      for (const auto& [low, scale] : {std::pair(0.0, 1.0), {-1e-4, 1.0}, {0.0, 1e10}}) {
+        EXPECT_TRUE(compute(false, low, scale) == compute(true, low, scale))
+            << dtype << ' ' << width << ' ' << low << ' ' << scale;
+      }
+    }
+  }
+}
+
 TEST_F(Fusion, ThreadsThatOnlyReadAnArrayKeepTheirTapesOpen) {
   const std::string summary = traced([&] {
     const Array doubled = x * 2;

@@ -25,6 +25,33 @@ def test_powers_have_the_special_values_of_c(dtype):
             assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "name", ["exp", "log", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asinh"]
+)
+def test_vector_math_is_near_c_at_any_size_and_whatever_the_neighbours(dtype, name):
+    random, limits = np.random.default_rng(1), np.finfo(dtype)
+    sizes = np.exp(random.normal(0, 1, 5000) * random.choice([1, 8], 5000))
+    values = np.append(sizes * random.choice([-1, 1], 5000), [*EDGES, limits.max, limits.tiny / 8])
+    values = random.permutation(values).astype(dtype)
+    function = getattr(plait, name)
+    found = function(plait.asarray(values)).numpy()
+    expected = getattr(np, name)(values.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_array_max_ulp(found, expected, 4)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+    order = np.argsort(np.abs(values))
+    assert function(plait.asarray(values[order])).numpy().tobytes() == found[order].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [8193, 70_001, 300_000])
+def test_the_first_extreme_of_a_long_row_is_found(dtype, length):
+    values = np.random.default_rng(1).integers(0, length // 3, (3, length)).astype(dtype)
+    values[2, [length // 2, -1]] = np.nan
+    for name in "argmax", "argmin", "max", "min":
+        assert_array_equal(getattr(plait.asarray(values), name)(1), getattr(values, name)(1))
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize(
     "formula", ["a + b", "a - b", "a * b", "a / b", "a**2", "a**3", "abs(a)", "np.exp(a)", "2 / a"]

@@ -13,7 +13,7 @@
 namespace plait::detail {
 
 [[nodiscard]] inline BuiltIn built_in_for(Clock::duration work) noexcept {
-  if (work < 2 * tuning::gather_time) return BuiltIn::slight;
+  if (work <= tuning::gather_time) return BuiltIn::slight;
   return work < tuning::poll_time ? BuiltIn::brief : BuiltIn::lengthy;
 }
 
