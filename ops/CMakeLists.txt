@@ -48,6 +48,7 @@ plait_add_layer(ops
   src/joining.cpp
   src/launch.cpp
   src/layout.cpp
+  src/line.cpp
   src/matmul.cpp
   src/printing.cpp
   src/random.cpp

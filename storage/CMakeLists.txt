@@ -7,6 +7,7 @@ plait_add_layer(storage
   src/cuda/foreign_streams.cpp
   src/cuda/stream.cpp
   src/memory.cpp
-  src/pool.cpp)
+  src/pool.cpp
+  src/spares.cpp)
 target_include_directories(plait_storage PRIVATE src)
 target_link_libraries(plait_storage PUBLIC plait::engine PRIVATE ${CMAKE_DL_LIBS})

@@ -204,8 +204,8 @@ Array import_foreign(const DLTensor& tensor, std::optional<std::uint64_t> flags,
     on_device->foreign_streams().join(foreign.device, detail::stream_to_mark(options.stream),
                                       coherent);
   }
-  Array array = ArrayMaker::over(std::move(buffer), foreign.dtype, std::move(foreign.shape),
-                                 std::move(foreign.strides), foreign.offset, read_only || repeats);
+  Array array = ArrayMaker::over(std::move(buffer), foreign.dtype, foreign.shape, foreign.strides,
+                                 foreign.offset, read_only || repeats);
   return copies ? with_read_only(copy(array), options.read_only.value_or(false)) : array;
 }
 

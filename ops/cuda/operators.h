@@ -22,8 +22,9 @@ void copy(const char* name, const Array& target, const Array& source);
 void fill(const char* name, const Array& target, std::span<const std::byte> element);
 
 /// `store_number(k, element)` writes input `k`, which is no array, and returns its dtype.
-void map(const ElementwiseInfo& op, DType working, std::span<const ArrayOrScalar> inputs,
-         const Array& out, FunctionRef<DType(std::size_t, std::byte*)> store_number);
+[[gnu::noinline]] void map(const ElementwiseInfo& op, DType working,
+                           std::span<const ArrayOrScalar> inputs, const Array& out,
+                           FunctionRef<DType(std::size_t, std::byte*)> store_number);
 
 /// Bit `i` of `axes` says whether axis `i` is reduced. The fold is not `prod`.
 void reduce(const char* name, const Array& result, const Array& x, std::uint64_t axes, Fold fold,

@@ -9,11 +9,14 @@
 #include "fusion/step.h"
 #include "plait/engine/detail/partition.h"
 #include "plait/ops/views.h"
+#include "src/line.h"
 
 namespace plait::detail {
+namespace {
 
-void launch_map(const char* name, const MapKernel::Params& params,
-                std::span<const MapKernel::Operand> operands, Target target, bool may_fail) {
+[[gnu::noinline]] void launch_kernel(const char* name, const MapKernel::Params& params,
+                                     std::span<const MapKernel::Operand> operands, Target target,
+                                     bool may_fail) {
   const Array& result = *operands[0].array;
   if (const std::vector<int> axes = memory_order(result); !axes.empty()) {
     std::vector permuted(operands.begin(), operands.end());
@@ -48,6 +51,14 @@ void launch_map(const char* name, const MapKernel::Params& params,
     if (target == Target::fresh) step->first_write = step->fresh = true;
     call.queue(std::move(step));
   });
+}
+
+}  // namespace
+
+void launch_map(const char* name, const MapKernel::Params& params,
+                std::span<const MapKernel::Operand> operands, Target target, bool may_fail) {
+  if (may_fail || !run_line(params, operands))
+    launch_kernel(name, params, operands, target, may_fail);
 }
 
 void launch_reduction(const char* name, const Array& result, const Array& x, std::uint64_t axes,

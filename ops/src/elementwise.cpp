@@ -151,16 +151,20 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
                        return dtype_for(k);
                      });
   }
-  std::array<MapKernel::Operand, max_inputs + 1> operands;
-  operands[0] = {&out, elementwise_dtype(typing.result)};
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
+  const auto operand = [&](std::size_t k) {
+    MapKernel::Operand made;
+    if (k >= inputs.size()) return made;
     const DType dtype = dtype_for(k);
-    operands[k + 1] = {inputs[k].array(), elementwise_dtype(dtype)};
-    auto& [array, in_loop, number] = operands[k + 1];
-    if (array != nullptr) continue;
+    auto& [array, in_loop, number] = made;
+    array = inputs[k].array();
+    in_loop = elementwise_dtype(dtype);
+    if (array != nullptr) return made;
     store_number(op, k, inputs[k].scalar(), dtype, number.data());
     if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);
-  }
+    return made;
+  };
+  const std::array<MapKernel::Operand, max_inputs + 1> operands = {
+      {{&out, elementwise_dtype(typing.result)}, operand(0), operand(1), operand(2)}};
   const Loop loop = elementwise_loop(op.id, elementwise_dtype(typing.common));
   launch_map(op.name, {.loop = loop, .cost = cost_of(op, typing.common, inputs), .id = op.id},
              std::span(operands).first(inputs.size() + 1), target, may_fail(op, typing, inputs));
@@ -173,7 +177,7 @@ bool mixes_signs(const ElementwiseInfo& op, Typing typing, Inputs inputs) {
 }
 
 // float64 orders them rightly if the signed one is negative, and uint64 does if it is not.
-Array compare_mixed(Elementwise id, Inputs inputs, Placement where) {
+[[gnu::noinline]] Array compare_mixed(Elementwise id, Inputs inputs, Placement where) {
   const auto as_array = [&](const ArrayOrScalar& input) {
     return input.array() ? *input.array() : full({}, input.scalar(), {}, where);
   };
@@ -228,6 +232,27 @@ Array map_fresh(const ElementwiseInfo& op, Typing typing, Inputs inputs, const A
   return result;
 }
 
+bool overlaps(const ArrayOrScalar& input, const Array& out) {
+  const Array* const x = input.array();
+  return x != nullptr && x != &out && may_overlap(*x, out);
+}
+
+[[gnu::noinline]] void map_with_copies(const ElementwiseInfo& op, Typing typing, Inputs inputs,
+                                       const Array& out) {
+  if (out.dtype() != typing.result || mixes_signs(op, typing, inputs))
+    return assign(out, map_fresh(op, typing, inputs, &out));
+  std::array<Array, max_inputs> copies;
+  std::array<ArrayOrScalar, max_inputs> safe = {false, false, false};
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    safe[k] = inputs[k];
+    if (overlaps(inputs[k], out)) {
+      copies[k] = unaliased(*inputs[k].array(), out, op.name);
+      safe[k] = copies[k];
+    }
+  }
+  compute(op, typing, std::span(safe).first(inputs.size()), out, Target::existing);
+}
+
 }  // namespace
 
 std::optional<Elementwise> find_elementwise(std::string_view name) {
@@ -237,12 +262,12 @@ std::optional<Elementwise> find_elementwise(std::string_view name) {
   return std::nullopt;
 }
 
-Array map(Elementwise id, Inputs inputs) {
+[[gnu::flatten]] Array map(Elementwise id, Inputs inputs) {
   const ElementwiseInfo& op = checked_operator(id, inputs);
   return map_fresh(op, typing_of(op, inputs), inputs, nullptr);
 }
 
-void map(Elementwise id, Inputs inputs, const Array& out) {
+[[gnu::flatten]] void map(Elementwise id, Inputs inputs, const Array& out) {
   const ElementwiseInfo& op = checked_operator(id, inputs);
   const Typing typing = typing_of(op, inputs);
   require_handle(out, op.name);
@@ -254,26 +279,12 @@ void map(Elementwise id, Inputs inputs, const Array& out) {
   for (const ArrayOrScalar& input : inputs) {
     if (input.array()) require_broadcast(input.array()->shape(), out.shape(), op.name);
   }
-  if (out.dtype() != typing.result || mixes_signs(op, typing, inputs)) {
-    return assign(out, map_fresh(op, typing, inputs, &out));
+  const auto overlaps_out = [&](const ArrayOrScalar& input) { return overlaps(input, out); };
+  if (out.dtype() != typing.result || mixes_signs(op, typing, inputs) ||
+      std::ranges::any_of(inputs, overlaps_out)) {
+    return map_with_copies(op, typing, inputs, out);
   }
-
-  const auto overlaps = [&](const ArrayOrScalar& input) {
-    const Array* const x = input.array();
-    return x != nullptr && x != &out && may_overlap(*x, out);
-  };
-  if (std::ranges::none_of(inputs, overlaps))
-    return compute(op, typing, inputs, out, Target::existing);
-  std::array<Array, max_inputs> copies;
-  std::array<ArrayOrScalar, max_inputs> safe = {false, false, false};
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    safe[k] = inputs[k];
-    if (overlaps(inputs[k])) {
-      copies[k] = unaliased(*inputs[k].array(), out, op.name);
-      safe[k] = copies[k];
-    }
-  }
-  compute(op, typing, std::span(safe).first(inputs.size()), out, Target::existing);
+  compute(op, typing, inputs, out, Target::existing);
 }
 
 }  // namespace plait::detail

@@ -232,29 +232,45 @@ Array ArrayMaker::fresh(const Shape& shape, DType dtype, Placement where, const 
   return array;
 }
 
-Array ArrayMaker::over(Buffer buffer, DType dtype, Shape shape, Shape strides, std::int64_t offset,
-                       bool read_only) {
-  Array array;
-  array.size_ = 1;
-  array.read_only_ = read_only;
-  if (std::ranges::find(shape, 0) != shape.end()) {
-    array.size_ = 0;
-    offset = 0;
-    strides = row_major_strides(shape);
-  } else {
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      if (shape[axis] == 1) strides[axis] = array.size_;  // Any would do; this one is harmless.
-      array.contiguous_ = array.contiguous_ && strides[axis] == array.size_;
+// It copies one number at a time. A wider load of numbers that were just stored singly would stall.
+void ArrayMaker::lay_out(Array& array, Extents shape, Extents strides, std::int64_t offset) {
+  array.shape_.append(shape);
+  if (std::ranges::find(shape, 0) != shape.end())
+    return set_row_major(array.strides_, array.shape_);
+  array.strides_.append(strides);
+  std::int64_t size = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1) {
+      array.strides_[axis] = size;  // Any would do; this one is harmless.
+    } else if (strides[axis] != size) {
+      array.contiguous_ = false;
       array.read_only_ = array.read_only_ || strides[axis] == 0;
-      array.size_ *= shape[axis];
     }
+    size *= shape[axis];
   }
+  array.size_ = size;
+  array.offset_ = offset;
+}
+
+Array ArrayMaker::over(Buffer buffer, DType dtype, const Shape& shape, const Shape& strides,
+                       std::int64_t offset, bool read_only) {
+  Array array;
   array.device_ = buffer.device();
   array.buffer_ = std::move(buffer);
   array.dtype_ = dtype;
-  array.shape_ = std::move(shape);
-  array.strides_ = std::move(strides);
-  array.offset_ = offset;
+  array.read_only_ = read_only;
+  lay_out(array, shape, strides, offset);
+  return array;
+}
+
+Array ArrayMaker::view(const Array& base, const Shape& shape, const Shape& strides,
+                       std::int64_t offset) {
+  Array array;
+  array.device_ = base.device_;
+  array.buffer_ = base.buffer_;
+  array.dtype_ = base.dtype_;
+  array.read_only_ = base.read_only_;
+  lay_out(array, shape, strides, offset);
   return array;
 }
 
@@ -263,10 +279,7 @@ void ArrayMaker::freeze(Array& array) {
   memory_of(array.buffer()).freeze();
 }
 
-Array ArrayMaker::view(const Array& base, Shape shape, Shape strides, std::int64_t offset) {
-  return over(base.buffer(), base.dtype(), std::move(shape), std::move(strides), offset,
-              base.read_only());
-}
+void ArrayMaker::recycle(Array& array) noexcept { detail::recycle(array.buffer_); }
 
 std::byte* first_element(const Array& array) {
   return memory_of(array.buffer()).data() + array.offset() * item_size(array.dtype());

@@ -59,7 +59,7 @@ Array Tiles::operator()(const Shape& indices) const {
     shape[i] = std::min(shape[i], array.shape()[i] - start);
     offset += start * array.strides()[i];
   }
-  return detail::ArrayMaker::view(array, std::move(shape), array.strides(), offset);
+  return detail::ArrayMaker::view(array, shape, array.strides(), offset);
 }
 
 Tiles tiles(const Array& array, const Shape& tile_shape) {

@@ -77,8 +77,7 @@ Array slice(const Array& x, const Slice& range, int axis) {
   Shape strides = x.strides();
   shape[axis] = length;
   strides[axis] *= step;
-  return ArrayMaker::view(x, std::move(shape), std::move(strides),
-                          x.offset() + start * x.strides()[axis]);
+  return ArrayMaker::view(x, shape, strides, x.offset() + start * x.strides()[axis]);
 }
 
 Array swapaxes(const Array& x, int axis1, int axis2) {
@@ -89,7 +88,7 @@ Array swapaxes(const Array& x, int axis1, int axis2) {
   Shape strides = x.strides();
   std::swap(shape[axis1], shape[axis2]);
   std::swap(strides[axis1], strides[axis2]);
-  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+  return ArrayMaker::view(x, shape, strides, x.offset());
 }
 
 Array permute_dims(const Array& x, const Axes& axes) {
@@ -105,7 +104,7 @@ Array permute_dims(const Array& x, const Axes& axes) {
     shape.push_back(x.shape()[axis < 0 ? axis + x.rank() : axis]);
     strides.push_back(x.strides()[axis < 0 ? axis + x.rank() : axis]);
   }
-  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+  return ArrayMaker::view(x, shape, strides, x.offset());
 }
 
 Array transpose(const Array& x) {
@@ -114,7 +113,7 @@ Array transpose(const Array& x) {
   Shape strides = x.strides();
   std::ranges::reverse(shape);
   std::ranges::reverse(strides);
-  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+  return ArrayMaker::view(x, shape, strides, x.offset());
 }
 
 Array broadcast_to(const Array& x, const Shape& shape) {
@@ -126,7 +125,7 @@ Array broadcast_to(const Array& x, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);
   }
-  return ArrayMaker::view(x, shape, std::move(strides), x.offset());
+  return ArrayMaker::view(x, shape, strides, x.offset());
 }
 
 Array expand_dims(const Array& x, int axis) {
@@ -139,7 +138,7 @@ Array expand_dims(const Array& x, int axis) {
   };
   Shape shape = widened(x.shape());
   detail::checked_size(shape, x.dtype(), "expand_dims");
-  return ArrayMaker::view(x, std::move(shape), widened(x.strides()), x.offset());
+  return ArrayMaker::view(x, shape, widened(x.strides()), x.offset());
 }
 
 Array squeeze(const Array& x, const Axes& axes) {
@@ -156,7 +155,7 @@ Array squeeze(const Array& x, const Axes& axes) {
     shape.push_back(x.shape()[axis]);
     strides.push_back(x.strides()[axis]);
   }
-  return ArrayMaker::view(x, std::move(shape), std::move(strides), x.offset());
+  return ArrayMaker::view(x, shape, strides, x.offset());
 }
 
 Array flip(const Array& x, const Axes& axes) {
@@ -173,7 +172,7 @@ Array reshape(const Array& x, const Shape& shape) {
   detail::require_handle(x, "reshape");
   const Shape full = resolved(shape, x);
   if (std::optional<Shape> strides = strides_for(full, x)) {
-    return ArrayMaker::view(x, full, std::move(*strides), x.offset());
+    return ArrayMaker::view(x, full, *strides, x.offset());
   }
   return ArrayMaker::view(detail::packed(x, x.dtype(), "reshape"), full,
                           detail::row_major_strides(full), 0);

@@ -17,6 +17,7 @@
 #include "plait/engine/detail/recycler.h"
 #include "plait/storage/detail/memory.h"
 #include "pool.h"
+#include "spares.h"
 
 namespace plait {
 namespace {
@@ -109,6 +110,7 @@ MemoryStats memory_stats() {
 }
 
 void trim_memory() {
+  detail::drop_spares();
   detail::BlockPool::instance().trim();
   detail::device_pool::trim();
   detail::empty_shelves();

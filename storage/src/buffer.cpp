@@ -9,6 +9,7 @@
 #include "plait/storage/budget.h"
 #include "plait/storage/detail/memory.h"
 #include "plait/storage/scratch.h"
+#include "spares.h"
 
 namespace plait {
 namespace {
@@ -22,7 +23,8 @@ const Var& writable(const Buffer& buffer, const char* caller) {
 
 }  // namespace
 
-Buffer::Buffer(std::size_t size, Placement where) {
+Buffer::Buffer(std::size_t size, Placement where) : Buffer(detail::take_spare(size, where)) {
+  if (var_) return;
   detail::require_within_limit(size);  // Refuse before waiting.
   detail::wait_for_budget(where.engine(), size);
   var_ = detail::make_var(where.engine(), detail::Memory::make(size, where.device()));

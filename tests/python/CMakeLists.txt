@@ -27,7 +27,8 @@ endfunction()
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
 foreach(name arrays consumers detection distributed docs embedding engine failures files fusion futures
-             in_body inputs layouts like_numpy loops mx namespace numbers numpy params process programs sharing)
+             in_body inputs layouts like_numpy loops mx namespace numbers numpy params process programs sharing
+             small_calls)
   plait_add_python_test(${name})
 endforeach()
 if(PLAIT_NVCC)

@@ -30,7 +30,7 @@ VALUES = np.random.default_rng(0).normal(size=(40, 6))
 
 def check(program):
     result = program(plait.asarray(VALUES))
-    assert type(result) is plait.Array
+    assert isinstance(result, plait.Array)
     np.testing.assert_allclose(
         result.numpy(), np.asarray(program(VALUES.copy())), 1e-9, 1e-12, strict=True
     )

@@ -216,3 +216,40 @@ def test_a_lazy_number_has_no_length_and_goes_beside_text():
         assert hasattr(x, name) and not hasattr(x.sum(), name)
     assert (x.__len__(), plait.Array.__len__(x), list(x.__iter__())) == (2, 2, [1, 1])
     assert plait.array([[x.sum(), "a"]]).tolist() == [["2.0", "a"]]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("sign", "+ - * / // % ** < == >= & <<".split())
+def test_numpys_scalar_on_the_left_of_a_lazy_number_gives_numpys_result(sign, dtype):
+    def outcome(left, right):
+        try:
+            result = eval(f"left {sign} right", {"left": left, "right": right})
+        except TypeError:
+            return None
+        return result.dtype, result.item()
+
+    right = np.dtype(dtype).type(2)
+    lazy = plait.array(right) * np.True_
+    for left in np.True_, np.int32(6), np.float32(3), np.float64(1.5), np.complex64(4):
+        assert outcome(left, lazy) == outcome(left, right)
+
+
+def test_numpys_scalar_does_not_wait_for_a_lazy_number():
+    x = plait.ones(3)
+    with held(x):
+        rest = np.float64(5)
+        rest -= x @ x
+        assert isinstance(rest, plait.Array) and not plait.wait(rest, timeout=0)
+    assert rest == 2
+
+
+def test_numpys_arrays_and_ufuncs_take_a_lazy_number_as_a_scalar():
+    total = plait.ones(4, "float32").sum()
+    a = alias = np.ones(2, "float16")
+    a += total
+    assert a is alias and a.tolist() == [5, 5]
+    np.testing.assert_array_equal(a * total, np.float32([20, 20]), strict=True)
+    assert repr(np.sqrt(total)) == "np.float32(2.0)"
+    assert plait.submit(lambda: np.sqrt(total)).result() == 2
+    with pytest.raises(IndexError):
+        np.sqrt(failed_take(plait.ones(3), 7).sum())

@@ -151,7 +151,7 @@ def test_what_errstate_asks_to_raise_is_raised_at_the_call(call):
     names = {"plait": plait, "x": plait.zeros(3), "big": plait.full(3, 1e308)}
     with plait.errstate(all="raise"), pytest.raises(FloatingPointError):
         eval(call, names)
-    assert type(eval(call, names)) is plait.Array
+    assert isinstance(eval(call, names), plait.Array)
 
 
 def test_a_view_waits_for_readers_and_makes_operators_and_pushes_finish():
@@ -277,7 +277,7 @@ def test_numpys_functions_hand_arrays_to_plait():
     with held(x):
         results = [np.exp(x), np.ones(2) + x, np.sum(x), np.transpose(x), np.concatenate([x, x])]
     results += [np.linalg.inv(x), np.add.reduce(x), np.zeros(2, like=x), np.cbrt(x)]
-    assert {type(result) for result in results} == {plait.Array}
+    assert all(isinstance(result, plait.Array) for result in results)
 
 
 def test_types_and_functions_pass_for_numpys():

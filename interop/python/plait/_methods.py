@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _core, _mirror
 from ._core import Array
-from ._operators import METHODS_TOO, Version
+from ._operators import ARRAYS, METHODS_TOO, Version
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # A lazy number passes for these in `isinstance`. NumPy's float64 is Python's float too.
@@ -164,7 +164,7 @@ def _torch_function(
     def convert(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(convert, value))
-        if type(value) is not Array:
+        if type(value) not in ARRAYS:
             return value
         # PyTorch has neither read-only tensors nor negative strides.
         if not value.read_only and min(value.strides, default=0) >= 0:
@@ -244,7 +244,7 @@ def _unbound(name: str) -> Any:
     """For a call such as `ndarray.copy(x)`."""
 
     def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(Array if type(x) is Array else np.ndarray, name)(x, *args, **kwargs)
+        return getattr(Array if type(x) in ARRAYS else np.ndarray, name)(x, *args, **kwargs)
 
     return method
 

@@ -64,7 +64,7 @@ def make(
     unread: int = 0,
 ) -> Any:
     """A function that tries `version`, and else calls NumPy's function, or its method of a name."""
-    parameters = (version and _parameters(version.function)) or []
+    parameters = (version and version.function and _parameters(version.function)) or []
     return _core._function(
         title,
         numpys,

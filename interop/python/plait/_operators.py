@@ -13,14 +13,17 @@ import numpy as np
 from . import _core
 from ._core import Array, DType
 
+# For `type(x) in ARRAYS`, which is quicker than an `isinstance` that fails.
+ARRAYS = Array, _core._Number
+
 
 class Version(NamedTuple):
     """With the role "any", it is always tried. With "array", its first argument must be an array
     other than a number. With "computes", that may be a number too, a result without axes is one,
-    and NumPy gets the call if `errstate` watches for errors."""
+    and NumPy gets the call if `errstate` watches for errors. The two products need no function."""
 
-    function: Callable[..., Any]
-    role: Literal["any", "array", "computes"]
+    function: Callable[..., Any] | None
+    role: Literal["any", "array", "computes", "matmul", "dot"]
 
 
 def _is_bfloat16(dtype: Any) -> bool:
@@ -34,7 +37,7 @@ def _is_beyond_numpy(x: Array) -> bool:
 def _with_scalars(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_with_scalars, value))
-    return value.numpy()[()] if type(value) is Array and value._is_number else value
+    return value.numpy()[()] if type(value) in ARRAYS and value._is_number else value
 
 
 def _is_window(a: Any) -> bool:
@@ -47,7 +50,7 @@ def _is_window(a: Any) -> bool:
 
 
 def _asarray(a: Any, dtype: Any = None, *, device: Any = None, copy: Any = None) -> Any:
-    if not copy and type(a) is not Array and _is_window(a):
+    if not copy and type(a) not in ARRAYS and _is_window(a):
         stays = device in (None, "cpu") and not _is_bfloat16(dtype)
         if stays and (dtype is None or a.dtype == dtype):
             try:
@@ -57,7 +60,7 @@ def _asarray(a: Any, dtype: Any = None, *, device: Any = None, copy: Any = None)
     try:
         return _core._asarray(a, dtype, device, copy)
     except ValueError:  # Beside text, NumPy takes a lazy number for a sequence.
-        if type(a) is Array or not _core._holds_array(a):
+        if type(a) in ARRAYS or not _core._holds_array(a):
             raise
     return _core._asarray(_with_scalars(a), dtype, device=device, copy=copy)
 
@@ -75,7 +78,7 @@ def _ascontiguousarray(a: Array, dtype: Any = None) -> Any:
 
 
 def _astype(x: Any, /, dtype: Any, *, copy: bool = True, device: Any = None) -> Any:
-    if type(x) is not Array or dtype is None:
+    if type(x) not in ARRAYS or dtype is None:
         return NotImplemented
     if not copy and not x._is_number:
         return _core.asarray(x, dtype, device=device)
@@ -201,7 +204,7 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 def _fabs(x: Array) -> Any:
-    return _core._map("abs", (x,)) if type(x) is Array and x.dtype.kind == "f" else NotImplemented
+    return _core._map("abs", (x,)) if type(x) in ARRAYS and x.dtype.kind == "f" else NotImplemented
 
 
 def _diff(a: Array, n: Any = 1, axis: Any = -1) -> Any:
@@ -256,7 +259,7 @@ def _of_reals(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function, assigned=(), updated=())
     def version(a: Any, *args: Any, **kwargs: Any) -> Any:
-        is_complex = type(a) is Array and a.dtype.kind == "c"
+        is_complex = type(a) in ARRAYS and a.dtype.kind == "c"
         return NotImplemented if is_complex else function(a, *args, **kwargs)
 
     return version
@@ -283,7 +286,7 @@ def _sort(a: Any, axis: Any, descending: bool) -> Array:
 
 
 def _result_type(*arrays_and_dtypes: Any) -> Any:
-    given = [x.dtype if type(x) is Array else x for x in arrays_and_dtypes]
+    given = [x.dtype if type(x) in ARRAYS else x for x in arrays_and_dtypes]
     if not any(map(_is_bfloat16, given)):
         return np.result_type(*given)
     models = (x if type(x) in (bool, int, float, complex) else _core.empty(0, x) for x in given)
@@ -303,7 +306,7 @@ class _BFloat16Info(NamedTuple):
 
 
 def _finfo(dtype: Any) -> Any:
-    dtype = dtype.dtype if type(dtype) is Array else dtype
+    dtype = dtype.dtype if type(dtype) in ARRAYS else dtype
     return _BFloat16Info() if _is_bfloat16(dtype) else np.finfo(dtype)
 
 
@@ -324,7 +327,7 @@ METHODS_TOO = REDUCTIONS | {
     "argsort": Version(_ordering(_core.argsort), "any"),
     "astype": Version(_astype, "any"),
     "clip": Version(_clip, "any"),
-    "dot": Version(_core._dot, "any"),
+    "dot": Version(None, "dot"),
     "ravel": Version(_ravel, "array"),
     "round": Version(_round, "any"),
     "take": Version(_take, "array"),
@@ -352,7 +355,7 @@ FUNCTIONS = METHODS_TOO | {
     "flip": Version(_flip, "array"),
     "hstack": Version(_hstack, "any"),
     "linspace": Version(_linspace, "any"),
-    "matmul": Version(_core._matmul, "any"),
+    "matmul": Version(None, "matmul"),
     "outer": Version(_outer("multiply"), "any"),
     "result_type": Version(_result_type, "any"),
     "roll": Version(_roll, "array"),

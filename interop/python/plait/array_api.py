@@ -16,6 +16,7 @@ import numpy as np
 from . import _core
 from ._core import Array
 from ._methods import API_VERSIONS
+from ._operators import ARRAYS
 
 plait: Any = importlib.import_module("plait")  # Its names are made at their first use.
 __array_api_version__ = API_VERSIONS[-1]
@@ -27,10 +28,10 @@ def _as_result(x: Array) -> Array:
 
 
 def _as_arrays(result: Any, args: tuple[Any, ...]) -> Any:
-    if type(result) is Array:
+    if type(result) in ARRAYS:
         return _as_result(result) if result._is_number else result
     if isinstance(result, np.number | np.bool):
-        device = next((x.device for x in args if type(x) is Array), None)
+        device = next((x.device for x in args if type(x) in ARRAYS), None)
         return _as_result(_core.asarray(result, device=device))
     if isinstance(result, tuple):
         return getattr(result, "_make", tuple)(_as_arrays(part, args) for part in result)

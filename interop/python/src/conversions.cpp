@@ -11,6 +11,7 @@
 #include <string>
 
 #include "interpreter.h"
+#include "numbers.h"
 #include "numpy_api.h"
 #include "plait/ops/detail/message.h"
 
@@ -41,6 +42,13 @@ std::optional<DType> dtype_named(std::string_view name) {
 bool absorbs(DType array, DType scalar) {
   return array == scalar ||
          (detail::info(array).kind >= detail::Kind::real && result_type(array, scalar) == array);
+}
+
+// The commonest ways to name a dtype: `x.dtype` and `np.float32`.
+std::optional<DType> plain_dtype(nb::handle object) {
+  if (PyArray_DescrCheck(object.ptr()))
+    return dtype_described(reinterpret_cast<PyArray_Descr*>(object.ptr()));
+  return dtype_of_type(reinterpret_cast<PyTypeObject*>(object.ptr()));
 }
 
 // ml_dtypes gives NumPy a bfloat16.
@@ -99,6 +107,7 @@ AxesLike::operator Axes() const {
 }
 
 DTypeLike::operator DType() const {
+  if (const std::optional<DType> plain = plain_dtype(object)) return *plain;
   if (nb::isinstance<NamedDType>(object)) return nb::cast<NamedDType>(object).value;
   if (object.is_none()) fail<TypeError>("dtype", "expected a dtype, not None");
   if (nb::isinstance<nb::str>(object)) {
@@ -114,7 +123,7 @@ DTypeLike::operator DType() const {
 }
 
 bool DTypeLike::is_numpys_alone() const {
-  if (object.is_none() || nb::isinstance<NamedDType>(object)) return false;
+  if (object.is_none() || plain_dtype(object) || nb::isinstance<NamedDType>(object)) return false;
   if (nb::isinstance<nb::str>(object) && dtype_named(nb::str(object).c_str())) return false;
   PyArray_Descr* descr = nullptr;
   if (PyArray_DescrConverter(object.ptr(), &descr) == 0) {
@@ -177,18 +186,17 @@ ArrayOrScalar operand_from(nb::handle object, std::forward_list<Array>& copies,
   if (is_number(object)) return scalar_from(object);
   const std::optional<DType> dtype = dtype_of_scalar(object);
   if (!dtype) return copies.emplace_front(copy_of(object));
-  Element element;
-  PyArray_ScalarAsCtype(object.ptr(), &element);
+  const Element element = element_in(object, *dtype);
   // Here its width changes nothing, and a constant is cheaper than an array.
   if (beside != nullptr && absorbs(beside->dtype(), *dtype)) return scalar_of(element, *dtype);
   const Device device = beside != nullptr ? beside->device() : Device();
   return copies.emplace_front(detail::from_host(&element, 1, *dtype, {}, device));
 }
 
-bool is_tensor(nb::handle object) {
+[[gnu::noinline]] bool is_tensor(nb::handle object) {
   PyObject* const other = object.ptr();
   // To look for a missing attribute takes longer than NumPy's functions of a number do.
-  if (is_number(object) || PyArray_Check(other) || PyList_Check(other) || PyTuple_Check(other) ||
+  if (is_number(object) || array_in(object) != nullptr || PyArray_Check(other) || PyList_Check(other) || PyTuple_Check(other) ||
       PyArray_IsScalar(other, Generic))
     return false;
   return nb::hasattr(object.type(), "__dlpack__") && !nb::hasattr(object.type(), "__array_ufunc__");
@@ -210,8 +218,9 @@ nb::object numpy_dtype(DType dtype) {
   return nb::borrow(reinterpret_cast<PyObject*>(descr_of(dtype)));
 }
 
-nb::object wrap(Array array) {
-  nb::object result = nb::inst_alloc(array_type);
+nb::object wrap(Array&& array) {
+  const bool is_scalar = is_lazy_number(array) && numpy_can_view(array);
+  nb::object result = nb::inst_alloc(is_scalar ? number_type : array_type);
   new (nb::inst_ptr<Array>(result)) Array(std::move(array));
   nb::inst_mark_ready(result);
   return result;

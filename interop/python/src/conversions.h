@@ -72,11 +72,13 @@ struct ArrayLike : Argument {
 
 /// Python's `Array`. The module sets it as it starts.
 inline constinit PyObject* array_type = nullptr;
+/// Its subclass for lazy numbers, of which numbers.h says more.
+inline constinit PyObject* number_type = nullptr;
 
 /// Null unless the object is an `Array`.
 [[nodiscard]] inline const Array* array_in(nb::handle object) noexcept {
-  return object.type().is(array_type) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object)
-                                                                : nullptr;
+  const bool is_array = object.type().is(array_type) || object.type().is(number_type);
+  return is_array && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
 }
 
 /// The array that a slot is called on. Throws `TypeError` for one that was never initialised.
@@ -151,7 +153,8 @@ void refuse_masked(nb::handle object);
 [[nodiscard]] nb::object read_only_copy(const Array& array);
 
 /// A new Python object. `nb::cast` would look the type up, and search for an existing object.
-[[nodiscard]] nb::object wrap(Array array);
+[[nodiscard]] nb::object wrap(Array&& array);
+[[nodiscard]] inline nb::object wrap(const Array& array) { return wrap(Array(array)); }
 
 /// Imported on first use.
 [[nodiscard]] nb::handle numpy();

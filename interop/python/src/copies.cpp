@@ -86,6 +86,7 @@ void refuse_masked(nb::handle object) {
 }
 
 nb::object numpy_values(nb::handle object, nb::handle dtype) {
+  if (PyArray_CheckExact(object.ptr()) && dtype.is_none()) return nb::borrow(object);
   auto* const descr =
       reinterpret_cast<PyArray_Descr*>(dtype.is_none() ? nullptr : dtype.inc_ref().ptr());
   nb::object values =
@@ -95,13 +96,14 @@ nb::object numpy_values(nb::handle object, nb::handle dtype) {
   return values;
 }
 
-Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Device> device) {
+[[gnu::noinline]] Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Device> device) {
   const bool offers_dlpack =
       !is_number(object) && !PyList_CheckExact(object.ptr()) && !PyArray_Check(object.ptr()) &&
       !PyArray_IsScalar(object.ptr(), Generic) && nb::hasattr(object, "__dlpack__");
-  const Array array =
+  Array array =
       offers_dlpack ? copy_of_tensor(object, device) : copy_through_numpy(object, dtype);
-  return dtype && dtype != array.dtype() ? cast_as_numpy(array, *dtype) : array;
+  if (dtype && dtype != array.dtype()) return cast_as_numpy(array, *dtype);
+  return array;
 }
 
 nb::object numpy_copy(const Array& array) {

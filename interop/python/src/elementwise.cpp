@@ -84,7 +84,7 @@ bool has_matrices(const Array& x) {
 }
 
 // NumPy lays a result out as its inputs are, which decides whether a later `reshape` is a view.
-Array map_in_order(Elementwise id, Inputs inputs) {
+[[gnu::noinline]] Array map_in_order(Elementwise id, Inputs inputs) {
   const std::vector<int> order = iteration_order(inputs);
   if (order.empty()) return detail::map(id, inputs);
   Shape shape;
@@ -127,7 +127,7 @@ Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObje
   return {tensor == objects.end() ? nullptr : &copies.emplace_front(copy_of(*tensor))};
 }
 
-nb::object map_objects(Elementwise id, std::span<PyObject* const> objects, PyObject* out) {
+[[gnu::flatten]] nb::object map_objects(Elementwise id, std::span<PyObject* const> objects, PyObject* out) {
   std::forward_list<Array> copies;
   const auto [leader, promotes] = leader_of(objects, id == Elementwise::where ? 1 : 0, out, copies);
   if (leader == nullptr) return {};
@@ -142,7 +142,10 @@ nb::object map_objects(Elementwise id, std::span<PyObject* const> objects, PyObj
     detail::map(id, inputs, *leader);
     return nb::borrow(out);
   }
-  Array result = map_in_order(id, inputs);
+  const auto is_plain = [](const ArrayOrScalar& input) {
+    return input.array() == nullptr || input.array()->contiguous() || input.array()->rank() == 1;
+  };
+  Array result = std::ranges::all_of(inputs, is_plain) ? detail::map(id, inputs) : map_in_order(id, inputs);
   const auto is_standard = [](const ArrayOrScalar& input) {
     return input.array() != nullptr && is_standard_result(*input.array());
   };

@@ -19,7 +19,6 @@
 #include "fallback.h"
 #include "memory_order.h"
 #include "numbers.h"
-#include "plait/ops/detail/layout.h"
 #include "slots.h"
 
 namespace plait::python {
@@ -32,7 +31,9 @@ using namespace nb::literals;
 enum class Role : std::uint8_t {
   any,      // Always. It returns `NotImplemented` to leave a call to NumPy.
   array,    // If the first argument is an array, but no lazy number.
-  computes  // If the first is any array, and errors are not watched. It gives lazy numbers.
+  computes,  // If the first is any array, and errors are not watched. It gives lazy numbers.
+  matmul,  // The version is `try_matmul`, called directly.
+  dot      // The version is `try_matmul`, for matrices and vectors alone.
 };
 
 struct Plan {
@@ -117,7 +118,23 @@ bool fits(const Plan& plan, const Arguments& arguments) {
   return !errors_are_watched() && converts_as_numpy(*x, dtype.if_given());
 }
 
+// Whether the object is a matrix or a vector, for which `dot` is `matmul`.
+bool is_matrix(nb::handle object) {
+  const Array* const x = array_in(object);
+  if (x == nullptr && !PyArray_CheckExact(object.ptr())) return false;
+  const int rank = x != nullptr ? x->rank() : PyArray_NDIM(as_ndarray(object));
+  return rank == 1 || rank == 2;
+}
+
+nb::object try_product(Role role, const Arguments& arguments) {
+  const std::span given = arguments.all();
+  if (arguments.positional != 2 || given.size() != 2) return {};
+  if (role == Role::dot && !std::ranges::all_of(given, is_matrix)) return {};
+  return try_matmul(given[0], given[1]);
+}
+
 nb::object try_own(const Plan& plan, const Arguments& arguments) {
+  if (plan.role == Role::dot || plan.role == Role::matmul) return try_product(plan.role, arguments);
   if (plan.elementwise) {
     if (nb::object result = try_elementwise(*plan.elementwise, arguments)) return result;
   }
@@ -130,9 +147,8 @@ nb::object try_own(const Plan& plan, const Arguments& arguments) {
       [&] { return beyond_numpy(arguments.all()) || names_device(arguments); });
   if (result.ptr() == Py_NotImplemented) return {};
   const Array* const made = result && plan.role == Role::computes ? array_in(result) : nullptr;
-  if (made != nullptr && made->rank() == 0)
-    detail::ArrayMaker::freeze(*nb::inst_ptr<Array>(result));
-  return result;
+  if (made == nullptr || made->rank() != 0 || result.type().is(number_type)) return result;
+  return wrap_result(Array(*made));
 }
 
 nb::object call_as_numpy(nb::handle name, nb::handle callee, const Arguments& arguments,
@@ -144,16 +160,17 @@ nb::object call_as_numpy(nb::handle name, nb::handle callee, const Arguments& ar
   });
 }
 
+nb::object call_as_planned(const Plan& plan, const Arguments& arguments) {
+  if (PyUnicode_Check(plan.numpys.ptr()) && arguments.positional == 0)
+    throw TypeError("a method needs an array");
+  if (nb::object result = try_own(plan, arguments)) return result;
+  return call_as_numpy(plan.name, plan.numpys, arguments, plan.effects);
+}
+
 PyObject* call_function(PyObject* self, PyObject* const* values, std::size_t count,
                         PyObject* names) {
   const Arguments arguments = {values, static_cast<std::size_t>(PyVectorcall_NARGS(count)), names};
-  return guarded([&] {
-    const Plan& plan = plan_of(self);
-    if (PyUnicode_Check(plan.numpys.ptr()) && arguments.positional == 0)
-      throw TypeError("a method needs an array");
-    if (nb::object result = try_own(plan, arguments)) return result;
-    return call_as_numpy(plan.name, plan.numpys, arguments, plan.effects);
-  });
+  return guarded([&] { return call_as_planned(plan_of(self), arguments); });
 }
 
 // `x.__array_ufunc__(ufunc, method, *inputs, **keywords)`. Any library may have made the ufunc.
@@ -168,8 +185,9 @@ PyObject* call_ufunc(PyObject* /*self*/, PyObject* const* values, Py_ssize_t cou
       return PyUnicode_CompareWithASCIIString(values[1], name) == 0;
     };
     if (method_is("__call__")) {
-      if (PyObject* const ours = PyDict_GetItem(ufuncs, ufunc.ptr()))
-        return checked(call_function(ours, arguments.values, arguments.positional, names));
+      if (PyObject* const ours = PyDict_GetItemWithError(ufuncs, ufunc.ptr()))
+        return call_as_planned(plan_of(ours), arguments);
+      PyErr_Clear();
       return call_as_numpy(ufunc, ufunc, arguments, {});
     }
     const nb::object method = ufunc.attr(values[1]);
@@ -196,12 +214,9 @@ void destroy(PyObject* self) {
   Py_DECREF(type);
 }
 
-// Whether the object is a matrix or a vector, for which `dot` is `matmul`.
-bool is_matrix(nb::handle object) {
-  const Array* const x = array_in(object);
-  if (x == nullptr && !PyArray_CheckExact(object.ptr())) return false;
-  const int rank = x != nullptr ? x->rank() : PyArray_NDIM(as_ndarray(object));
-  return rank == 1 || rank == 2;
+Role role_named(std::string_view name) {
+  constexpr std::array<std::string_view, 5> names = {"any", "array", "computes", "matmul", "dot"};
+  return static_cast<Role>(std::ranges::find(names, name) - names.begin());
 }
 
 nb::object make_function(const nb::str& name, const nb::object& numpys,
@@ -219,9 +234,7 @@ nb::object make_function(const nb::str& name, const nb::object& numpys,
                {out.value_or(Effects::never), in_place.value_or(Effects::never), unread, shuffles},
                elementwise ? detail::find_elementwise(*elementwise) : std::nullopt,
                own.is_none() ? nb::object() : own,
-               role == "any"     ? Role::any
-               : role == "array" ? Role::array
-                                 : Role::computes,
+               role_named(role),
                most_positional,
                dtype_place,
                keywords};
@@ -257,20 +270,6 @@ void bind_function(nb::module_& module, nb::class_<Array>& array) {
              "unread"_a, "shuffles"_a, "elementwise"_a.none(), "own"_a.none(), "role"_a,
              "most_positional"_a, "dtype_place"_a, "keywords"_a);
   module.def("_holds_array", [](nb::handle object) { return holds_array(object); });
-  module.def(
-      "_matmul",
-      [](nb::handle a, nb::handle b) {
-        const nb::object result = try_matmul(a, b);
-        return result ? result : nb::borrow(Py_NotImplemented);
-      },
-      "x1"_a.none(), "x2"_a.none());
-  module.def(
-      "_dot",
-      [](nb::handle a, nb::handle b) {
-        const nb::object result = is_matrix(a) && is_matrix(b) ? try_matmul(a, b) : nb::object();
-        return result ? result : nb::borrow(Py_NotImplemented);
-      },
-      "a"_a.none(), "b"_a.none());
   module.def(
       "_map",
       [](std::string_view name, const nb::tuple& inputs, nb::handle out) {

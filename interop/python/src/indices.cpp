@@ -66,7 +66,7 @@ std::optional<detail::Range> range_of(PyObject* object, std::int64_t extent) {
 
 // The view for the commonest keys: integers, slices and None that leave an axis. For any other key
 // it is an empty handle, and `Key` finds the result or the error.
-Array plain_view(const Array& x, Items items) {
+[[gnu::flatten]] Array plain_view(const Array& x, Items items) {
   if (x.rank() == 0) return {};
   Shape shape;
   Shape strides;
@@ -95,13 +95,13 @@ Array plain_view(const Array& x, Items items) {
   shape.append(detail::Extents(x.shape()).subspan(axis));
   strides.append(detail::Extents(x.strides()).subspan(axis));
   if (shape.empty() || shape.size() > max_rank) return {};
-  return detail::ArrayMaker::view(x, std::move(shape), std::move(strides), offset);
+  return detail::ArrayMaker::view(x, shape, strides, offset);
 }
 
 // Where in its buffer the element lies that a key of plain integers names, in bytes. Negative for
 // any other key, and for one that is out of range.
 std::int64_t place_of(const Array& x, Items items) noexcept {
-  if (std::ssize(items) != x.rank() || items.empty()) return -1;
+  if (std::ssize(items) != x.rank() || items.empty() || PySlice_Check(items.back())) return -1;
   std::int64_t offset = x.offset();
   for (std::size_t axis = 0; axis < items.size(); ++axis) {
     const std::int64_t index = position_of(items[axis], x.shape()[axis]);

@@ -5,15 +5,18 @@
 #include <exception>
 #include <new>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backlog.h"
 #include "bindings.h"
 #include "conversions.h"
 #include "interpreter.h"
+#include "numbers.h"
 #include "numpy_api.h"
 #include "plait/c_api.h"
 #include "plait/engine/detail/extension.h"
+#include "plait/ops/detail/layout.h"
 #include "slots.h"
 
 namespace plait::python {
@@ -79,6 +82,17 @@ void add_to_type(const nb::type_object& type, const char* name, nb::handle value
   auto* const native = reinterpret_cast<PyTypeObject*>(type.ptr());
   nb::handle(native->tp_dict)[name] = value;
   PyType_Modified(native);
+}
+
+// Python's programs cannot see a variable's version, so their buffers may be recycled.
+template <PyObject*& type>
+void recycle_on_deallocation() {
+  static constinit destructor nanobinds = nullptr;
+  const destructor recycling = [](PyObject* self) {
+    if (nb::inst_ready(self)) detail::ArrayMaker::recycle(*nb::inst_ptr<Array>(self));
+    nanobinds(self);
+  };
+  nanobinds = std::exchange(reinterpret_cast<PyTypeObject*>(type)->tp_dealloc, recycling);
 }
 
 void bind_process(nb::module_& module) {
@@ -150,7 +164,7 @@ NB_MODULE(_core, module) {
   add_value_slots(slots);
   slots.emplace_back();
   nb::class_<plait::Array> array(
-      module, "Array", nb::is_final(), nb::is_weak_referenceable(), nb::pooled(),
+      module, "Array", nb::is_weak_referenceable(), nb::pooled(),
       nb::type_slots(slots.data()), nb::sig("class Array(plait._methods.Methods)"),
       "A strided view of memory that the engine orders. Operators return at once; whatever needs "
       "the values waits for them, and raises their failure.");
@@ -158,6 +172,10 @@ NB_MODULE(_core, module) {
   bind_array(module, array);
   bind_creation(module);
   bind_function(module, array);
+  bind_number(module, array);
+  recycle_on_deallocation<array_type>();
+  recycle_on_deallocation<number_type>();
+  reinterpret_cast<PyTypeObject*>(array_type)->tp_flags &= ~Py_TPFLAGS_BASETYPE;  // It has its one.
   bind_operators(module);
   bind_files(module);
   bind_random(module);

@@ -13,8 +13,13 @@ namespace plait::python {
   return x.rank() == 0 && x.read_only() && detail::memory_of(x.buffer()).frozen();
 }
 
+/// Makes the type of the lazy numbers that NumPy can view. Like NumPy's scalars, it has no
+/// `__array_ufunc__`. So such a scalar on the left of an operator hands it over at once, rather than
+/// by way of a ufunc, which takes as long as three small operators.
+void bind_number(nb::module_& module, nb::class_<Array>& array);
+
 /// A new result for Python: a lazy number if it has no axes.
-[[nodiscard]] nb::object wrap_result(Array result);
+[[nodiscard]] nb::object wrap_result(Array&& result);
 
 /// Whether the Array API's namespace has made this array without axes. Libraries write to such
 /// results, and to what operators make of them, so those are no numbers.

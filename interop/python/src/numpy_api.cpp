@@ -21,6 +21,10 @@ constexpr std::array type_numbers = {NPY_BOOL,    NPY_INT8,      NPY_INT16,     
                                      NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 static_assert(type_numbers.size() == detail::dtype_table.size());
 
+// Each of NumPy's numbers has its value here.
+constexpr std::size_t value_offset = offsetof(PyCDoubleScalarObject, obval);
+static_assert(offsetof(PyByteScalarObject, obval) == value_offset);
+
 constinit std::array<PyArray_Descr*, type_numbers.size()> descrs = {};
 constinit PyObject* errstate_variable = nullptr;
 
@@ -59,6 +63,7 @@ PyArray_Descr* descr_of(DType dtype) noexcept { return descrs[static_cast<std::s
 
 std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept {
   if (!PyTypeNum_ISNUMBER(descr->type_num) || !PyArray_ISNBO(descr->byteorder)) return {};
+  if (descr == descr_of(DType::float64)) return DType::float64;  // The commonest.
   for (std::size_t i = 0; i < descrs.size(); ++i) {
     if (descrs[i]->kind == descr->kind && descrs[i]->elsize == descr->elsize)
       return static_cast<DType>(i);
@@ -66,28 +71,33 @@ std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept {
   return {};
 }
 
-std::optional<DType> dtype_of_scalar(nb::handle object) noexcept {
-  if (Py_TYPE(object.ptr()) == &PyDoubleArrType_Type) return DType::float64;  // The commonest.
+std::optional<DType> dtype_of_type(const PyTypeObject* type) noexcept {
+  if (type == &PyDoubleArrType_Type) return DType::float64;  // The commonest.
   for (std::size_t i = 0; i < descrs.size(); ++i) {
-    if (descrs[i]->typeobj == Py_TYPE(object.ptr())) return static_cast<DType>(i);
+    if (descrs[i]->typeobj == type) return static_cast<DType>(i);
   }
   return {};
 }
 
+Element element_in(nb::handle scalar, DType dtype) noexcept {
+  Element element;
+  copy_element(&element, reinterpret_cast<std::byte*>(scalar.ptr()) + value_offset, dtype);
+  return element;
+}
+
 nb::object numpy_scalar(Element element, DType dtype) {
   if (dtype == DType::bool_) return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
-  // `PyArray_Scalar` takes a third of the time of `x[i]`. Every number has its value in one place.
-  static_assert(offsetof(PyByteScalarObject, obval) == offsetof(PyCDoubleScalarObject, obval));
+  // `PyArray_Scalar` takes a third of the time of `x[i]`.
   nb::object number = checked(PyObject_New(PyObject, descr_of(dtype)->typeobj));
-  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + offsetof(PyCDoubleScalarObject, obval),
+  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + value_offset,
                &element, dtype);
   return number;
 }
 
 Element packed(nb::handle number, DType dtype) {
+  if (Py_TYPE(number.ptr()) == descr_of(dtype)->typeobj) return element_in(number, dtype);
   Element element;
-  if (dtype == DType::float64 &&
-      (PyFloat_CheckExact(number.ptr()) || dtype_of_scalar(number) == dtype)) {
+  if (dtype == DType::float64 && PyFloat_CheckExact(number.ptr())) {
     const double value = PyFloat_AS_DOUBLE(number.ptr());
     std::memcpy(element.bytes.data(), &value, sizeof value);
     return element;

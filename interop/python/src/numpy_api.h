@@ -59,8 +59,15 @@ inline void copy_element(void* to, const void* from, DType dtype) noexcept {
 /// Unset unless an `Array` can hold such elements as they are.
 [[nodiscard]] std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept;
 
-/// The dtype of one of NumPy's own scalars, if that is what the object is and an `Array` has it.
-[[nodiscard]] std::optional<DType> dtype_of_scalar(nb::handle object) noexcept;
+/// Unset unless it is the type of NumPy's own scalars of a dtype that an `Array` has.
+[[nodiscard]] std::optional<DType> dtype_of_type(const PyTypeObject* type) noexcept;
+
+[[nodiscard]] inline std::optional<DType> dtype_of_scalar(nb::handle object) noexcept {
+  return dtype_of_type(Py_TYPE(object.ptr()));
+}
+
+/// The value of NumPy's scalar of that dtype.
+[[nodiscard]] Element element_in(nb::handle scalar, DType dtype) noexcept;
 
 /// NumPy's scalar for an element.
 [[nodiscard]] nb::object numpy_scalar(Element element, DType dtype);

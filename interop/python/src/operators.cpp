@@ -16,6 +16,7 @@
 
 #include "bindings.h"
 #include "conversions.h"
+#include "numbers.h"
 
 namespace nanobind::detail {
 
@@ -130,9 +131,10 @@ auto for_python(std::function<Value(Types...)>* /*type*/, auto function, bool gi
   return [=](typename Passed<std::decay_t<Types>>::Type... given) {
     Value result = function(received<std::decay_t<Types>>(given)...);
     if constexpr (std::same_as<Value, Array>) {
-      if (gives_numbers && result.rank() == 0) detail::ArrayMaker::freeze(result);
+      return nb::borrow<nb::typed<nb::object, Array>>(gives_numbers ? wrap_result(std::move(result)) : wrap(std::move(result)));
+    } else {
+      return result;
     }
-    return result;
   };
 }
 

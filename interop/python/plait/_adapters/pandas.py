@@ -1,6 +1,6 @@
 """pandas knows a key, a mask or a number only by NumPy's types, and has no register for others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
@@ -13,23 +13,27 @@ from pandas.core.dtypes import cast
 from pandas.core.dtypes import missing as dtypes_missing
 from pandas.core.groupby import grouper
 
-from .._core import Array
+from .._operators import ARRAYS
+
+
+def _has_array(items: Iterable[Any]) -> bool:
+    return not set(map(type, items)).isdisjoint(ARRAYS)
 
 
 def _for_pandas(value: Any) -> Any:
     kind = type(value)
-    if kind is slice and Array in map(type, bounds := (value.start, value.stop, value.step)):
+    if kind is slice and _has_array(bounds := (value.start, value.stop, value.step)):
         return slice(*map(_for_pandas, bounds))
-    if kind is tuple and Array in map(type, value):
+    if kind is tuple and _has_array(value):
         return tuple(map(_for_pandas, value))
-    return value.numpy()[()] if kind is Array else value
+    return value.numpy()[()] if kind in ARRAYS else value
 
 
 def _with_scalars(objects: Any) -> Any:
     """An array of objects, or a copy that has NumPy's scalars for its lazy numbers."""
-    if objects.dtype != object or Array not in set(map(type, objects.flat)):
+    if objects.dtype != object or not _has_array(objects.flat):
         return objects
-    items = (_for_pandas(x) if type(x) is Array and x._is_number else x for x in objects.flat)
+    items = (_for_pandas(x) if type(x) in ARRAYS and x._is_number else x for x in objects.flat)
     return np.fromiter(items, object, objects.size).reshape(objects.shape)
 
 
@@ -59,7 +63,7 @@ def _infer_with_scalars(objects: Any, **options: Any) -> Any:
 
 lib.maybe_convert_objects = _infer_with_scalars
 _convert(libmissing, "isnaobj", 0, _with_scalars)
-_convert(dtypes_missing, "_isna", 0, lambda x: _for_pandas(x) if type(x) is Array else x)
+_convert(dtypes_missing, "_isna", 0, lambda x: _for_pandas(x) if type(x) in ARRAYS else x)
 _convert(common, "apply_if_callable", 0)  # Each key of a series or frame passes through it.
 _convert(algorithms, "_ensure_arraylike", 0)
 for _module in cast, frame:

@@ -9,7 +9,7 @@ import plait
 
 
 def _new_adapter(cls: type, array: Any = None) -> Any:
-    if type(array) is plait.Array:
+    if isinstance(array, plait.Array):
         return indexing.NdArrayLikeIndexingAdapter(array)
     return object.__new__(cls)
 

@@ -116,7 +116,7 @@ def save(fname: File, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     require_names(names)
     arrays = list(map(unwrap, values if isinstance(values, list | tuple) else [values]))
     for x in arrays:
-        if type(x) is not plait.Array:
+        if not isinstance(x, plait.Array):
             raise TypeError(f"save: expected an NDArray, not {type(x).__name__}; use nd.array")
     arrays = [x if x.ndim else x.reshape(1) for x in arrays]
     write_to(fname, lambda stream: _params.write(stream, arrays, names))

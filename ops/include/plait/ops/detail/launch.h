@@ -70,7 +70,7 @@ struct LaunchOptions {
 void set_fusion(bool on) noexcept;
 
 /// The nanoseconds of work up to which an operation would cost about as much as the work itself.
-inline constexpr double brief_work = 1000;
+inline constexpr double brief_work = 4000;
 
 /// Runs a kernel of at most `brief_work` at once, if the operands are ready and need no check.
 /// Otherwise it returns false, and a `Launch` must follow. The first operand is the only result.

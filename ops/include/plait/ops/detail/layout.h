@@ -133,8 +133,8 @@ struct ArrayMaker {
 
   /// An array over `buffer`. The caller vouches that the shape is valid and that every element lies
   /// inside. It is read-only if asked, or if a stride of 0 repeats an element.
-  [[nodiscard]] static Array over(Buffer buffer, DType dtype, Shape shape, Shape strides,
-                                  std::int64_t offset, bool read_only);
+  [[nodiscard]] static Array over(Buffer buffer, DType dtype, const Shape& shape,
+                                  const Shape& strides, std::int64_t offset, bool read_only);
 
   /// Changes nothing else, so that references to the shape and the buffer stay valid.
   static void set_read_only(Array& array, bool read_only) noexcept { array.read_only_ = read_only; }
@@ -143,8 +143,14 @@ struct ArrayMaker {
   static void freeze(Array& array);
 
   /// An array with the buffer, dtype and writability of `base`. The caller vouches for the layout.
-  [[nodiscard]] static Array view(const Array& base, Shape shape, Shape strides,
+  [[nodiscard]] static Array view(const Array& base, const Shape& shape, const Shape& strides,
                                   std::int64_t offset);
+
+  /// For an array that is about to be destroyed. See `detail::recycle`.
+  static void recycle(Array& array) noexcept;
+
+ private:
+  static void lay_out(Array& array, Extents shape, Extents strides, std::int64_t offset);
 };
 
 /// The element whose indices are all 0, for a caller that has its turn, or that has just made the

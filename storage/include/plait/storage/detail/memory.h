@@ -9,12 +9,21 @@
 
 #include "plait/engine/context.h"
 
+namespace plait {
+class Buffer;
+}
+
 namespace plait::detail {
 
 inline constexpr std::size_t memory_alignment = 64;
 
 /// Whether the user has set a limit to the budget.
 [[nodiscard]] bool has_memory_limit() noexcept;
+
+/// For a handle that is about to be dropped. If it is the last one of a small buffer that nothing
+/// uses, the calling thread takes it for its next buffer of that size, whose versions go on from
+/// it.
+void recycle(Buffer& buffer) noexcept;
 
 /// A run of bytes, charged to the budget for as long as it lives.
 class Memory : public Resource {
@@ -68,6 +77,19 @@ class Memory : public Resource {
   void mark_standard() noexcept { standard_ = true; }
   [[nodiscard]] bool standard() const noexcept { return standard_; }
 
+  /// Marks memory whose variable has become a constant, and so can serve no other buffer.
+  void mark_constant() noexcept { renewable_.store(false, std::memory_order_relaxed); }
+  /// Whether it has been allocated from the host's pool, and may serve another buffer.
+  [[nodiscard]] bool is_renewable() const noexcept {
+    return renewable_.load(std::memory_order_relaxed) && address() != nullptr;
+  }
+  /// Makes it as new, with another size of the same capacity.
+  void renew(std::size_t size) noexcept {
+    size_ = size;
+    frozen_ = false;
+    standard_ = false;
+  }
+
  protected:
   explicit Memory(std::size_t size) noexcept : size_(size) {}
   /// Foreign bytes.
@@ -95,6 +117,7 @@ class Memory : public Resource {
   bool foreign_ = false;
   bool frozen_ = false;
   bool standard_ = false;
+  std::atomic<bool> renewable_ = false;
 };
 
 }  // namespace plait::detail

@@ -1,0 +1,98 @@
+"""Small calls run at once, on buffers that earlier arrays have left. Only time may show either."""
+
+import itertools
+import threading
+
+import numpy as np
+import plait
+import pytest
+from gates import failed_take, held
+
+LINES = [np.s_[:, 0], np.s_[::-1, 1], np.s_[:1, 2], np.s_[0, 0, ...]]
+
+
+@pytest.mark.parametrize("length", [1, 7, 512, 513, 1024, 1025, 2049])
+@pytest.mark.parametrize(
+    "dtypes", ["f8 f8", "f4 f8", "f8 i1", "i4 i4", "f2 f2", "c16 f4", "u1 ?"], ids=str
+)
+def test_evenly_spaced_operands_give_numpys_values(length, dtypes):
+    values = np.random.default_rng(length).integers(1, 9, (2, length, 3))
+
+    def results(xp):
+        a, b = (xp.array(x, dtype) for x, dtype in zip(values, dtypes.split(), strict=True))
+        for left, right in itertools.product(LINES, repeat=2):
+            yield a[left] * b[right]
+            yield xp.where(a[left] == 3, b[right], 2)
+        for right in LINES:
+            a[::-1, 1] = b[right]
+            a[:, 0] += a[::-1, 2]
+            yield a.copy()
+        yield xp.broadcast_to(b[0, 0, ...], (length,)) + a[:, 1]
+
+    for found, expected in zip(results(plait), results(np), strict=True):
+        np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+
+
+def drop_some(size):
+    arrays = [plait.ones(size) + i for i in range(12)]
+    plait.wait_all()
+    arrays.clear()
+
+
+def test_a_new_array_has_nothing_of_a_dropped_one():
+    x = plait.arange(4.0)
+    for _ in range(12):
+        assert (x.sum() + 1).shape == ()
+        cell, row = plait.zeros(()), plait.ones(3)
+        cell += 2
+        assert (type(cell), cell.item(), row.base, row.nbytes) == (plait.Array, 2, None, 24)
+        cell.setflags(write=False)
+        cell.setflags(write=True)
+
+
+@pytest.mark.parametrize("size", [1, 100, 3000])
+def test_a_dropped_array_is_not_live(size):
+    plait.wait_all()
+    drop_some(size)
+    before = plait.memory_stats().live_bytes
+    kept = plait.ones(size - 1)
+    plait.wait_all()
+    assert plait.memory_stats().live_bytes == before + kept.nbytes
+    del kept
+    thread = threading.Thread(target=drop_some, args=[size])
+    thread.start()
+    thread.join()
+    plait.trim_memory()
+    assert plait.memory_stats().live_bytes == before
+
+
+def test_a_new_array_does_not_wait_for_the_readers_of_a_dropped_one():
+    total = plait.zeros(5)
+    with held(total):
+        for i in range(12):
+            total += plait.full(5, i + 1.0)
+            assert plait.wait(plait.ones(5) * 2, timeout=0)
+    assert total.tolist() == [78] * 5
+
+
+def test_a_new_array_lacks_the_failure_of_a_dropped_one():
+    failed = failed_take(plait.ones(3), 7)
+    with pytest.raises(IndexError):
+        plait.wait(failed)
+    del failed
+    assert [plait.empty(1).fill(1) or (plait.ones(1) + 1).item() for _ in range(12)] == [2] * 12
+
+
+def test_a_body_may_not_use_an_array_that_follows_a_number_that_was_read():
+    plait.trim_memory()
+    assert float(plait.ones(300).sum()) == 300
+    x = plait.ones(1)
+    with pytest.raises(plait.Error, match="declare"):
+        plait.submit(lambda: x + 1).result()
+
+
+def test_a_body_owns_what_it_makes_after_its_thread_has_dropped_arrays():
+    x = plait.ones(5)
+    for lane in "compute", "main_thread":
+        drop_some(5)
+        assert plait.submit(lambda v: (v + 1) * v, x, lane=lane).result().tolist() == [2] * 5
