@@ -219,7 +219,7 @@ def test_a_lazy_number_has_no_length_and_goes_beside_text():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float32", "float64", "complex128"])
-@pytest.mark.parametrize("sign", "+ - * / // % ** < == >= & <<".split())
+@pytest.mark.parametrize("sign", ["+", "-", "*", "/", "//", "%", "**", "<", "==", ">=", "&", "<<"])
 def test_numpys_scalar_on_the_left_of_a_lazy_number_gives_numpys_result(sign, dtype):
     def outcome(left, right):
         try:

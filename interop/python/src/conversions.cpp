@@ -196,8 +196,8 @@ ArrayOrScalar operand_from(nb::handle object, std::forward_list<Array>& copies,
 [[gnu::noinline]] bool is_tensor(nb::handle object) {
   PyObject* const other = object.ptr();
   // To look for a missing attribute takes longer than NumPy's functions of a number do.
-  if (is_number(object) || array_in(object) != nullptr || PyArray_Check(other) || PyList_Check(other) || PyTuple_Check(other) ||
-      PyArray_IsScalar(other, Generic))
+  if (is_number(object) || array_in(object) != nullptr || PyArray_Check(other) ||
+      PyList_Check(other) || PyTuple_Check(other) || PyArray_IsScalar(other, Generic))
     return false;
   return nb::hasattr(object.type(), "__dlpack__") && !nb::hasattr(object.type(), "__array_ufunc__");
 }

@@ -96,12 +96,12 @@ nb::object numpy_values(nb::handle object, nb::handle dtype) {
   return values;
 }
 
-[[gnu::noinline]] Array copy_of(nb::handle object, std::optional<DType> dtype, std::optional<Device> device) {
+[[gnu::noinline]] Array copy_of(nb::handle object, std::optional<DType> dtype,
+                                std::optional<Device> device) {
   const bool offers_dlpack =
       !is_number(object) && !PyList_CheckExact(object.ptr()) && !PyArray_Check(object.ptr()) &&
       !PyArray_IsScalar(object.ptr(), Generic) && nb::hasattr(object, "__dlpack__");
-  Array array =
-      offers_dlpack ? copy_of_tensor(object, device) : copy_through_numpy(object, dtype);
+  Array array = offers_dlpack ? copy_of_tensor(object, device) : copy_through_numpy(object, dtype);
   if (dtype && dtype != array.dtype()) return cast_as_numpy(array, *dtype);
   return array;
 }

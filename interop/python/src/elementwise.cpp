@@ -127,7 +127,8 @@ Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObje
   return {tensor == objects.end() ? nullptr : &copies.emplace_front(copy_of(*tensor))};
 }
 
-[[gnu::flatten]] nb::object map_objects(Elementwise id, std::span<PyObject* const> objects, PyObject* out) {
+[[gnu::flatten]] nb::object map_objects(Elementwise id, std::span<PyObject* const> objects,
+                                        PyObject* out) {
   std::forward_list<Array> copies;
   const auto [leader, promotes] = leader_of(objects, id == Elementwise::where ? 1 : 0, out, copies);
   if (leader == nullptr) return {};
@@ -145,7 +146,8 @@ Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObje
   const auto is_plain = [](const ArrayOrScalar& input) {
     return input.array() == nullptr || input.array()->contiguous() || input.array()->rank() == 1;
   };
-  Array result = std::ranges::all_of(inputs, is_plain) ? detail::map(id, inputs) : map_in_order(id, inputs);
+  Array result =
+      std::ranges::all_of(inputs, is_plain) ? detail::map(id, inputs) : map_in_order(id, inputs);
   const auto is_standard = [](const ArrayOrScalar& input) {
     return input.array() != nullptr && is_standard_result(*input.array());
   };

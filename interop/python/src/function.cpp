@@ -29,11 +29,11 @@ using namespace nb::literals;
 
 // When Plait's own version is tried, and what it gives.
 enum class Role : std::uint8_t {
-  any,      // Always. It returns `NotImplemented` to leave a call to NumPy.
-  array,    // If the first argument is an array, but no lazy number.
+  any,       // Always. It returns `NotImplemented` to leave a call to NumPy.
+  array,     // If the first argument is an array, but no lazy number.
   computes,  // If the first is any array, and errors are not watched. It gives lazy numbers.
-  matmul,  // The version is `try_matmul`, called directly.
-  dot      // The version is `try_matmul`, for matrices and vectors alone.
+  matmul,    // The version is `try_matmul`, called directly.
+  dot        // The version is `try_matmul`, for matrices and vectors alone.
 };
 
 struct Plan {

@@ -164,8 +164,8 @@ NB_MODULE(_core, module) {
   add_value_slots(slots);
   slots.emplace_back();
   nb::class_<plait::Array> array(
-      module, "Array", nb::is_weak_referenceable(), nb::pooled(),
-      nb::type_slots(slots.data()), nb::sig("class Array(plait._methods.Methods)"),
+      module, "Array", nb::is_weak_referenceable(), nb::pooled(), nb::type_slots(slots.data()),
+      nb::sig("class Array(plait._methods.Methods)"),
       "A strided view of memory that the engine orders. Operators return at once; whatever needs "
       "the values waits for them, and raises their failure.");
   array_type = array.ptr();

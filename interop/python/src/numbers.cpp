@@ -23,7 +23,8 @@ nb::object make_missing_attribute() {
     return nullptr;
   };
   std::array slots = {slot(Py_tp_descr_get, refuse), PyType_Slot{}};
-  PyType_Spec spec = {"plait._core._Missing", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots.data()};
+  PyType_Spec spec = {"plait._core._Missing", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT,
+                      slots.data()};
   return checked(PyType_FromSpec(&spec))();
 }
 

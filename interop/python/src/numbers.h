@@ -14,8 +14,8 @@ namespace plait::python {
 }
 
 /// Makes the type of the lazy numbers that NumPy can view. Like NumPy's scalars, it has no
-/// `__array_ufunc__`. So such a scalar on the left of an operator hands it over at once, rather than
-/// by way of a ufunc, which takes as long as three small operators.
+/// `__array_ufunc__`. So such a scalar on the left of an operator hands it over at once, rather
+/// than by way of a ufunc, which takes as long as three small operators.
 void bind_number(nb::module_& module, nb::class_<Array>& array);
 
 /// A new result for Python: a lazy number if it has no axes.

@@ -89,8 +89,7 @@ nb::object numpy_scalar(Element element, DType dtype) {
   if (dtype == DType::bool_) return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
   // `PyArray_Scalar` takes a third of the time of `x[i]`.
   nb::object number = checked(PyObject_New(PyObject, descr_of(dtype)->typeobj));
-  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + value_offset,
-               &element, dtype);
+  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + value_offset, &element, dtype);
   return number;
 }
 

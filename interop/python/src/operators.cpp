@@ -131,7 +131,8 @@ auto for_python(std::function<Value(Types...)>* /*type*/, auto function, bool gi
   return [=](typename Passed<std::decay_t<Types>>::Type... given) {
     Value result = function(received<std::decay_t<Types>>(given)...);
     if constexpr (std::same_as<Value, Array>) {
-      return nb::borrow<nb::typed<nb::object, Array>>(gives_numbers ? wrap_result(std::move(result)) : wrap(std::move(result)));
+      return nb::borrow<nb::typed<nb::object, Array>>(gives_numbers ? wrap_result(std::move(result))
+                                                                    : wrap(std::move(result)));
     } else {
       return result;
     }

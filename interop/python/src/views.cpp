@@ -174,8 +174,8 @@ std::optional<Array> array_over(const Buffer& buffer, const void* start, nb::han
     strides.push_back(stride / size);
   }
   const bool read_only = (PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE) == 0;
-  Array result = detail::ArrayMaker::over(buffer, *dtype, shape, strides,
-                                          distance / size, read_only);
+  Array result =
+      detail::ArrayMaker::over(buffer, *dtype, shape, strides, distance / size, read_only);
   if (result.size() == 0) return result;
   const auto [low, high] = detail::byte_range(result);
   // No operator may write an element twice.
