@@ -98,8 +98,8 @@ MaskBits::MaskBits(const std::byte* flags, std::int64_t size) : words_(ceil_div(
   }
 }
 
-void MaskBits::copy(Context& context, Direction direction, std::byte* packed, std::byte* spread,
-                    std::int64_t item_bytes) const {
+void MaskBits::copy(const Context* context, Direction direction, std::byte* packed,
+                    std::byte* spread, std::int64_t item_bytes) const {
   if (count_ == 0 || item_bytes == 0) return;
   const auto loop = direction == Direction::to_packed ? copy_loop<true>(item_bytes)
                                                       : copy_loop<false>(item_bytes);
@@ -109,8 +109,8 @@ void MaskBits::copy(Context& context, Direction direction, std::byte* packed, st
          packed + (begin == 0 ? 0 : counts_[begin - 1]) * item_bytes,
          spread + 64 * first * item_bytes, item_bytes);
   };
-  if (counts_.empty()) return pieces(0, 1);
-  context.parallel_for(std::ssize(counts_) + 1, 1, pieces);
+  if (counts_.empty() || context == nullptr) return pieces(0, std::ssize(counts_) + 1);
+  context->parallel_for(std::ssize(counts_) + 1, 1, pieces);
 }
 
 }  // namespace plait::detail

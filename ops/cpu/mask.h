@@ -30,7 +30,8 @@ class MaskBits {
 
   enum class Direction : std::uint8_t { to_packed, to_spread };
   /// Copies between the marked items of `spread` and those of `packed`, which has no others.
-  void copy(Context& context, Direction direction, std::byte* packed, std::byte* spread,
+  /// Without a context, it works on this thread.
+  void copy(const Context* context, Direction direction, std::byte* packed, std::byte* spread,
             std::int64_t item_bytes) const;
 
  private:

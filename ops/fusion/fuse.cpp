@@ -37,7 +37,7 @@ namespace {
   const std::span arrays = std::span(listed).first(count);
   MapKernel kernel(params, operands);
   if (!may_fail && result.size() != 0 &&
-      static_cast<double>(result.size()) * params.cost <= brief_work &&
+      static_cast<double>(result.size()) * kernel.cost() <= brief_work &&
       run_briefly(arrays, [&](std::byte* const* data) { kernel.run_alone(data); })) {
     return;
   }

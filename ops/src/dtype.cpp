@@ -29,7 +29,7 @@ bool detail::holds_exactly(DType to, DType from) {
 
 DType result_type(DType a, DType b) {
   using enum DType;
-  if (detail::holds_exactly(a, b)) return a;
+  if (a == b || detail::holds_exactly(a, b)) return a;
   if (detail::holds_exactly(b, a)) return b;
   for (const DType wider : {int16, int32, int64, float32}) {
     if (detail::holds_exactly(wider, a) && detail::holds_exactly(wider, b)) return wider;

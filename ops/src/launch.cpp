@@ -67,6 +67,7 @@ bool run_briefly(std::span<const Operand> operands, FunctionRef<void(std::byte* 
     if (!array.valid() || !array.device().is_cpu()) return false;
     Memory& memory = memory_of(array.buffer());
     const bool is_whole_result = i == 0 && byte_size(array) == memory.size();
+    if (is_whole_result && memory.size() > small_bytes) return false;  // It may gain by fusing.
     std::byte* const start = is_whole_result ? memory.data() : memory.address();
     if (start == nullptr) return false;
     data[i] = start + array.offset() * item_size(array.dtype());

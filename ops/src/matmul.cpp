@@ -106,9 +106,14 @@ class ProductKernel {
   }
 
   /// Whether it is one product that `run_alone` can do.
-  [[nodiscard]] bool is_brief() const { return is_tiny(whole_) && matrices_.size() == 1; }
+  [[nodiscard]] bool is_brief() const {
+    if (matrices_.size() != 1) return false;
+    return is_tiny(whole_) ||
+           (tile_.height >= whole_.m && tile_.width >= whole_.n && time() <= detail::brief_work);
+  }
   void run_alone(std::byte* const* data) const {
-    tiny_gemms(whole_, data, std::array<std::int64_t, 3>().data(), 1);
+    if (is_tiny(whole_)) return tiny_gemms(whole_, data, std::array<std::int64_t, 3>().data(), 1);
+    gemm(detail::BlasPermit(), whole_, data[0], data[1], data[2]);
   }
 
  private:
@@ -184,12 +189,13 @@ Array product(const Array& a, const Array& b, const Shape& shape, std::size_t ba
   if (a.dtype() == working && b.dtype() == working && is_dot(a, b)) {
     launch_dot(result, a, b);
   } else {
-    const auto usable = [&](const Array& x, Side side) {
-      return x.dtype() == working && Stack(x, side).layout()
-                 ? x
-                 : detail::packed(x, working, matmul_name);
-    };
-    launch_product(result, usable(a, Side::left), usable(b, Side::right), batch_rank);
+    std::optional<Array> left;
+    std::optional<Array> right;
+    if (a.dtype() != working || !Stack(a, Side::left).layout())
+      left = detail::packed(a, working, matmul_name);
+    if (b.dtype() != working || !Stack(b, Side::right).layout())
+      right = detail::packed(b, working, matmul_name);
+    launch_product(result, left ? *left : a, right ? *right : b, batch_rank);
   }
   if (dtype == working) return result;
   return detail::packed(result, dtype, matmul_name);

@@ -44,6 +44,24 @@ std::int64_t row_bytes(const Array& x, const Array& mask) {
   return x.size() / mask.size() * item_size(x.dtype());
 }
 
+// The first operand is the target.
+void copy_marked(const char* caller, const Operand (&operands)[2], MaskBits bits,
+                 MaskBits::Direction direction, std::int64_t bytes) {
+  const std::size_t packed = direction == MaskBits::Direction::to_packed ? 0 : 1;
+  const auto copy = [=](const MaskBits& marks, const Context* context, std::byte* const* data) {
+    marks.copy(context, direction, data[packed], data[1 - packed], bytes);
+  };
+  if (static_cast<double>(operands[1 - packed].array->size()) * gather_time <= brief_work &&
+      run_briefly(operands, [&](std::byte* const* data) { copy(bits, nullptr, data); })) {
+    return;
+  }
+  launch(caller, operands,
+         [copy, bits = std::move(bits)](Context& context, std::byte* const* data) {
+           copy(bits, &context, data);
+         },
+         {.cost = gather_time});
+}
+
 // By sign bits, which the baseline can vectorise as it cannot comparisons.
 bool has_all(const IndexedAxis& axis, std::span<const std::int64_t> indices) {
   const auto length = static_cast<std::uint64_t>(axis.length);
@@ -83,12 +101,8 @@ std::optional<Array> read_marked(const Array& x, const Array& mask, const char* 
   MaskBits bits = bits_of(mask, caller);
   Array result = ArrayMaker::fresh(with_rows_of(x, mask.rank(), {bits.count()}), x.dtype(),
                                    engine_of(x, caller), caller);
-  launch(caller, {output(result), input(x)},
-         [bits = std::move(bits), bytes = row_bytes(x, mask)](Context& context,
-                                                              std::byte* const* data) {
-           bits.copy(context, MaskBits::Direction::to_packed, data[0], data[1], bytes);
-         },
-         {.cost = 0.25});
+  copy_marked(caller, {output(result), input(x)}, std::move(bits), MaskBits::Direction::to_packed,
+              row_bytes(x, mask));
   return result;
 }
 
@@ -99,12 +113,8 @@ bool write_marked(const Array& x, const Array& mask, const Array& source, const 
   }
   MaskBits bits = bits_of(mask, caller);
   if (source.shape() != with_rows_of(x, mask.rank(), {bits.count()})) return false;
-  launch(caller, {updated(x), input(source)},
-         [bits = std::move(bits), bytes = row_bytes(x, mask)](Context& context,
-                                                              std::byte* const* data) {
-           bits.copy(context, MaskBits::Direction::to_spread, data[1], data[0], bytes);
-         },
-         {.cost = 0.25});
+  copy_marked(caller, {updated(x), input(source)}, std::move(bits), MaskBits::Direction::to_spread,
+              row_bytes(x, mask));
   return true;
 }
 

@@ -96,3 +96,11 @@ def test_a_body_owns_what_it_makes_after_its_thread_has_dropped_arrays():
     for lane in "compute", "main_thread":
         drop_some(5)
         assert plait.submit(lambda v: (v + 1) * v, x, lane=lane).result().tolist() == [2] * 5
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128", "int16"])
+def test_a_small_product_gives_numpys_values(dtype):
+    values = np.random.default_rng(0).integers(-9, 9, (20, 30)).astype(dtype)
+    a = plait.array(values)
+    for product in lambda x: x @ x[0], lambda x: x.T @ x, lambda x: x[:, 0] @ x[:, ::2]:
+        np.testing.assert_array_equal(product(a).numpy(), product(values), strict=True)
