@@ -202,5 +202,34 @@ TEST(QueueExecutor, RunsAsManyAtOnceAsItsLimitAndTheBlocked) {
   executor.stop();
 }
 
+/// The grain of a class after many rounds of bodies that take these nanoseconds.
+Grain grain_after(GrainTable& table, std::initializer_list<int> round, int rounds = 200) {
+  for (int i = 0; i != rounds; ++i) {
+    for (const int time : round) table.add_sample(1, std::chrono::nanoseconds(time));
+  }
+  return table.of(1);
+}
+
+TEST(Grain, FollowsAChangeOfPhase) {
+  GrainTable table;
+  EXPECT_EQ(table.of(1), Grain::large);
+  EXPECT_EQ(grain_after(table, {20}), Grain::tiny);
+  EXPECT_EQ(grain_after(table, {10'000}, 2), Grain::medium);
+  EXPECT_EQ(grain_after(table, {1'000'000}, 10), Grain::large);
+  EXPECT_EQ(grain_after(table, {300}), Grain::small);
+}
+
+TEST(Grain, IsThatOfTheLongBodiesIfTheyTakeMostOfTheTime) {
+  GrainTable table;
+  EXPECT_EQ(grain_after(table, {20}), Grain::tiny);
+  EXPECT_EQ(grain_after(table, {10'000, 20, 20, 20}), Grain::medium);
+}
+
+TEST(Grain, StaysShortIfOneBodyLosesItsCore) {
+  GrainTable table;
+  EXPECT_EQ(grain_after(table, {20}), Grain::tiny);
+  EXPECT_EQ(grain_after(table, {4'000'000}, 1), Grain::small);
+}
+
 }  // namespace
 }  // namespace plait::detail

@@ -41,8 +41,10 @@ inline constexpr std::uint64_t pushes_per_check = 128;
 
 /// One body in this many is timed. A prime, so that no periodic program hides a type of body.
 inline constexpr int timing_period = 61;
-/// Timed bodies in a row that must disagree before their type changes its grain.
-inline constexpr int votes = 3;
+/// The next is timed sooner after one that was unlike its type, since a new phase may have begun.
+inline constexpr int surprised_timing_period = 5;
+/// About this many of a type's latest timed bodies make up its mean.
+inline constexpr int samples_in_mean = 8;
 /// A chain this long bounds the time of the whole program, so its head moves ahead of other work.
 inline constexpr unsigned long_chain = 64;
 /// A thread that follows a long chain runs this many jobs for each older job that it lets in.

@@ -283,6 +283,12 @@ int CpuDevice::running() const noexcept {
   return static_cast<int>(std::ranges::count_if(slots_, in_ticket));
 }
 
+bool CpuDevice::stays_full() const noexcept {
+  const auto is_long = [](const Slot& slot) { return slot.in_long_body.load(); };
+  return std::ranges::any_of(slots_, is_long) &&
+         outstanding() >= static_cast<std::uint64_t>(shared_.settings.cores);
+}
+
 void CpuDevice::add_stats(EngineStats& stats) const noexcept {
   for (const Slot& slot : slots_) {
     stats.run += slot.run.load(std::memory_order_relaxed);

@@ -91,6 +91,8 @@ class CpuDevice {
   [[nodiscard]] std::uint64_t outstanding() const noexcept;
   /// Roughly how many threads are running jobs.
   [[nodiscard]] int running() const noexcept;
+  /// Whether it has a job for every core, running or queued, and runs a body of a long type.
+  [[nodiscard]] bool stays_full() const noexcept;
   void add_stats(EngineStats& stats) const noexcept;
 
   /// For a body that calls `exit`: another thread takes its place.
@@ -130,6 +132,7 @@ class CpuDevice {
     std::atomic<int> since_ticket = 0;  ///< Jobs run since one that came by its own ticket.
     std::atomic<Clock::time_point> slice_start;  ///< Unset until a job has been timed.
     std::atomic<bool> slice_over = false;
+    std::atomic<bool> in_long_body = false;
   };
 
   /// What a plain thread does for as long as the device lives.

@@ -28,30 +28,40 @@ class GrainTable {
     return static_cast<std::uint8_t>(((mixed >> 32U) * 255 >> 32U) + 1);
   }
 
-  GrainTable() noexcept { grains_[bookkeeping] = Grain::tiny; }
+  GrainTable() noexcept {
+    grains_[bookkeeping] = Grain::tiny;
+    for (std::atomic<Clock::duration>& mean : means_) mean = tuning::spin_time;
+  }
 
   [[nodiscard]] Grain of(std::uint8_t body_class) const noexcept {
     return grains_[body_class].load(std::memory_order_relaxed);
   }
 
-  void vote(std::uint8_t body_class, Clock::duration time) noexcept {
+  /// Adds a body's time to the moving mean of its class, and returns whether it was typical.
+  /// The mean decides, since a type whose bodies are mostly tiny may still spend its time in long
+  /// ones, as `std::function` does.
+  bool add_sample(std::uint8_t body_class, Clock::duration time) noexcept {
     constexpr auto relaxed = std::memory_order_relaxed;
-    const Grain grain = time < tuning::small_body / 4 ? Grain::tiny
-                        : time < tuning::small_body   ? Grain::small
-                        : time < tuning::spin_time    ? Grain::medium
-                                                      : Grain::large;
-    const int dissent = dissent_[body_class].load(relaxed);
-    int next = grain == grains_[body_class].load(relaxed) ? 0 : dissent + 1;
-    if (next >= tuning::votes) {
-      grains_[body_class].store(grain, relaxed);
-      next = 0;
-    }
-    if (next != dissent) dissent_[body_class].store(static_cast<std::uint8_t>(next), relaxed);
+    Clock::duration mean = means_[body_class].load(relaxed);
+    // A thread may have lost its core in the body, so one sample at most doubles the mean.
+    const Clock::duration most = std::max<Clock::duration>(mean, tuning::small_body / 2);
+    mean += std::min((time - mean) / tuning::samples_in_mean, most);
+    means_[body_class].store(mean, relaxed);
+    const Grain grain = grain_for(mean);
+    if (grain != of(body_class)) grains_[body_class].store(grain, relaxed);
+    return grain == grain_for(time);
   }
 
  private:
+  [[nodiscard]] static Grain grain_for(Clock::duration time) noexcept {
+    if (time < tuning::small_body / 4) return Grain::tiny;
+    if (time < tuning::small_body) return Grain::small;
+    return time < tuning::spin_time ? Grain::medium : Grain::large;
+  }
+
+  /// Every push reads these, so they are written only when they change.
   alignas(cache_padding) std::array<std::atomic<Grain>, 256> grains_{};
-  alignas(cache_padding) std::array<std::atomic<std::uint8_t>, 256> dissent_{};
+  alignas(cache_padding) std::array<std::atomic<Clock::duration>, 256> means_;
 };
 
 }  // namespace plait::detail

@@ -95,10 +95,11 @@ void ParallelExecutor::help(WaitPredicate& predicate) noexcept {
     const Clock::time_point now = Clock::now();
     if (!idle_since) idle_since = now;
     const Clock::duration idle = now - *idle_since;
-    // If every core has a job, its spinning keeps one of those threads waiting.
-    if (idle >= tuning::spin_time ||
-        (idle >= tuning::gather_time && running() >= shared_.settings.cores))
-      return;
+    // If every core has a job, its spinning holds up one of them. That pays only for a short wait.
+    bool holds_up_work = idle >= tuning::gather_time && running() >= shared_.settings.cores;
+    for_each_device(
+        [&](const CpuDevice& each) { holds_up_work = holds_up_work || each.stays_full(); });
+    if (holds_up_work || idle >= tuning::spin_time) return;
     // Each look takes cache lines from the threads that it waits for.
     spin_until(now +
                std::clamp<Clock::duration>(idle / 2, tuning::small_body, tuning::gather_time / 2));

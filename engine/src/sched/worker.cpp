@@ -100,6 +100,7 @@ Job* Worker::run(Job& job) noexcept {
   context_.timed = until_timed < 0 || grain == Grain::large;
   if (grain < Grain::small) device_.shared_.runner.set_home(job, home());
 
+  if (grain == Grain::large) slot_.in_long_body.store(true, relaxed);
   const JobList ready = device_.shared_.runner.run(job, context_);
   region_.join_children();
 
@@ -109,9 +110,12 @@ Job* Worker::run(Job& job) noexcept {
 }
 
 [[gnu::noinline]] void Worker::note_time(std::uint8_t body_class) noexcept {
-  slot_.until_timed.store(tuning::timing_period - 1, relaxed);
-  if (context_.body_time) device_.grains_.vote(body_class, *context_.body_time);
+  const bool typical =
+      !context_.body_time || device_.grains_.add_sample(body_class, *context_.body_time);
+  const int period = typical ? tuning::timing_period : tuning::surprised_timing_period;
+  slot_.until_timed.store(period - 1, relaxed);
   context_.body_time.reset();
+  slot_.in_long_body.store(false, relaxed);
   if (predicate_ != nullptr) return;
   const Clock::time_point now = Clock::now();
   if (slot_.slice_start.load(relaxed) == Clock::time_point()) slot_.slice_start.store(now, relaxed);
