@@ -210,19 +210,18 @@ TEST(Fairness, OldWorkRunsInTheMiddleOfAWideFanOut) {
   EXPECT_LT(readers_before, 500);
 }
 
-TEST_F(Choice, OfAWaiterIsNoNodeOfAGraphThatMayBeFreed) {
-  int runs = 0;
-  std::optional<Graph> graph(engine);
-  graph->add({writes(a)}, [&] { ++runs; });
-  graph->run();
-  const std::jthread releaser([&] {
-    while (engine.stats().run == 2) std::this_thread::yield();
-    start();
-  });
-  engine.wait(a);
-  graph.reset();
+// Each node's ticket comes long after its graph has gone, and its record has served other graphs.
+TEST_F(Choice, OfAWaiterIsTheNodesOfAGraphThatItAwaits) {
+  std::vector<std::thread::id> runners;
+  for (int i = 0; i < 3; ++i) {
+    Graph graph(engine);
+    for (const Var& var : {a, b})
+      graph.add({writes(var)}, [&] { runners.push_back(std::this_thread::get_id()); });
+    graph.submit().get();
+  }
+  start();
   finish();
-  EXPECT_EQ(runs, 1);
+  EXPECT_THAT(runners, AllOf(::testing::SizeIs(6), Each(std::this_thread::get_id())));
 }
 
 TEST(Fairness, OldWorkRunsThoughBodiesPushWithoutEnd) {

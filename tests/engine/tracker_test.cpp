@@ -158,6 +158,30 @@ TEST_F(Tracker, ForgetsTheReadersThatAWaitFindsEnded) {
   EXPECT_EQ(remembered(0), 1);
 }
 
+TEST_F(Tracker, ShowsAWaiterAllOfAFewHundredPendingOperations) {
+  for (int round = 0; round < 10; ++round) {
+    std::vector<Operation*> ops(200);
+    for (Operation*& op : ops) op = push({{0, write}});
+    std::vector<Operation*> shown;
+    tracker.for_each_recent(OrderLock(tracker.lock()),
+                            [&](Operation& op) { shown.push_back(&op); });
+    EXPECT_EQ(shown, ops);
+    for (Operation* op : ops) end(op);
+  }
+}
+
+TEST_F(Tracker, ReusesTheRecordsOfAGraphAndFreesThoseOfALargeOne) {
+  const OrderLock lock(tracker.lock());
+  std::vector<Operation*> nodes(1000);
+  for (Operation*& node : nodes) node = &tracker.take_node(lock);
+  for (Operation* node : nodes) tracker.give_back_node(lock, *node);
+  EXPECT_EQ(&tracker.take_node(lock), nodes.back());
+  tracker.give_back_node(lock, *nodes.back());
+  EXPECT_TRUE(tracker.has_surplus(lock));
+  while (tracker.trim(lock)) continue;
+  EXPECT_FALSE(tracker.has_surplus(lock));
+}
+
 TEST_F(Tracker, KnowsWhoHoldsALease) {
   const auto holds = [&](std::uint64_t holder) {
     const OrderLock lock(tracker.lock());

@@ -48,11 +48,14 @@ bool Backpressure::exempt(const OrderLock& lock) noexcept {
          tracker_.holds_lease(lock, thread_number());
 }
 
+void Backpressure::schedule_trim(const OrderLock& lock) noexcept {
+  if (!tracker_.has_surplus(lock) || awaits_trim_ || stage_.load() == Stage::ended) return;
+  awaits_trim_ = true;
+  dispatcher_.lane(Lane::copy).restart_idle_timer();
+}
+
 [[gnu::noinline]] void Backpressure::check(OrderLock& lock, int priority) {
-  if (tracker_.has_surplus(lock) && !awaits_trim_) {
-    awaits_trim_ = true;
-    dispatcher_.lane(Lane::copy).restart_idle_timer();
-  }
+  schedule_trim(lock);
   if (exempt(lock)) return;
 
   std::uint64_t pending = backlog();

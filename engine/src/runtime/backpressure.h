@@ -32,6 +32,8 @@ class Backpressure {
     resumptions_ = suspensions_.load();
     awaits_trim_ = false;
   }
+  /// Has the engine free its surplus records, if it has any, once it is idle.
+  void schedule_trim(const OrderLock& lock) noexcept PLAIT_ORDERED;
   /// The next burst is to start the timer for trimming again.
   void note_trimmed(const OrderLock& lock) noexcept PLAIT_ORDERED {
     awaits_trim_ = tracker_.has_surplus(lock);

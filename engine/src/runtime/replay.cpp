@@ -7,15 +7,23 @@
 namespace plait::detail {
 
 Replay::~Replay() {
-  const OrderLock lock(runtime_.tracker().lock());  // A walk may have found the last run pending.
+  DependencyTracker& tracker = runtime_.tracker();
+  OrderLock lock(tracker.lock());  // A walk may have found the last run pending.
+  lock.unlock();
+  JobList records = graph_.dismantle();
+  lock.lock();
+  for (; !records.empty(); lock.yield())
+    tracker.give_back_node(lock, operation_of(*records.pop_front()));
+  runtime_.backpressure().schedule_trim(lock);
 }
 
-CompiledGraph::Draft Replay::draft_node(const Request& request) {
-  CompiledGraph::Draft node = graph_.draft();
+void Replay::draft_node(const Request& request) {
   const OrderLock lock(runtime_.tracker().lock());
   if (runtime_.ended()) throw Error("Graph: the engine has ended");
-  runtime_.describe(lock, *node, request, &graph_.blocks());
-  return node;
+  const auto take = [&]() PLAIT_UNCHECKED -> Operation& {
+    return runtime_.tracker().take_node(lock);
+  };
+  runtime_.describe(lock, graph_.draft(take), request, &graph_.blocks());
 }
 
 void Replay::add(AccessList accesses, Body body, const PushOptions& options,
@@ -28,7 +36,9 @@ void Replay::add(AccessList accesses, Body body, const PushOptions& options,
     if (&whole_of(var) != &var) access = Internals::widened(access, whole_of(var));
   }
   if (graph_.sealed()) throw Error("Graph::add: the graph has run, so its recording is closed");
-  graph_.add(draft_node({wholes, body, options, site, OpKind::node, &graph_}), body);
+  const Body stored = tsan::must_tell() ? tsan::boxed(body) : body;
+  draft_node({wholes, stored, options, site, OpKind::node, &graph_});
+  graph_.add(stored);
 }
 
 void Replay::push_run(const Var& own, const Var& result, const std::stop_token& stop,
@@ -36,8 +46,10 @@ void Replay::push_run(const Var& own, const Var& result, const std::stop_token& 
   if (!graph_.sealed()) {
     const Guard guard(runtime_.sealing);
     const PushOptions last{.name = "(graph end)"};
-    if (!graph_.sealed())
-      graph_.seal(own, draft_node({{}, no_body(), last, {}, OpKind::node, &graph_}));
+    if (!graph_.sealed()) {
+      draft_node({{}, no_body(), last, {}, OpKind::node, &graph_});
+      graph_.seal(own);
+    }
   }
   std::span<const Access> accesses = graph_.accesses();
   std::vector<Access> with_result;
@@ -88,12 +100,10 @@ bool Replay::feed(const OrderLock& lock, Operation& run) noexcept {
   if (fed_ == 0) graph_.begin_run(run);
   const std::span<Operation* const> nodes = graph_.nodes();
   const auto stretch = nodes.subspan(fed_, std::min(tuning::walk_stride, nodes.size() - fed_));
-  const bool in_order = dispatcher.compute().batching();
   for (Operation* node : stretch) {
     node->origin = run.origin;
     if (run.has(Operation::stoppable) && node != nodes.back()) node->traits |= Operation::stoppable;
-    node->open(run.seq - nodes.size() + fed_);
-    if (graph_.is_heaped(fed_) && !in_order) node->inherited = 0;
+    node->open(graph_.seq_of(fed_, run));
     ++fed_;
   }
   runtime_.recorder().on_graph_run(run, stretch);

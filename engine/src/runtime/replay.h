@@ -24,7 +24,7 @@ class Replay final : public Resource, private OperationDriver {
   [[nodiscard]] std::vector<Access> outputs() const { return graph_.outputs(); }
 
  private:
-  [[nodiscard]] CompiledGraph::Draft draft_node(const Request& request);
+  void draft_node(const Request& request);
   JobList drive(Operation& run, RunContext& context) noexcept override;
   /// Returns whether the compute executor must be flushed.
   [[nodiscard]] bool feed(const OrderLock& lock, Operation& run) noexcept PLAIT_ORDERED;

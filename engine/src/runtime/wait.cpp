@@ -224,25 +224,30 @@ std::span<const WaitPredicate::Candidate> Wait::prepare(std::size_t most) noexce
   OrderLock lock(runtime_.tracker().lock());
   if (barrier_ != 0 || waiter_.scope != nullptr) {
     runtime_.tracker().for_each_recent(lock, [&](Operation& op) {
-      if (wants(op)) needed_.push_back({&op, op.seq, op.cpu});
+      if (wants(op)) add_candidate(op);
     });
     return needed_;
   }
-  std::vector<WaitGraph::Node> nodes = runtime_.waits().walk(lock, waiter_.targets, most);
-  if (helps_until_) {
-    std::erase_if(nodes, [&](const WaitGraph::Node& node) PLAIT_UNCHECKED {
-      const Operation* const op = runtime_.waits().pending(lock, node);
-      return op == nullptr || !is_brief(*op);
-    });
+  for (const WaitGraph::Node& node : runtime_.waits().walk(lock, waiter_.targets, most)) {
+    Operation* const op = runtime_.waits().pending(lock, node);
+    if (op != nullptr && (!helps_until_ || is_brief(*op))) add_candidate(*op);
+    lock.yield();
   }
   lock.unlock();
-  for (const WaitGraph::Node& node : nodes)
-    needed_.push_back({node.ref.op, node.ref.seq, node.cpu});
   std::ranges::sort(needed_, {}, &Candidate::seq);
   return needed_;
 } catch (const std::bad_alloc&) {
   needed_.clear();
   return {};
+}
+
+/// Adds a pending operation, with the first nodes of a graph's run. It needs the order lock.
+void Wait::add_candidate(Operation& op) {
+  needed_.push_back({&op, op.seq, op.cpu});
+  if (op.kind != OpKind::run) return;
+  const std::span<Operation* const> nodes = op.graph->nodes();
+  for (std::size_t i = 0; i != nodes.size() && needed_.size() < tuning::most_expedited; ++i)
+    needed_.push_back({nodes[i], op.graph->seq_of(i, op), nodes[i]->cpu});
 }
 
 bool Wait::wants(const Job& job) noexcept {

@@ -45,6 +45,7 @@ class Wait final : private WaitPredicate {
   bool reached(bool idle) noexcept override;
 
   void list(const OrderLock& lock) PLAIT_ORDERED;
+  void add_candidate(Operation& op);
   [[nodiscard]] bool done() noexcept;
   [[nodiscard]] Operation** place_for_taken() noexcept;
   void run_taken() noexcept;

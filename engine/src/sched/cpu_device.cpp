@@ -42,7 +42,6 @@ CpuDevice::CpuDevice(Shared& shared, unsigned cpu)
       }) {
   for (Slot& slot : slots_) slot.device = this;
   watcher_.cpu = static_cast<std::uint8_t>(cpu);
-  watcher_.claimable = false;
 
   {
     const ScopedFloatModes modes(shared.settings.float_modes);

@@ -13,7 +13,8 @@
 
 namespace plait::detail {
 
-/// An operation as an executor sees it.
+/// An operation as an executor sees it. A ticket may look at a job that has ended, so its memory
+/// must stay a job's for as long as the executor is busy.
 struct Job {
   /// Clears the inherited priority and the chain hints, before the job is appended.
   void reset_hints() noexcept {
@@ -53,9 +54,6 @@ struct Job {
 
   std::uint8_t cpu = 0;         ///< The CPU device that runs it.
   std::uint8_t body_class = 0;  ///< Shared by bodies of one type; see `GrainTable`.
-  /// False if the record may be freed when the job ends. Then only its oneTBB task may claim it,
-  /// since a task that came too late would still look at the record.
-  bool claimable = true;
 };
 
 /// Jobs in the order in which they were added.

@@ -44,7 +44,7 @@ void ParallelExecutor::for_each_device(const auto& visit) const {
   if (awaited == nullptr) return unflushed.push_back(job);
 
   const unsigned length = awaited->chain_length.load(relaxed) + 1U;
-  Job* const head = length == 1 && awaited->claimable ? awaited : awaited->chain_head.load(relaxed);
+  Job* const head = length == 1 ? awaited : awaited->chain_head.load(relaxed);
   job.chain_head.store(head, relaxed);
   job.chain_length.store(static_cast<std::uint8_t>(std::min(length, tuning::long_chain)), relaxed);
   if (length != tuning::long_chain || head == nullptr) return;
