@@ -12,7 +12,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 # Each of these includes itself once for every vector target.
 set(vectorised
   cpu/elementwise_loops.cpp cpu/fold_loops.cpp cpu/mask.cpp cpu/math_loops.cpp cpu/philox.cpp
-  cpu/running_value.cpp cpu/sorter.cpp cpu/transpose.cpp)
+  cpu/row_products.cpp cpu/running_value.cpp cpu/sorter.cpp cpu/transpose.cpp)
 set_source_files_properties(${vectorised} cpu/private_blas.cpp cpu/system_blas.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -15,13 +15,14 @@ namespace plait::detail {
 inline constexpr double byte_time = 0.01;
 /// To fetch or store an element on its own, or to convert it through a buffer.
 inline constexpr double gather_time = 0.25;
+/// A parallel piece of this many nanoseconds repays its taking.
+inline constexpr double piece_time = 2048;
 
 /// Whether work of this many nanoseconds repays calling another core, and its fetching the data.
 [[nodiscard]] inline bool is_worth_sharing(double work) noexcept { return work > 8000; }
 
 /// The elements for each parallel piece of work with this cost.
 [[nodiscard]] inline std::int64_t grain_for(double cost) noexcept {
-  constexpr double piece_time = 2048;  // Enough to repay its taking.
   return std::bit_floor(static_cast<std::uint32_t>(std::clamp(piece_time / cost, 256.0, 0x1p20)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -119,14 +120,35 @@ struct Arithmetic {
     alignas(64) T scratch[2][lanes];
     if (a_step == 0) a = filled(scratch[0], *a);
     if (b_step == 0) b = filled(scratch[1], *b);
-#pragma GCC unroll 1
-    for (const T* end = result + count / lanes * lanes; result != end;
-         result += lanes, a += a_step * lanes, b += b_step * lanes) {
-      hn::StoreU(of(hn::LoadU(d, a), hn::LoadU(d, b)), d, result);
+    const auto vector_at = [&](std::int64_t i) HWY_ATTR {
+      return of(hn::LoadU(d, a + i * a_step), hn::LoadU(d, b + i * b_step));
+    };
+    // The first and the last vector overlap the aligned ones between, which may overwrite their
+    // inputs. So they are computed first.
+    auto first = hn::Zero(d);
+    auto last = hn::Zero(d);
+    std::int64_t i =
+        (-std::bit_cast<std::intptr_t>(result) / std::int64_t{sizeof(T)}) & (lanes - 1);
+    bool overlaps = count >= lanes && (i != 0 || count % lanes != 0);
+    if (overlaps) {
+      first = vector_at(0);
+      last = vector_at(count - lanes);
+      overlaps = hn::AllFalse(d, hn::IsNaN(hn::Add(first, last)));
     }
-    for (std::int64_t i = 0; i < count % lanes; ++i) {
-      const T value = Functor()(a[i], b[i]);
-      result[i] = std::isnan(value) ? as_in_a_vector(a[i], b[i]) : value;
+    if (!overlaps) i = 0;
+#pragma GCC unroll 1
+    for (const T *x = a + i * a_step, *y = b + i * b_step; i + lanes <= count;
+         i += lanes, x += a_step * lanes, y += b_step * lanes) {
+      hn::StoreU(of(hn::LoadU(d, x), hn::LoadU(d, y)), d, result + i);
+    }
+    if (overlaps) {
+      hn::StoreU(first, d, result);
+      hn::StoreU(last, d, result + count - lanes);
+      return;
+    }
+    for (; i < count; ++i) {
+      const T value = Functor()(a[i * a_step], b[i * b_step]);
+      result[i] = std::isnan(value) ? as_in_a_vector(a[i * a_step], b[i * b_step]) : value;
     }
   }
 
@@ -145,7 +167,7 @@ struct Arithmetic {
   // Of two NaNs, a sum or a product passes on the first, and the compiler may swap the operands of
   // each instruction as it likes. So all NaNs must go through one instruction, the vector loop's.
   [[gnu::noinline, gnu::cold]] static T as_in_a_vector(T a, T b) {
-    std::array<T, lanes> results;
+    alignas(64) std::array<T, lanes> results;
     const std::array data = {reinterpret_cast<std::byte*>(results.data()),
                              reinterpret_cast<std::byte*>(&a), reinterpret_cast<std::byte*>(&b)};
     const volatile Loop original = loop;  // Volatile, so that the compiler clones no loop.

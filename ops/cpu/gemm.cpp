@@ -11,6 +11,7 @@
 
 #include "cpu/blas.h"
 #include "cpu/cost.h"
+#include "cpu/row_products.h"
 #include "plait/storage/scratch.h"
 #include "portable/dtypes.h"
 
@@ -36,9 +37,14 @@ void complex_product(const GemmParams& params, C* result, const C* a, const C* b
                    narrow(params.result_stride));
 }
 
-// Sets `result` to the product plus `beta` times itself.
+// Sets `result` to the product plus `beta`, which is 0 or 1, times itself.
 template <class T, auto gemm_member, auto gemv_member>
 void real_product(const GemmParams& params, T* result, const T* a, const T* b, T beta) {
+  if (is_row_products(params)) {
+    return row_products(params, reinterpret_cast<std::byte*>(result),
+                        reinterpret_cast<const std::byte*>(a),
+                        reinterpret_cast<const std::byte*>(b), beta != 0);
+  }
   const auto [blas_gemm, blas_gemv] = std::pair(blas().*gemm_member, blas().*gemv_member);
   const int m = narrow(params.m);
   const int n = narrow(params.n);

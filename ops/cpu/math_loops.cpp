@@ -175,10 +175,7 @@ class MathLoops {
     for (; vectors >= group; vectors -= group) {
       const decltype(compute<Result>(functor, 0, inputs...)) values[] = {
           compute<Result>(functor, k, inputs...)...};
-      auto any_nan = is_nan(values[0]);
-#pragma GCC unroll 4
-      for (int i = 1; i < group; ++i) any_nan = hn::Or(any_nan, is_nan(values[i]));
-      if (hn::AllFalse(Math::d, any_nan)) [[likely]] {
+      if (hn::AllFalse(Math::d, hn::IsNaN((... + sum_of_parts(values[k]))))) [[likely]] {
 #pragma GCC unroll 4
         for (int i = 0; i < group; ++i) write(values[i], result + i * lanes);
       } else {
@@ -234,8 +231,9 @@ class MathLoops {
     write(front, reinterpret_cast<T*>(at));
     write(back, reinterpret_cast<T*>(at) + lanes);
   }
-  static HWY_INLINE auto is_nan(V x) { return hn::IsNaN(x); }
-  static HWY_INLINE auto is_nan(Parts z) { return hn::Or(hn::IsNaN(z.real), hn::IsNaN(z.imag)); }
+  // A sum shows any NaN among its terms. If it makes one of infinities, that only costs time.
+  static HWY_INLINE V sum_of_parts(V x) { return x; }
+  static HWY_INLINE V sum_of_parts(Parts z) { return z.real + z.imag; }
 };
 
 }  // namespace

@@ -31,37 +31,17 @@ class Block {
   // Returns false if one of the results is a NaN.
   HWY_INLINE bool compute(std::span<const Term> terms, std::int64_t first) {
     apply<Term::load>(terms[0], first);
-    for (const Term& term : terms.subspan(1)) {
-      switch (term.action) {
-        case Term::add:
-          apply<Term::add>(term, first);
-          break;
-        case Term::multiply:
-          apply<Term::multiply>(term, first);
-          break;
-        case Term::subtract:
-          apply<Term::subtract>(term, first);
-          break;
-        case Term::subtract_from:
-          apply<Term::subtract_from>(term, first);
-          break;
-        case Term::divide:
-          apply<Term::divide>(term, first);
-          break;
-        case Term::divide_into:
-          apply<Term::divide_into>(term, first);
-          break;
-        case Term::square:
-          apply<Term::square>();
-          break;
-        case Term::square_root:
-          apply<Term::square_root>();
-          break;
-        case Term::negate:
-          apply<Term::negate>();
-          break;
-        default:
-          apply<Term::drop_sign>();
+    // Products and sums, which often take turns, come before the jump of a `switch`.
+    for (const Term *term = terms.data() + 1, *const end = terms.data() + terms.size();
+         term != end;) {
+      if (term->action == Term::multiply) {
+        apply<Term::multiply>(*term++, first);
+        if (term == end) break;
+      }
+      if (term->action == Term::add) {
+        apply<Term::add>(*term++, first);
+      } else if (term->action != Term::multiply) {
+        apply_other(*term++, first);
       }
     }
     // A NaN would show in `mixed`, which takes half the instructions of a look at each vector.
@@ -85,6 +65,21 @@ class Block {
 
  private:
   using Vector = hn::Vec<hn::ScalableTag<T>>;
+
+  HWY_INLINE void apply_other(const Term& term, std::int64_t first) {
+    // clang-format off
+    switch (term.action) {
+      case Term::subtract:      return apply<Term::subtract>(term, first);
+      case Term::subtract_from: return apply<Term::subtract_from>(term, first);
+      case Term::divide:        return apply<Term::divide>(term, first);
+      case Term::divide_into:   return apply<Term::divide_into>(term, first);
+      case Term::square:        return apply<Term::square>();
+      case Term::square_root:   return apply<Term::square_root>();
+      case Term::negate:        return apply<Term::negate>();
+      default:                  return apply<Term::drop_sign>();
+    }
+    // clang-format on
+  }
 
   template <Term::Action action>
   static HWY_INLINE void combine(Vector& value, Vector operand) {

@@ -193,9 +193,15 @@ struct LineSorter {
     constexpr std::int64_t batch = SortingNetwork<Key>::most_lines;
     while (is_batched() && end - line >= 4) {
       const std::int64_t count = std::min(batch, end - line);
-      for (std::int64_t i = line; i < line + count; ++i) encode(i, 0, keys_of(i));
+      const auto run_pass = [&](KeyPass<Key> pass) HWY_ATTR {
+        if (passes_cross_lines)
+          return pass(line, 0,
+                      {keys_of(line).data(), static_cast<std::size_t>(count * params.length)});
+        for (std::int64_t i = line; i < line + count; ++i) pass(i, 0, keys_of(i));
+      };
+      run_pass(encode);
       SortingNetwork<Key>::sort(keys_of(line).data(), params.length, count);
-      for (std::int64_t i = line; i < line + count; ++i) decode(i, 0, keys_of(i));
+      run_pass(decode);
       line += count;
     }
     return line;
@@ -242,6 +248,7 @@ struct LineSorter {
   Key* sorted;
   KeyPass<Key> encode;
   KeyPass<Key> decode;
+  bool passes_cross_lines = false;  // Whether they take the keys of several lines at once.
 };
 
 template <class Bits>
@@ -254,7 +261,7 @@ void sort_values(Context& context, const SortParams& params, Bits* sorted, const
   const auto decode = [&](std::int64_t, std::int64_t, std::span<Bits> keys) HWY_ATTR {
     for (const Codec<Bits> codec(params); Bits & key : keys) key = codec.element(key);
   };
-  LineSorter<Bits>{params, sorted, encode, decode}.run(context);
+  LineSorter<Bits>{params, sorted, encode, decode, true}.run(context);
 }
 
 // Finds orders with keys that hold an element's key in the high half and its index in the low.

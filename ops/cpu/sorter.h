@@ -21,7 +21,7 @@ struct SortParams {
 /// Roughly, in nanoseconds for each key of this `size`. An index doubles the size of a key.
 [[nodiscard]] inline double sort_cost(std::int64_t length, std::int64_t size) {
   const auto bits = static_cast<double>(std::bit_width(static_cast<std::uint64_t>(length)));
-  return 0.5 + (bits * static_cast<double>(size) / 32);
+  return (2 + bits) * static_cast<double>(size) / (length > 512 ? 32 : 48);
 }
 
 void sort_values(Context& context, const SortParams& params, std::byte* sorted, const std::byte* x);

@@ -136,7 +136,12 @@ class VectorMath {
     return unless_whole(only(hn::And(accurate, plain), hn::BitCast(d, power)));
   }
   static HWY_INLINE V of(SquarePow /*f*/, V x, V /*y*/) { return x * x; }
-  static HWY_INLINE V of(CubePow /*f*/, V x, V y) { return of(PowByHalves{{}, 6}, x, y); }
+  static HWY_INLINE V of(CubePow /*f*/, V x, V /*y*/) {
+    const V square = x * x;
+    const V cube = hn::MulAdd(square, x, hn::MulSub(x, x, square) * x);  // With the square's error.
+    return hn::MulAdd(cube, all(0),
+                      cube);  // An infinity may have the wrong sign. This makes it a NaN.
+  }
   static HWY_INLINE V of(ReciprocalPow /*f*/, V x, V /*y*/) { return all(1) / x; }
   static HWY_INLINE V of(RootPow /*f*/, V x, V /*y*/) { return hn::Sqrt(x + all(0)); }  // Not -0.
   // `high + low` has twice the digits, so it rounds as the exact power nearly always would.

@@ -160,4 +160,14 @@ void play(Context& context, Plan& plan, int threads) {
   player.finish();
 }
 
+void play(Context& context, const Step& step) {
+  const auto work = [&] {
+    std::array<std::byte*, Launch::max_operands> data = {};
+    for (std::size_t k = 0; const Step::View& view : step.operands())
+      data[k++] = view.place.memory->data() + view.place.byte_offset;
+    step.run(context, data.data());
+  };
+  run_step(context, step.access_list(), work, step.name);
+}
+
 }  // namespace plait::detail

@@ -8,4 +8,7 @@ namespace plait::detail {
 /// runs out, the steps run singly, and each fails or heals only its own result.
 void play(Context& context, Plan& plan, int threads);
 
+/// Runs a tape of one step whose result is needed, which takes no plan.
+void play(Context& context, const Step& step);
+
 }  // namespace plait::detail

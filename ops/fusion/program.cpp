@@ -10,12 +10,16 @@
 namespace plait::detail {
 namespace {
 
-// A slab of the widest operand. A few of them share the first cache.
-constexpr std::int64_t slab_bytes = 8192;
+// A slab of the widest operand has this many bytes, or half if its temporaries would then overflow
+// the first cache.
+constexpr std::int64_t slab_bytes = 16 << 10, first_cache = 32 << 10;
+// A pass of few loops with a result this large waits for memory. The processor fetches about a page
+// ahead of each operand, so with slabs of a page it does that while the other loops run.
+constexpr std::int64_t few_loops = 5, beyond_cache = 4 << 20, page = 4096;
 // But each step's call must repay itself.
 constexpr std::int64_t least_slab = 512;
-// A step takes about this share of its time alone, since its operands are mostly in cache.
-constexpr double fused_cost = 0.25;
+// An operand that is in the first cache takes about this share of its usual time.
+constexpr double cached_cost = 0.25;
 // Enough to even out the threads' shares.
 constexpr std::int64_t pieces_per_thread = 32;
 
@@ -43,6 +47,38 @@ class ScratchLayout {
   std::vector<Range> free_;
   std::int64_t size_ = 0;
 };
+
+// Nanoseconds for all of a step within its pass.
+double time_in_pass(const Step& step, std::span<const PlannedBuffer> buffers) {
+  double cost = step.cost;
+  for (const Step::View& view : step.operands()) {
+    const bool is_small_result = &view == &step.result() && step.results < step.size;
+    const bool repeats = std::ranges::find(view.strides, 0) != view.strides.end();
+    if (!is_small_result && (repeats || buffers[view.buffer].temporary))
+      cost -= (1 - cached_cost) * byte_time * static_cast<double>(view.item_size);
+  }
+  return std::max(cost, cached_cost * step.cost) * static_cast<double>(step.size);
+}
+
+// A temporary input that a map is the last to use, and reads exactly where it would write.
+const Step::View* overwritable_input(const Step& step, std::span<const PlannedBuffer> buffers) {
+  if (!std::holds_alternative<MapKernel>(step.kernel)) return nullptr;
+  const Step::View& result = step.result();
+  for (const Step::View& input : step.inputs()) {
+    const PlannedBuffer& buffer = buffers[input.buffer];
+    const auto differs = [&](const Step::View& view) {
+      return view.buffer == input.buffer &&
+             (view.strides != result.strides || view.item_size != result.item_size ||
+              view.place.byte_offset != 0);
+    };
+    if (buffer.temporary && buffer.last_user == &step &&
+        buffer.row_bytes == buffers[result.buffer].row_bytes &&
+        std::ranges::none_of(step.inputs(), differs)) {
+      return &input;
+    }
+  }
+  return nullptr;
+}
 
 }  // namespace
 
@@ -74,32 +110,59 @@ Program::Program(const Pass& pass, std::span<PlannedBuffer> buffers)
     : pass_(&pass), rows_(rows_of(pass.shape(), pass.depth)), line_(rows_) {
   std::int64_t widest_item = 1;
   for (const Step* step : pass.steps) widest_item = std::max(widest_item, step->result().item_size);
-  const std::int64_t elements = std::max(slab_bytes / widest_item, least_slab);
-  const std::int64_t quantum = pass.cuts ? pass.cuts->quantum : 1;
-  slab_ = std::max<std::int64_t>(elements / (pass.largest / rows_) / quantum, 1) * quantum;
+  const auto rows_in = [&](std::int64_t bytes) {
+    const std::int64_t elements = std::max(bytes / widest_item, least_slab);
+    const std::int64_t quantum = pass.cuts ? pass.cuts->quantum : 1;
+    return std::max<std::int64_t>(elements / (pass.largest / rows_) / quantum, 1) * quantum;
+  };
+  // What only one reduction reads need not stay in the first cache.
+  const auto is_wide = [&](const Step* step) { return step->size == pass.largest; };
+  const bool is_read_once = !pass.cuts && pass.steps[0]->results < pass.largest &&
+                            std::ranges::none_of(pass.steps.subspan(1), is_wide);
+  slab_ = rows_in(is_read_once ? 4 * slab_bytes : slab_bytes);
+  make_instructions(buffers);
+  combine(buffers);
 
+  std::int64_t loops = std::ssize(instructions_);
+  for (const Combination& each : combinations_) loops -= std::ssize(each.instructions()) - 1;
+  const Step& last = *pass.steps.back();
+  if (loops > 1 && loops <= few_loops && last.results * last.result().item_size >= beyond_cache) {
+    slab_ = rows_in(page);
+  } else if (scratch_bytes_ > first_cache) {
+    slab_ = rows_in(slab_bytes / 2);
+  }
+}
+
+// It also gives each temporary its place in a thread's scratch.
+void Program::make_instructions(std::span<PlannedBuffer> buffers) {
+  const Pass& pass = *pass_;
   ScratchLayout layout;
   instructions_.reserve(pass.steps.size());
   for (const Step* step : pass.steps) {
-    cost_ += fused_cost * step->cost * static_cast<double>(step->size) / static_cast<double>(rows_);
+    time_ += time_in_pass(*step, buffers);
+    const Step::View* overwritten = nullptr;
     if (PlannedBuffer& made = buffers[step->result().buffer]; made.temporary && step->fresh) {
       made.row_bytes = step->results / rows_ * step->result().item_size;
-      made.scratch_offset = layout.take(slab_ * made.row_bytes);
+      overwritten = overwritable_input(*step, buffers);
+      made.scratch_offset = overwritten != nullptr ? buffers[overwritten->buffer].scratch_offset
+                                                   : layout.take(slab_ * made.row_bytes);
     }
     const Instruction& added = instructions_.emplace_back(*step, rows_, buffers);
     if (!pass.cuts) line_ = std::min(line_, added.line_length().value_or(rows_));
     for (const Step::View& view : step->operands()) {
       const PlannedBuffer& buffer = buffers[view.buffer];
       const auto* const first = std::ranges::find(step->views, view.buffer, &Step::View::buffer);
-      if (buffer.temporary && buffer.last_user == step && first == &view)
+      if (buffer.temporary && buffer.last_user == step && first == &view && first != overwritten)
         layout.give(buffer.scratch_offset, slab_ * buffer.row_bytes);
     }
   }
   scratch_bytes_ = layout.size();
+}
 
+void Program::combine(std::span<const PlannedBuffer> buffers) {
   for (std::size_t i = 0; i + 1 < instructions_.size(); ++i) {
     auto found =
-        Combination::find(std::span(instructions_).subspan(i), pass.steps.subspan(i), buffers);
+        Combination::find(std::span(instructions_).subspan(i), pass_->steps.subspan(i), buffers);
     if (!found) continue;
     i += found->instructions().size() - 1;
     combinations_.push_back(std::move(*found));
@@ -129,12 +192,11 @@ void Program::run(Context& context, Scratch& scratch, int threads) const {
   const Reducer::Cuts cuts = pass_->cuts.value_or(Reducer::Cuts{rows_, slab_, 1});
   const std::int64_t parts_in_span = ceil_div(cuts.span, cuts.part);
   const std::int64_t parts = rows_ / cuts.span * parts_in_span;
-  const std::int64_t width = pass_->largest / rows_;
-  const std::int64_t grain =
-      std::max(ceil_div(grain_for(cost_ / static_cast<double>(width)), cuts.part * width),
-               parts / (pieces_per_thread * threads));
-  const bool is_shared = is_worth_sharing(cost_ / fused_cost * static_cast<double>(rows_));
-  context.parallel_for(parts, is_shared ? grain : parts, [&](std::int64_t part, std::int64_t end) {
+  const std::int64_t pieces =
+      is_worth_sharing(time_)
+          ? std::min(static_cast<std::int64_t>(time_ / piece_time), pieces_per_thread * threads)
+          : 1;
+  context.parallel_for(parts, ceil_div(parts, pieces), [&](std::int64_t part, std::int64_t end) {
     scratch.use([&](std::byte* own) {
       if (!pass_->cuts) return run_rows(own, part * slab_, std::min(end * slab_, rows_));
       for (; part < end; ++part) {

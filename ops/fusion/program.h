@@ -48,11 +48,14 @@ class Program {
   void run_rows(std::byte* scratch, std::int64_t first, std::int64_t last) const;
 
  private:
+  void make_instructions(std::span<PlannedBuffer> buffers);
+  void combine(std::span<const PlannedBuffer> buffers);
+
   const Pass* pass_;
   std::int64_t rows_;
   std::int64_t slab_;  ///< In rows.
   std::int64_t line_;  ///< Slabs end at multiples of this, which keeps their temporaries aligned.
-  double cost_ = 0;    ///< Of a row, in nanoseconds.
+  double time_ = 0;    ///< Roughly, in nanoseconds on one core.
   std::int64_t scratch_bytes_ = 0;
   std::vector<Instruction> instructions_;
   std::vector<Combination> combinations_;  ///< In order. Each takes the place of its instructions.

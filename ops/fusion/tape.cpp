@@ -70,6 +70,7 @@ class Tape final : public Deferred {
   }
 
   void run(Context& context) override {
+    if (!plan_ && steps_.size() == 1 && !steps_[0]->dead) return play(context, *steps_[0]);
     if (!plan_) plan_.emplace(steps_);
     play(context, *plan_, threads_);
   }

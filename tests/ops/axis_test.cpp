@@ -354,6 +354,19 @@ TEST_P(Matmul, EqualsItsDefinitionOnAnyDtypesLayoutsAndBatches) {
   }
 }
 
+TEST_P(Matmul, AMatrixTimesAVectorTakesEveryElementOnce) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t length : {64, 65, 79, 80, 81, 96, 97, 127, 65'536 + 70}) {
+      const Array wider = copy(sample({pick(4, 9), length + 3}, dtype, Values::small));
+      const Array a = slice(wider, {1, length + 1}, 1);
+      const Array b = copy(sample({length}, dtype, Values::small));
+      ASSERT_TRUE(matches(matmul(a, b), Plain::of(sum(a * b, 1)))) << describe(a);
+      assign(slice(a, {-12}, 1), INFINITY);  // The last vector may overlap the one before.
+      ASSERT_TRUE(matches(matmul(a, abs(b) + 1), Plain::of(sum(a, 1)))) << describe(a);
+    }
+  }
+}
+
 TEST_P(Matmul, LargeProductsAreRightInEveryTile) {
   for (const auto& [m, k, n] : {std::array{530, 2, 513}, {1100, 5, 1}, {1, 5, 1100}}) {
     const Array a = sample({m, k}, float32, Values::small);

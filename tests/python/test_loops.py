@@ -178,6 +178,20 @@ def test_of_two_nans_the_same_one_wins_anywhere_in_a_row(dtype):
         assert len(set(plait.signbit(result).tolist())) == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_arithmetic_in_place_changes_each_element_once_at_any_alignment(dtype):
+    for start, length, nan in itertools.product(range(17), (7, 16, 17, 32, 50), (None, 0, -1)):
+        values = np.arange(70, dtype=dtype)
+        if nan is not None:
+            values[start : start + length][nan] = np.nan
+        x = plait.asarray(values)
+        for each in x, values:
+            part = each[start : start + length]
+            part *= part
+            part -= 3
+        assert_array_equal(x, values)
+
+
 @pytest.mark.parametrize("width", [15, 16, 23, 40])
 def test_rows_with_gaps_meet_operands_whose_runs_are_longer(width):
     values = np.arange(5.0 * 7 * 44).reshape(5, 7, 44)
