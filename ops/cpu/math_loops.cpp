@@ -1,6 +1,6 @@
 // A loop takes several vectors at a time, so that one's long chain of instructions can run between
 // another's. On x86, GCC interleaves them only if asked.
-#if defined(__x86_64__) && !defined(__clang__)
+#if defined(__x86_64__) && !defined(__clang__) && !defined(PLAIT_SANITIZED)
 #pragma GCC optimize("schedule-insns", "sched-pressure")
 #endif
 

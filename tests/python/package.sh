@@ -23,7 +23,7 @@ case $way in
     install repaired/*.whl
     # Whatever it loads from outside the wheel is part of every Linux system.
     if ldd user/lib/*/site-packages/plait/_core.*.so | grep '=>' |
-      grep -vE "$work/user|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so"; then
+      grep -vE "$work/user|lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+)\.so"; then
       exit 1
     fi
     ;;
