@@ -24,6 +24,7 @@ nanobind_add_module(plait_python FREE_THREADED NB_DOMAIN plait NB_SUPPRESS_WARNI
   src/mpi.cpp
   src/numbers.cpp
   src/numpy_api.cpp
+  src/numpy_memory.cpp
   src/operator_slots.cpp
   src/operators.cpp
   src/random.cpp

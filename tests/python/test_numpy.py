@@ -341,3 +341,29 @@ def test_a_view_of_another_dtype_keeps_its_order_on_a_tiled_array():
     with plait.tiles(z.view(float), (8, 1024)) as tiles:
         tiles[0, 0] += 1
     assert (last.sum(), z.sum()) == (1024, 512 * (1 + 3j + 8 + 8j))
+
+
+def test_numpys_large_results_come_from_the_pool_and_go_back():
+    values = np.random.default_rng(0).random((300, 200))
+    x = plait.array(values)
+    gc.collect()
+    plait.wait_all()
+    before = plait.memory_stats()
+    calls = (
+        lambda xp, x: xp.fft.fft2(x),
+        lambda xp, x: xp.bincount((x * 9).astype(int).ravel()),  # It starts from zeros.
+        lambda xp, x: xp.fromiter(iter(range(999)), int) + xp.unique(x)[:999],
+        lambda xp, x: xp.apply_over_axes(lambda a, _: np.fromiter(a.flat, float)[None], x, 0),
+    )
+    for call in calls:
+        np.testing.assert_array_equal(call(plait, x).numpy(), call(np, values), strict=True)
+    with pytest.raises(MemoryError):
+        plait.repeat(x, 2**40)
+    kept = plait.cbrt(x)
+    plait.wait_all()
+    assert 0 <= plait.memory_stats().live_bytes - before.live_bytes - kept.nbytes <= 64
+    assert plait.memory_stats().reserved_bytes == before.reserved_bytes
+    del kept
+    own = np.ones(10**5)  # NumPy has its own allocator again.
+    plait.wait_all()
+    assert own.all() and plait.memory_stats().live_bytes == before.live_bytes

@@ -13,6 +13,7 @@
 #include "conversions.h"
 #include "interpreter.h"
 #include "numbers.h"
+#include "numpy_memory.h"
 #include "plait/engine/detail/caller.h"
 #include "plait/ops/detail/layout.h"
 #include "site.h"
@@ -142,6 +143,8 @@ class Converter {
   // The device of the first array that had to be copied from a device, if any.
   [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] bool any() const noexcept { return any_; }
+  // Whether an array is so large that `malloc` may map memory of that size afresh.
+  [[nodiscard]] bool reads_much() const noexcept { return reads_much_; }
 
  private:
   struct Input {
@@ -154,6 +157,7 @@ class Converter {
     any_ = true;
     if (use != Use::write && is_lazy_number(x)) return value_of(x);
     const bool unread = use == Use::layout && x.rank() != 0;
+    reads_much_ = reads_much_ || (!unread && detail::byte_size(x) >= 128 << 10);
     const bool copied = !unread && !numpy_can_view(x);
     if (copied && device_.is_cpu()) device_ = x.device();
     nb::object view = unread   ? layout_view(x)
@@ -179,6 +183,7 @@ class Converter {
   std::vector<Input> inputs_;
   Device device_;
   bool any_ = false;
+  bool reads_much_ = false;
 };
 
 Use use_of(std::size_t i, const Arguments& arguments, const Effects& effects) {
@@ -267,6 +272,8 @@ nb::object call_numpy(nb::handle name, Arguments arguments, Effects effects,
           kept ? nb::borrow(given[i]) : converter.convert(given[i], use_of(i, arguments, effects));
       items_of(converted.ptr())[i] = value.release().ptr();
     }
+    std::optional<PoolForNumpy> pool;
+    if (converter.reads_much()) pool.emplace();
     started = detail::trace_clock();
     result = checked(call(callee, items_of(converted.ptr()).data()));
     converter.restore(result);

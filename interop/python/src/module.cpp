@@ -14,6 +14,7 @@
 #include "interpreter.h"
 #include "numbers.h"
 #include "numpy_api.h"
+#include "numpy_memory.h"
 #include "plait/c_api.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/ops/detail/layout.h"
@@ -158,6 +159,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
 
   import_numpy();
+  make_numpy_allocator();
   std::vector<PyType_Slot> slots;
   add_index_slots(slots);
   add_operator_slots(slots);

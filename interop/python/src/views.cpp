@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "numbers.h"
+#include "numpy_memory.h"
 #include "plait/engine/detail/caller.h"
 #include "plait/engine/detail/inline_execution.h"
 #include "plait/interop/detail/share.h"
@@ -150,8 +151,9 @@ Buffer adopt_memory(nb::handle owner) {
   const std::span bytes(static_cast<std::byte*>(PyArray_DATA(array)),
                         static_cast<std::size_t>(PyArray_NBYTES(array)));
   dispose_pending();  // So that a loop frees what it has adopted as fast as it adopts.
+  const std::size_t charge = is_from_pool(owner) ? 0 : bytes.size();
   return detail::make_buffer(default_engine(), bytes.size(), [&] {
-    return detail::Memory::borrow(bytes, {}, bytes.size(), false, std::make_unique<Owner>(owner));
+    return detail::Memory::borrow(bytes, {}, charge, false, std::make_unique<Owner>(owner));
   });
 }
 
