@@ -151,20 +151,18 @@ void compute(const ElementwiseInfo& op, Typing typing, Inputs inputs, const Arra
                        return dtype_for(k);
                      });
   }
-  const auto operand = [&](std::size_t k) {
-    MapKernel::Operand made;
-    if (k >= inputs.size()) return made;
+  std::array<MapKernel::Operand, max_inputs + 1> operands;
+  operands[0].array = &out;
+  operands[0].in_loop = elementwise_dtype(typing.result);
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
     const DType dtype = dtype_for(k);
-    auto& [array, in_loop, number] = made;
+    auto& [array, in_loop, number] = operands[k + 1];
     array = inputs[k].array();
     in_loop = elementwise_dtype(dtype);
-    if (array != nullptr) return made;
+    if (array != nullptr) continue;
     store_number(op, k, inputs[k].scalar(), dtype, number.data());
     if (in_loop != dtype) convert_one(number.data(), in_loop, Number(number).data(), dtype);
-    return made;
-  };
-  const std::array<MapKernel::Operand, max_inputs + 1> operands = {
-      {{&out, elementwise_dtype(typing.result)}, operand(0), operand(1), operand(2)}};
+  }
   const Loop loop = elementwise_loop(op.id, elementwise_dtype(typing.common));
   launch_map(op.name, {.loop = loop, .cost = cost_of(op, typing.common, inputs), .id = op.id},
              std::span(operands).first(inputs.size() + 1), target, may_fail(op, typing, inputs));
@@ -253,6 +251,14 @@ bool overlaps(const ArrayOrScalar& input, const Array& out) {
   compute(op, typing, std::span(safe).first(inputs.size()), out, Target::existing);
 }
 
+// With a known number of inputs, the compiler unrolls all the loops over them.
+template <std::size_t count>
+[[gnu::flatten, gnu::noinline]] Array map_flattened(Elementwise id,
+                                                    std::span<const ArrayOrScalar, count> inputs) {
+  const ElementwiseInfo& op = checked_operator(id, inputs);
+  return map_fresh(op, typing_of(op, inputs), inputs, nullptr);
+}
+
 }  // namespace
 
 std::optional<Elementwise> find_elementwise(std::string_view name) {
@@ -262,9 +268,10 @@ std::optional<Elementwise> find_elementwise(std::string_view name) {
   return std::nullopt;
 }
 
-[[gnu::flatten]] Array map(Elementwise id, Inputs inputs) {
-  const ElementwiseInfo& op = checked_operator(id, inputs);
-  return map_fresh(op, typing_of(op, inputs), inputs, nullptr);
+Array map(Elementwise id, Inputs inputs) {
+  if (inputs.size() == 1) return map_flattened(id, inputs.first<1>());
+  if (inputs.size() == 2) return map_flattened(id, inputs.first<2>());
+  return map_flattened(id, inputs);
 }
 
 [[gnu::flatten]] void map(Elementwise id, Inputs inputs, const Array& out) {

@@ -352,6 +352,8 @@ void assign_for(const Caller& caller, const Array& target, const std::vector<Ind
   }
   if (const Array* const only = lone_array(indices); only != nullptr && source.array()) {
     if (detail::write_marked(target, *only, *source.array(), caller.name)) return;
+    if (caller.checks_now && detail::write_listed(target, *only, *source.array(), caller.name))
+      return;
   }
   Array values = source.array() ? *source.array() : empty({}, target.dtype(), engine);
   if (!source.array())

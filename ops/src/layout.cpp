@@ -221,7 +221,8 @@ bool may_overlap(const Array& a, const Array& b) {
   return !same || !interleave(a, b);
 }
 
-Array ArrayMaker::fresh(const Shape& shape, DType dtype, Placement where, const char* caller) {
+[[gnu::flatten]] Array ArrayMaker::fresh(const Shape& shape, DType dtype, Placement where,
+                                         const char* caller) {
   Array array;
   array.device_ = where.device();
   array.size_ = checked_size(shape, dtype, caller);
@@ -263,8 +264,8 @@ Array ArrayMaker::over(Buffer buffer, DType dtype, const Shape& shape, const Sha
   return array;
 }
 
-Array ArrayMaker::view(const Array& base, const Shape& shape, const Shape& strides,
-                       std::int64_t offset) {
+[[gnu::flatten]] Array ArrayMaker::view(const Array& base, const Shape& shape, const Shape& strides,
+                                        std::int64_t offset) {
   Array array;
   array.device_ = base.device_;
   array.buffer_ = base.buffer_;

@@ -210,6 +210,7 @@ Array matmul(const Array& a, const Array& b) {
     detail::fail<ValueError>(matmul_name, "shapes ", a.shape(), " and ", b.shape(),
                              " do not fit (..., M, K) and (..., K, N)");
   }
+  if (a.rank() == 1 && b.rank() == 1 && a.size() <= longest_row) return product(a, b, {}, 0, dtype);
   const Stack left(a, Side::left);
   const Stack right(b, Side::right);
   if (std::max(left.cols, right.cols) > longest_row) {

@@ -70,19 +70,72 @@ bool has_all(const IndexedAxis& axis, std::span<const std::int64_t> indices) {
   return sign_bits >> 63 == 0;
 }
 
-// `fixed` is the rows' size, or 0 for any.
-template <std::int64_t fixed>
-void gather_rows(std::byte* result, const std::byte* x, std::span<const std::int64_t> indices,
-                 const IndexedAxis& axis, std::int64_t bytes) {
+// Copies between `packed` and the listed rows of `x`. `fixed` is the rows' size, or 0 for any.
+template <bool scatters, std::int64_t fixed>
+void move_rows(std::byte* packed, std::byte* x, std::span<const std::int64_t> indices,
+               const IndexedAxis& axis, std::int64_t bytes) {
   const auto size = static_cast<std::size_t>(fixed == 0 ? bytes : fixed);
   const auto [length, step] = std::array{axis.length, axis.step};  // Copies stay in registers.
   for (const std::int64_t index : indices) {
     // This also catches an index that foreign code has changed since the call.
     const bool plain = static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(length);
-    std::memcpy(result, x + (plain ? index * step : axis.checked_offset_of(index)), size);
-    result += size;
+    std::byte* const row = x + (plain ? index * step : axis.checked_offset_of(index));
+    std::memcpy(scatters ? row : packed, scatters ? packed : row, size);
+    packed += size;
   }
 }
+
+bool lists_rows(const Array& x, const Array& indices) {
+  return x.device().is_cpu() && indices.device().is_cpu() && is_integer(indices.dtype()) &&
+         indices.dtype() != DType::uint64 && x.rank() != 0 && x.size() != 0 &&
+         (x.rank() == 1 || x.contiguous());
+}
+
+// The rows of an array that packed int64 indices choose.
+class Listing {
+ public:
+  // Waits for the indices, and throws `IndexError` for one that is out of range.
+  Listing(const Array& x, const Array& indices, const char* caller)
+      : axis_{caller, 0, x.shape()[0], x.strides()[0] * item_size(x.dtype())},
+        count_(indices.size()),
+        bytes_(x.rank() == 1 ? item_size(x.dtype()) : axis_.step) {
+    std::int64_t out_of_range = 0;
+    read_now(indices, caller, [&](const std::byte* first) {
+      const std::span all = listed(first);
+      if (has_all(axis_, all)) return;
+      const auto found =
+          std::ranges::find_if_not(all, [&](std::int64_t i) { return axis_.has(i); });
+      if (found != all.end()) out_of_range = *found;
+    });
+    (void)axis_.checked_offset_of(out_of_range);
+  }
+
+  [[nodiscard]] std::int64_t count() const noexcept { return count_; }
+  // For a row.
+  [[nodiscard]] double cost() const noexcept { return 0.5 + static_cast<double>(bytes_) / 32; }
+  [[nodiscard]] bool is_brief() const noexcept {
+    return static_cast<double>(count_) * cost() <= brief_work;
+  }
+
+  // The operands are the target, the source and the indices.
+  template <bool scatters>
+  void move(std::byte* const* data, std::int64_t begin, std::int64_t end) const {
+    const auto loop = bytes_ == 8   ? move_rows<scatters, 8>
+                      : bytes_ == 4 ? move_rows<scatters, 4>
+                                    : move_rows<scatters, 0>;
+    loop(data[scatters ? 1 : 0] + begin * bytes_, data[scatters ? 0 : 1],
+         listed(data[2]).subspan(begin, end - begin), axis_, bytes_);
+  }
+
+ private:
+  [[nodiscard]] std::span<const std::int64_t> listed(const std::byte* first) const {
+    return {reinterpret_cast<const std::int64_t*>(first), static_cast<std::size_t>(count_)};
+  }
+
+  IndexedAxis axis_;
+  std::int64_t count_;
+  std::int64_t bytes_;  // Of a row.
+};
 
 }  // namespace
 
@@ -119,48 +172,39 @@ bool write_marked(const Array& x, const Array& mask, const Array& source, const 
 }
 
 std::optional<Array> read_listed(const Array& x, const Array& indices, const char* caller) {
-  if (!x.device().is_cpu() || !indices.device().is_cpu() || !is_integer(indices.dtype()) ||
-      indices.dtype() == DType::uint64 || x.rank() == 0 || x.size() == 0 ||
-      (x.rank() > 1 && !x.contiguous())) {
-    return {};
-  }
+  if (!lists_rows(x, indices)) return {};
   if (indices.dtype() != DType::int64 || !indices.contiguous())
     return read_listed(x, packed(indices, DType::int64, caller), caller);
-  const std::int64_t size = item_size(x.dtype());
-  const IndexedAxis axis = {caller, 0, x.shape()[0], x.strides()[0] * size};
-  const auto listed = [count = static_cast<std::size_t>(indices.size())](const std::byte* first) {
-    return std::span(reinterpret_cast<const std::int64_t*>(first), count);
-  };
-  std::int64_t out_of_range = 0;
-  read_now(indices, caller, [&](const std::byte* first) {
-    const std::span all = listed(first);
-    if (has_all(axis, all)) return;
-    const auto found = std::ranges::find_if_not(all, [=](std::int64_t i) { return axis.has(i); });
-    if (found != all.end()) out_of_range = *found;
-  });
-  (void)axis.checked_offset_of(out_of_range);
-
+  const Listing rows(x, indices, caller);
   Array result = ArrayMaker::fresh(with_rows_of(x, 1, indices.shape()), x.dtype(),
                                    engine_of(x, caller), caller);
-  const std::int64_t bytes = x.rank() == 1 ? size : axis.step;
-  const auto loop = bytes == 8 ? gather_rows<8> : bytes == 4 ? gather_rows<4> : gather_rows<0>;
-  const auto gather = [=](std::byte* const* data, std::int64_t begin, std::int64_t end) {
-    loop(data[0] + begin * bytes, data[1], listed(data[2]).subspan(begin, end - begin), axis,
-         bytes);
-  };
-  const std::int64_t count = indices.size();
-  const double cost = 0.5 + static_cast<double>(bytes) / 32;  // For a row.
   const Operand operands[] = {output(result), input(x), input(indices)};
-  if (static_cast<double>(count) * cost <= brief_work &&
-      run_briefly(operands, [&](std::byte* const* data) { gather(data, 0, count); })) {
-    return result;
-  }
-  const auto kernel = [=](Context& context, std::byte* const* data) {
-    share_out(context, count, cost,
-              [&](std::int64_t begin, std::int64_t end) { gather(data, begin, end); });
+  const auto gather = [&](std::byte* const* data) { rows.move<false>(data, 0, rows.count()); };
+  if (rows.is_brief() && run_briefly(operands, gather)) return result;
+  const auto kernel = [rows](Context& context, std::byte* const* data) {
+    share_out(context, rows.count(), rows.cost(),
+              [&](std::int64_t begin, std::int64_t end) { rows.move<false>(data, begin, end); });
   };
   launch(caller, operands, kernel, {.cost = 1});
   return result;
+}
+
+bool write_listed(const Array& x, const Array& indices, const Array& source, const char* caller) {
+  if (!lists_rows(x, indices) || source.dtype() != x.dtype() || !source.contiguous() ||
+      source.shape() != with_rows_of(x, 1, indices.shape()) || may_overlap(source, x) ||
+      may_overlap(indices, x)) {
+    return false;
+  }
+  if (indices.dtype() != DType::int64 || !indices.contiguous())
+    return write_listed(x, packed(indices, DType::int64, caller), source, caller);
+  const Listing rows(x, indices, caller);
+  const Operand operands[] = {updated(x), input(source), input(indices)};
+  // In order and on one thread, so that the last of repeated indices wins.
+  const auto scatter = [rows](std::byte* const* data) { rows.move<true>(data, 0, rows.count()); };
+  if (rows.is_brief() && run_briefly(operands, scatter)) return true;
+  launch(caller, operands, [scatter](Context&, std::byte* const* data) { scatter(data); },
+         {.cost = 1});
+  return true;
 }
 
 }  // namespace plait::detail

@@ -28,4 +28,9 @@ namespace plait::detail {
 [[nodiscard]] std::optional<Array> read_listed(const Array& x, const Array& indices,
                                                const char* caller);
 
+/// Sets the listed rows, and waits and throws as `read_listed` does. Returns false, having done
+/// nothing, unless `source` is packed and has just their shape and dtype.
+[[nodiscard]] bool write_listed(const Array& x, const Array& indices, const Array& source,
+                                const char* caller);
+
 }  // namespace plait::detail

@@ -22,7 +22,9 @@ class Memory::Small final : public Memory {
     renewable_.store(true, std::memory_order_relaxed);
     add_live(size);
   }
-  ~Small() override { remove_live(size_); }
+  ~Small() override {
+    if (!is_spare_) remove_live(size_);
+  }
 
   static void* operator new(std::size_t) { return Recycler<sizeof(Small)>::take(); }
   static void operator delete(void* memory) { Recycler<sizeof(Small)>::give(memory); }
@@ -47,7 +49,7 @@ class Memory::Pooled final : public Memory {
     } else {
       BlockPool::instance().give(data, size_);
     }
-    remove_live(size_);
+    if (!is_spare_) remove_live(size_);
   }
 
   bool allocate_zeroed() noexcept override {
@@ -110,6 +112,19 @@ std::unique_ptr<Memory> Memory::borrow(std::span<std::byte> bytes, Device device
   if (device.is_cpu())
     return std::make_unique<Borrowed>(bytes, charge, read_only, std::move(owner));
   return std::make_unique<DeviceMemory>(bytes, device, charge, read_only, std::move(owner));
+}
+
+void Memory::set_aside() noexcept {
+  is_spare_ = true;
+  remove_live(size_);
+}
+
+void Memory::renew(std::size_t size) noexcept {
+  size_ = size;
+  frozen_ = false;
+  standard_ = false;
+  is_spare_ = false;
+  add_live(size);
 }
 
 std::byte* Memory::allocate() {

@@ -25,23 +25,12 @@ std::size_t capacity_for(std::size_t size) noexcept {
                             : size_class(size).capacity;
 }
 
-// Their bytes do not count as live.
 class Spares {
  public:
-  Spares() = default;
-  Spares(const Spares&) = delete;
-  Spares& operator=(const Spares&) = delete;
-  ~Spares() {
-    for (std::size_t i = 0; i < count; ++i) drop(i);
-  }
-
   void add(Buffer& buffer, Memory& memory) noexcept {
     std::size_t i = find(0);
-    if (i == count) {
-      i = evictions_++ % count;
-      drop(i);
-    }
-    remove_live(memory.size());
+    if (i == count) i = evictions_++ % count;
+    memory.set_aside();
     capacities_[i] = capacity_for(memory.size());
     memories_[i] = &memory;
     buffers_[i] = std::move(buffer);
@@ -53,7 +42,6 @@ class Spares {
     if (i == count || engine_of(buffers_[i]) != engine || InlineExecution(engine, {})) return {};
     capacities_[i] = 0;
     memories_[i]->renew(size);
-    add_live(size);
     return std::move(buffers_[i]);
   }
 
@@ -64,12 +52,6 @@ class Spares {
     std::size_t i = 0;
     while (i < count && capacities_[i] != capacity) ++i;
     return i;
-  }
-
-  void drop(std::size_t i) noexcept {
-    if (std::exchange(capacities_[i], 0) == 0) return;
-    add_live(memories_[i]->size());  // Its destructor takes them off.
-    buffers_[i] = {};
   }
 
   std::array<std::size_t, count> capacities_ = {};  // 0 for a free place.
@@ -99,12 +81,12 @@ Spares* make_own_spares() noexcept {
 
 void recycle(Buffer& buffer) noexcept {
   if (!buffer) return;
-  const Access access(static_cast<const Var&>(buffer), Mode::write);
-  if (!is_dropped(access)) return;
+  const std::array access = {Access(static_cast<const Var&>(buffer), Mode::write)};
+  if (!is_dropped(access[0])) return;
   Memory& memory = memory_of(buffer);
   if (memory.size() > largest_spare || !memory.is_renewable() || has_memory_limit()) return;
   // With no other handle, a variable that is ready now stays so.
-  if (!run_under_lock({access}, [] {})) return;
+  if (!run_under_lock(access, [] {})) return;
   Spares* spares = own_spares;
   if (spares == nullptr) spares = make_own_spares();
   if (spares != nullptr) spares->add(buffer, memory);

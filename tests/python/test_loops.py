@@ -149,6 +149,8 @@ def test_an_update_of_a_slice_writes_once_and_still_needs_write_access():
         "np.roll(m, (1, -2), (0, 1))",
         "np.roll(m, (1, 1), (1, -1))",
         "np.roll(m, 5)",
+        "np.roll(m[:, ::2], (0, 1), (0, 1))",
+        "np.roll(m[::-1], 0, 1)",
         "np.diff(v)",
         "np.diff(m.T, axis=0)",
         "np.diff(m > 4)",

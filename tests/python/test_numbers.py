@@ -6,6 +6,7 @@ import numbers
 import pickle
 import random
 import sqlite3
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -253,3 +254,11 @@ def test_numpys_arrays_and_ufuncs_take_a_lazy_number_as_a_scalar():
     assert plait.submit(lambda: np.sqrt(total)).result() == 2
     with pytest.raises(IndexError):
         np.sqrt(failed_take(plait.ones(3), 7).sum())
+
+
+def test_a_lazy_number_has_the_only_subclass_of_array():
+    number = plait.ones(2).sum()
+    assert isinstance(number, plait.Array) and weakref.ref(number)() is number
+    for base in plait.Array, type(number):
+        with pytest.raises(TypeError):
+            type("Derived", (base,), {})

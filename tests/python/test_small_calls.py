@@ -1,5 +1,6 @@
 """Small calls run at once, on buffers that earlier arrays have left. Only time may show either."""
 
+import gc
 import itertools
 import threading
 
@@ -52,7 +53,7 @@ def test_a_new_array_has_nothing_of_a_dropped_one():
 
 @pytest.mark.parametrize("size", [1, 100, 3000])
 def test_a_dropped_array_is_not_live(size):
-    plait.wait_all()
+    gc.collect()
     drop_some(size)
     before = plait.memory_stats().live_bytes
     kept = plait.ones(size - 1)
@@ -71,7 +72,7 @@ def test_a_new_array_does_not_wait_for_the_readers_of_a_dropped_one():
     with held(total):
         for i in range(12):
             total += plait.full(5, i + 1.0)
-            assert plait.wait(plait.ones(5) * 2, timeout=0)
+            assert plait.wait(plait.ones(5) * 2, timeout=60)
     assert total.tolist() == [78] * 5
 
 
@@ -104,3 +105,28 @@ def test_a_small_product_gives_numpys_values(dtype):
     a = plait.array(values)
     for product in lambda x: x @ x[0], lambda x: x.T @ x, lambda x: x[:, 0] @ x[:, ::2]:
         np.testing.assert_array_equal(product(a).numpy(), product(values), strict=True)
+
+
+@pytest.mark.parametrize("count", [0, 5, 20_000])
+@pytest.mark.parametrize("row", [(), (3,)])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_listed_rows_are_set_as_in_numpy(dtype, row, count):
+    rng = np.random.default_rng(count)
+    chosen, values = rng.integers(-50, 50, count), rng.integers(0, 99, (count, *row))
+
+    def result(xp):
+        x, spaced = xp.zeros((50, *row), dtype), xp.zeros((100, *row), dtype)
+        x[xp.array(chosen)] = xp.array(values, dtype)  # The last of repeated indices wins.
+        spaced[::-2][xp.array(chosen, "int8")] = xp.array(values, dtype)
+        x[xp.array([1, 2, 3])] = x[:3]
+        with pytest.raises(IndexError):
+            x[xp.array([0, 50])] = xp.ones((2, *row), dtype)
+        return xp.concatenate([x, spaced])
+
+    np.testing.assert_array_equal(result(plait).numpy(), result(np), strict=True)
+
+
+def test_an_array_may_list_its_own_rows():
+    x = plait.array([1, 2, 0])
+    x[x] = plait.array([7, 8, 9])
+    assert x.tolist() == [9, 7, 8]

@@ -156,11 +156,14 @@ def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
     axis = 0 if axis is None and a.ndim == 1 else axis
     shifts, axes = (x if type(x) is tuple else (x,) for x in (shift, axis))
     plain = all(type(x) is int for x in shifts + axes) and len(shifts) == len(axes) > 0
-    if not plain or type(a) is not Array or not a._is_contiguous or not a.size:
+    if not plain or type(a) is not Array or not a._is_row_major or not a.size:
         return NotImplemented
-    for each, along in zip(shifts, axes, strict=True):
+    if not all(-a.ndim <= along < a.ndim for along in axes):
+        return NotImplemented
+    moves = [(each, along) for each, along in zip(shifts, axes, strict=True) if each]
+    for each, along in moves:
         a = _core._rolled(a, each, along)
-    return a
+    return a if moves else _core.copy(a)
 
 
 def _take(a: Array, indices: Any, axis: Any = None) -> Any:

@@ -183,12 +183,16 @@ ArrayLike::operator Array() const {
 ArrayOrScalar operand_from(nb::handle object, std::forward_list<Array>& copies,
                            const Array* beside) {
   if (const Array* array = array_in(object)) return *array;
+  if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (is_number(object)) return scalar_from(object);
   const std::optional<DType> dtype = dtype_of_scalar(object);
   if (!dtype) return copies.emplace_front(copy_of(object));
-  const Element element = element_in(object, *dtype);
   // Here its width changes nothing, and a constant is cheaper than an array.
-  if (beside != nullptr && absorbs(beside->dtype(), *dtype)) return scalar_of(element, *dtype);
+  if (beside != nullptr && absorbs(beside->dtype(), *dtype)) {
+    if (dtype == DType::float64) return PyFloat_AS_DOUBLE(object.ptr());  // It is a `float` too.
+    return scalar_of(element_in(object, *dtype), *dtype);
+  }
+  const Element element = element_in(object, *dtype);
   const Device device = beside != nullptr ? beside->device() : Device();
   return copies.emplace_front(detail::from_host(&element, 1, *dtype, {}, device));
 }

@@ -127,17 +127,19 @@ Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObje
   return {tensor == objects.end() ? nullptr : &copies.emplace_front(copy_of(*tensor))};
 }
 
-[[gnu::flatten]] nb::object map_objects(Elementwise id, std::span<PyObject* const> objects,
+// With a known number of objects, the compiler unrolls all the loops over them.
+template <std::size_t count>
+[[gnu::flatten]] nb::object map_objects(Elementwise id, std::span<PyObject* const, count> objects,
                                         PyObject* out) {
   std::forward_list<Array> copies;
   const auto [leader, promotes] = leader_of(objects, id == Elementwise::where ? 1 : 0, out, copies);
   if (leader == nullptr) return {};
   const Array* const beside = promotes ? leader : nullptr;
   const auto operand = [&](std::size_t k) -> ArrayOrScalar {
-    return k < objects.size() ? operand_from(objects[k], copies, beside) : false;
+    return k < count ? operand_from(objects[k], copies, beside) : false;
   };
   const std::array<ArrayOrScalar, most_inputs> values = {operand(0), operand(1), operand(2)};
-  const Inputs inputs = std::span(values).first(objects.size());
+  const Inputs inputs = std::span(values).first(count);
   if ((numpy_differs(id, inputs) || errors_are_watched()) && !beyond_numpy(objects)) return {};
   if (out != nullptr) {
     detail::map(id, inputs, *leader);
@@ -159,23 +161,25 @@ Leader leader_of(std::span<PyObject* const> objects, std::size_t untyped, PyObje
 }  // namespace
 
 nb::object try_map(Elementwise id, std::span<PyObject* const> inputs, PyObject* out) {
-  return unless_refused([&] { return map_objects(id, inputs, out); },
-                        [&] { return beyond_numpy(inputs); });
+  const auto attempt = [&] {
+    if (inputs.size() == 1) return map_objects(id, inputs.first<1>(), out);
+    if (inputs.size() == 2) return map_objects(id, inputs.first<2>(), out);
+    return map_objects(id, inputs.first<most_inputs>(), out);
+  };
+  return unless_refused(attempt, [&] { return beyond_numpy(inputs); });
 }
 
 nb::object try_matmul(nb::handle a, nb::handle b) {
   const std::array objects = {a.ptr(), b.ptr()};
   const auto attempt = [&]() -> nb::object {
     std::forward_list<Array> copies;
-    if (leader_of(objects, 0, nullptr, copies).array == nullptr) return {};
-    const auto operand = [&](nb::handle object) -> const Array& {
-      return array_in(object) != nullptr ? *array_in(object)
-                                         : copies.emplace_front(copy_of(object));
-    };
-    const Array& left = operand(a);
-    const Array& right = operand(b);
-    const bool complex =
-        detail::info(result_type(left.dtype(), right.dtype())).kind == Kind::complex;
+    const Array* const x = array_in(a);
+    const Array* const y = array_in(b);
+    if ((x == nullptr || y == nullptr) && leader_of(objects, 0, nullptr, copies).array == nullptr)
+      return {};
+    const Array& left = x != nullptr ? *x : copies.emplace_front(copy_of(a));
+    const Array& right = y != nullptr ? *y : copies.emplace_front(copy_of(b));
+    const bool complex = kind_letter(left.dtype()) == 'c' || kind_letter(right.dtype()) == 'c';
     const bool no_axes = left.rank() == 0 || right.rank() == 0;
     // NumPy gives infinite parts other values where it does not use BLAS's product of matrices.
     const bool differs = (complex && !(has_matrices(left) && has_matrices(right))) ||

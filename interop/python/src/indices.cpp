@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
@@ -41,7 +42,7 @@ bool read_integer(PyObject* object, std::int64_t& value) noexcept {
     return overflow == 0;
   }
   if (Py_TYPE(object) != descr_of(DType::int64)->typeobj) return false;
-  PyArray_ScalarAsCtype(object, &value);
+  std::memcpy(&value, value_in(object), sizeof value);
   return true;
 }
 
@@ -100,7 +101,7 @@ std::optional<detail::Range> range_of(PyObject* object, std::int64_t extent) {
 
 // Where in its buffer the element lies that a key of plain integers names, in bytes. Negative for
 // any other key, and for one that is out of range.
-std::int64_t place_of(const Array& x, Items items) noexcept {
+[[gnu::flatten]] std::int64_t place_of(const Array& x, Items items) noexcept {
   if (std::ssize(items) != x.rank() || items.empty() || PySlice_Check(items.back())) return -1;
   std::int64_t offset = x.offset();
   for (std::size_t axis = 0; axis < items.size(); ++axis) {
@@ -284,16 +285,22 @@ bool assigned(const Array& x, Items items, nb::handle value) {
   return true;
 }
 
-// The value as an element, if it is a number that needs no wait. A lazy one must have that dtype.
-std::optional<Element> element_at_hand(nb::handle value, DType dtype) {
-  const Array* const source = array_in(value);
-  if (source == nullptr)
-    return is_scalar(value) ? std::optional(packed(value, dtype)) : std::nullopt;
-  if (source->rank() != 0 || source->dtype() != dtype || !source->device().is_cpu()) return {};
+// Returns whether it has set the element: to a number that needs no wait, if `x` needs none. A lazy
+// one must have the array's dtype.
+[[gnu::flatten]] bool put_if_ready(const Array& x, std::int64_t place, nb::handle value) {
   Element element;
-  if (!exchange_if_ready<Mode::read>(*source, source->offset() * item_size(dtype), element))
-    return {};
-  return element;
+  if (const Array* const source = array_in(value)) {
+    const bool fits =
+        source->rank() == 0 && source->dtype() == x.dtype() && source->device().is_cpu();
+    if (!fits ||
+        !exchange_if_ready<Mode::read>(*source, source->offset() * item_size(x.dtype()), element))
+      return false;
+  } else if (is_scalar(value)) {
+    element = packed(value, x.dtype());
+  } else {
+    return false;
+  }
+  return exchange_if_ready<Mode::write>(x, place, element);
 }
 
 // A loop of assignments that starts behind pending work would queue each element for good, since
@@ -330,8 +337,7 @@ int put_items(PyObject* self, PyObject* key, PyObject* value) {
     const Items items = parts_of_key(key);
     const bool direct = numpy_can_view(x) && !x.read_only();
     if (const std::int64_t place = direct ? place_of(x, items) : -1; place >= 0) {
-      std::optional<Element> element = element_at_hand(value, x.dtype());
-      if (element && exchange_if_ready<Mode::write>(x, place, *element)) return 0;
+      if (put_if_ready(x, place, value)) return 0;
       let_queue_drain(x);
     }
     const auto attempt = [&] { return assigned(x, items, value) ? nb::none() : nb::object(); };

@@ -1,8 +1,6 @@
 #define PLAIT_IMPORTS_NUMPY
 #include "numpy_api.h"
 
-#include <numpy/arrayscalars.h>
-
 #include <complex>
 #include <cstdint>
 #include <cstring>
@@ -21,11 +19,6 @@ constexpr std::array type_numbers = {NPY_BOOL,    NPY_INT8,      NPY_INT16,     
                                      NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 static_assert(type_numbers.size() == detail::dtype_table.size());
 
-// Each of NumPy's numbers has its value here.
-constexpr std::size_t value_offset = offsetof(PyCDoubleScalarObject, obval);
-static_assert(offsetof(PyByteScalarObject, obval) == value_offset);
-
-constinit std::array<PyArray_Descr*, type_numbers.size()> descrs = {};
 constinit PyObject* errstate_variable = nullptr;
 
 // NumPy keeps the state in a context variable, which is the one that `seterr` sets.
@@ -59,8 +52,6 @@ void import_numpy() {
   errstate_variable = find_errstate_variable().release().ptr();
 }
 
-PyArray_Descr* descr_of(DType dtype) noexcept { return descrs[static_cast<std::size_t>(dtype)]; }
-
 std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept {
   if (!PyTypeNum_ISNUMBER(descr->type_num) || !PyArray_ISNBO(descr->byteorder)) return {};
   if (descr == descr_of(DType::float64)) return DType::float64;  // The commonest.
@@ -79,30 +70,12 @@ std::optional<DType> dtype_of_type(const PyTypeObject* type) noexcept {
   return {};
 }
 
-Element element_in(nb::handle scalar, DType dtype) noexcept {
-  Element element;
-  copy_element(&element, reinterpret_cast<std::byte*>(scalar.ptr()) + value_offset, dtype);
-  return element;
-}
-
-nb::object numpy_scalar(Element element, DType dtype) {
-  if (dtype == DType::bool_) return checked(PyArray_Scalar(&element, descr_of(dtype), nullptr));
-  // `PyArray_Scalar` takes a third of the time of `x[i]`.
+nb::object numpy_scalar(const Element& element, DType dtype) {
+  if (dtype == DType::bool_)
+    return nb::borrow(PyArrayScalar_FromLong(element.bytes[0] != std::byte{0}));
   nb::object number = checked(PyObject_New(PyObject, descr_of(dtype)->typeobj));
-  copy_element(reinterpret_cast<std::byte*>(number.ptr()) + value_offset, &element, dtype);
+  copy_element(value_in(number), &element, dtype);
   return number;
-}
-
-Element packed(nb::handle number, DType dtype) {
-  if (Py_TYPE(number.ptr()) == descr_of(dtype)->typeobj) return element_in(number, dtype);
-  Element element;
-  if (dtype == DType::float64 && PyFloat_CheckExact(number.ptr())) {
-    const double value = PyFloat_AS_DOUBLE(number.ptr());
-    std::memcpy(element.bytes.data(), &value, sizeof value);
-    return element;
-  }
-  if (PyArray_Pack(descr_of(dtype), &element, number.ptr()) < 0) nb::raise_python_error();
-  return element;
 }
 
 Scalar scalar_of(Element element, DType dtype) {

@@ -11,6 +11,7 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
 #undef I  // From <complex.h>.
 
 #include <array>
@@ -53,8 +54,13 @@ inline void copy_element(void* to, const void* from, DType dtype) noexcept {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+/// In the order of `DType`. `import_numpy` sets them.
+inline constinit std::array<PyArray_Descr*, detail::dtype_table.size()> descrs = {};
+
 /// A borrowed reference. For bfloat16, which NumPy lacks, it is float16's, which has its size.
-[[nodiscard]] PyArray_Descr* descr_of(DType dtype) noexcept;
+[[nodiscard]] inline PyArray_Descr* descr_of(DType dtype) noexcept {
+  return descrs[static_cast<std::size_t>(dtype)];
+}
 
 /// Unset unless an `Array` can hold such elements as they are.
 [[nodiscard]] std::optional<DType> dtype_described(const PyArray_Descr* descr) noexcept;
@@ -66,14 +72,34 @@ inline void copy_element(void* to, const void* from, DType dtype) noexcept {
   return dtype_of_type(Py_TYPE(object.ptr()));
 }
 
+/// Where each of NumPy's numbers has its value. To go through NumPy's functions for it would take a
+/// third of the time of `x[i]`.
+[[nodiscard]] inline std::byte* value_in(nb::handle scalar) noexcept {
+  static_assert(offsetof(PyByteScalarObject, obval) == offsetof(PyCDoubleScalarObject, obval));
+  return reinterpret_cast<std::byte*>(scalar.ptr()) + offsetof(PyCDoubleScalarObject, obval);
+}
+
 /// The value of NumPy's scalar of that dtype.
-[[nodiscard]] Element element_in(nb::handle scalar, DType dtype) noexcept;
+[[nodiscard]] inline Element element_in(nb::handle scalar, DType dtype) noexcept {
+  Element element;
+  copy_element(&element, value_in(scalar), dtype);
+  return element;
+}
 
 /// NumPy's scalar for an element.
-[[nodiscard]] nb::object numpy_scalar(Element element, DType dtype);
+[[nodiscard]] nb::object numpy_scalar(const Element& element, DType dtype);
 
 /// Converts a number as NumPy's assignment to one element does, with its errors.
-[[nodiscard]] Element packed(nb::handle number, DType dtype);
+[[nodiscard]] inline Element packed(nb::handle number, DType dtype) {
+  if (Py_TYPE(number.ptr()) == descr_of(dtype)->typeobj ||
+      (dtype == DType::float64 && PyFloat_CheckExact(number.ptr()))) {
+    static_assert(offsetof(PyFloatObject, ob_fval) == offsetof(PyCDoubleScalarObject, obval));
+    return element_in(number, dtype);
+  }
+  Element element;
+  if (PyArray_Pack(descr_of(dtype), &element, number.ptr()) < 0) nb::raise_python_error();
+  return element;
+}
 
 /// The element's value, without its width.
 [[nodiscard]] Scalar scalar_of(Element element, DType dtype);

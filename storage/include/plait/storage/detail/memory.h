@@ -83,12 +83,10 @@ class Memory : public Resource {
   [[nodiscard]] bool is_renewable() const noexcept {
     return renewable_.load(std::memory_order_relaxed) && address() != nullptr;
   }
+  /// Stops counting it as live, until `renew`.
+  void set_aside() noexcept;
   /// Makes it as new, with another size of the same capacity.
-  void renew(std::size_t size) noexcept {
-    size_ = size;
-    frozen_ = false;
-    standard_ = false;
-  }
+  void renew(std::size_t size) noexcept;
 
  protected:
   explicit Memory(std::size_t size) noexcept : size_(size) {}
@@ -117,6 +115,7 @@ class Memory : public Resource {
   bool foreign_ = false;
   bool frozen_ = false;
   bool standard_ = false;
+  bool is_spare_ = false;
   std::atomic<bool> renewable_ = false;
 };
 
