@@ -162,7 +162,7 @@ class Folder {
   [[gnu::noinline]] static void lines(std::byte* results, const std::byte* x, std::int64_t length,
                                       std::int64_t count, std::int64_t step) {
     T* const into = reinterpret_cast<T*>(results);
-    if (length <= 16 || length < group) {
+    if (length < std::max<std::int64_t>(group, 17)) {
       for (std::int64_t i = 0; i < count; ++i)
         into[i] = fold_in_turn(reinterpret_cast<const T*>(x + i * step), length);
       return;
