@@ -194,9 +194,6 @@ void one_by_one(std::byte* const* data, const std::int64_t* steps, std::int64_t 
     result[i] = Functor()(load<T>(a + i * a_step), load<T>(b + i * b_step));
 }
 
-template <class Functor, class... Others>
-constexpr bool is_among = (std::same_as<Functor, Others> || ...);
-
 // Whether signed and unsigned integers get equal bits from a functor, and so can share its loop.
 template <class Functor>
 constexpr bool ignores_sign =

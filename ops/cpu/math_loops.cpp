@@ -27,9 +27,6 @@ namespace plait::detail::HWY_NAMESPACE {
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
 namespace {
 
-template <class Functor, class... Others>
-constexpr bool is_among = (std::same_as<Functor, Others> || ...);
-
 template <class T>
 class MathLoops {
  public:

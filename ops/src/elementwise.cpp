@@ -37,7 +37,8 @@ double cost_of(const ElementwiseInfo& op, DType dtype, Inputs inputs) {
   if (op.id == Elementwise::pow && !(by_constant && is_simple_exponent(inputs[1].scalar())))
     return (by_constant ? 0.1 : 0.2) * size;
   if (op.rule == Rule::real && op.id != Elementwise::sqrt) return 0.06 * size;
-  return (by_constant || op.arity == 1 ? 2 : 3) * byte_time * size;
+  const int inputs_read = by_constant ? 1 : std::min(op.arity, 2);
+  return (inputs_read + (op.rule == Rule::predicate ? 0 : 1)) * byte_time * size;
 }
 
 // The inputs' dtype, and the result's, as the user sees them.
