@@ -19,7 +19,6 @@ class Memory::Small final : public Memory {
     // Aligned here because an over-aligned `new` is several times slower than a plain one.
     const std::size_t skip = -reinterpret_cast<std::uintptr_t>(bytes_.data()) % memory_alignment;
     data_.store(bytes_.data() + skip, std::memory_order_relaxed);  // Nobody else sees it yet.
-    renewable_.store(true, std::memory_order_relaxed);
     add_live(size);
   }
   ~Small() override {
@@ -36,10 +35,7 @@ class Memory::Small final : public Memory {
 // Reserved until its first use, and live from then on.
 class Memory::Pooled final : public Memory {
  public:
-  explicit Pooled(std::size_t size) noexcept : Memory(size) {
-    renewable_.store(true, std::memory_order_relaxed);
-    add_reserved(size);
-  }
+  explicit Pooled(std::size_t size) noexcept : Memory(size) { add_reserved(size); }
   ~Pooled() override {
     Pooled::set_reserved(false);
     std::byte* const data = address();

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "ledger.h"
-#include "plait/engine/detail/built_in.h"
+#include "plait/engine/detail/caller.h"
 #include "plait/engine/detail/extension.h"
 #include "plait/engine/detail/inline_execution.h"
 #include "plait/engine/detail/recycler.h"
@@ -81,12 +81,12 @@ Spares* make_own_spares() noexcept {
 
 void recycle(Buffer& buffer) noexcept {
   if (!buffer) return;
-  const std::array access = {Access(static_cast<const Var&>(buffer), Mode::write)};
-  if (!is_dropped(access[0])) return;
   Memory& memory = memory_of(buffer);
-  if (memory.size() > largest_spare || !memory.is_renewable() || has_memory_limit()) return;
-  // With no other handle, a variable that is ready now stays so.
-  if (!run_under_lock(access, [] {})) return;
+  const bool is_pooled = !memory.foreign() && memory.device().is_cpu();
+  if (!is_pooled || memory.size() > largest_spare || has_memory_limit() || !is_as_new(buffer) ||
+      memory.address() == nullptr) {
+    return;
+  }
   Spares* spares = own_spares;
   if (spares == nullptr) spares = make_own_spares();
   if (spares != nullptr) spares->add(buffer, memory);

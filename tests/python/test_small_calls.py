@@ -84,6 +84,18 @@ def test_a_new_array_lacks_the_failure_of_a_dropped_one():
     assert [plait.empty(1).fill(1) or (plait.ones(1) + 1).item() for _ in range(12)] == [2] * 12
 
 
+def test_a_new_array_lacks_the_tiles_of_a_dropped_one():
+    for _ in range(12):
+        tiled = plait.ones((64, 64))
+        with plait.tiles(tiled, (8, 8)):
+            plait.wait(tiled)
+        del tiled
+        x = plait.ones((64, 64))
+        x[0] = failed_take(plait.ones(3), 7)
+        with pytest.raises(IndexError):
+            plait.wait(x[-1])
+
+
 def test_a_body_may_not_use_an_array_that_follows_a_number_that_was_read():
     plait.trim_memory()
     assert float(plait.ones(300).sum()) == 300

@@ -18,6 +18,19 @@ bool use_if_ready(const Var& var, Mode mode, FunctionRef<void()> use) {
   return true;
 }
 
+// Another thread needs a handle to change any of this, and released its changes in dropping that.
+bool is_as_new(const Var& var) noexcept PLAIT_UNCHECKED {
+  const Variable& state = *Internals::variable(var);
+  if (state.handles.load(std::memory_order_acquire) != 1 || parts_of(state) != nullptr ||
+      state.maker != 0 || state.constant_from.load() != 0) {
+    return false;
+  }
+  if (state.mark == 0) return true;  // No operation has named it.
+  Runtime& runtime = *state.runtime;
+  const OrderLock lock(runtime.tracker().lock());
+  return !runtime.recorder().on() && runtime.is_ready(lock, writes(var));
+}
+
 std::uint64_t trace_clock() noexcept { return cycle_count(); }
 
 // A lease on nothing, which is granted at once, gives the entry its number.

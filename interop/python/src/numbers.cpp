@@ -60,9 +60,7 @@ nb::object value_of(const Array& x) {
 }
 
 void note_read(const Array& x) {
-  if (!is_lazy_number(x)) return;
-  detail::memory_of(x.buffer()).mark_constant();
-  detail::mark_constant(x);
+  if (is_lazy_number(x)) detail::mark_constant(x);
 }
 
 }  // namespace plait::python

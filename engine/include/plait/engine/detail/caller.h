@@ -13,6 +13,10 @@ namespace plait::detail {
 /// having done nothing, in a body, if `var` has failed, or if such an operation would have to wait.
 [[nodiscard]] bool use_if_ready(const Var& var, Mode mode, FunctionRef<void()> use);
 
+/// Whether `var` is its variable's only handle, and only its version tells that variable from one
+/// that was made now, outside a body.
+[[nodiscard]] bool is_as_new(const Var& var) noexcept;
+
 /// The present, for `trace_call`.
 [[nodiscard]] std::uint64_t trace_clock() noexcept;
 

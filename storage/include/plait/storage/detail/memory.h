@@ -77,13 +77,7 @@ class Memory : public Resource {
   void mark_standard() noexcept { standard_ = true; }
   [[nodiscard]] bool standard() const noexcept { return standard_; }
 
-  /// Marks memory whose variable has become a constant, and so can serve no other buffer.
-  void mark_constant() noexcept { renewable_.store(false, std::memory_order_relaxed); }
-  /// Whether it has been allocated from the host's pool, and may serve another buffer.
-  [[nodiscard]] bool is_renewable() const noexcept {
-    return renewable_.load(std::memory_order_relaxed) && address() != nullptr;
-  }
-  /// Stops counting it as live, until `renew`.
+  /// For allocated memory of the host's pool: stops counting it as live, until `renew`.
   void set_aside() noexcept;
   /// Makes it as new, with another size of the same capacity.
   void renew(std::size_t size) noexcept;
@@ -116,7 +110,6 @@ class Memory : public Resource {
   bool frozen_ = false;
   bool standard_ = false;
   bool is_spare_ = false;
-  std::atomic<bool> renewable_ = false;
 };
 
 }  // namespace plait::detail
