@@ -8,8 +8,7 @@ void empty_shelves() noexcept {
   for (Shelf& shelf : shelves) {
     for (std::atomic<FreeBlock*>& slot : shelf) {
       if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-      FreeBlock* block = slot.exchange(nullptr, std::memory_order_acquire);  // Pairs with `shelve`.
-      while (block != nullptr) ::operator delete(std::exchange(block, block->next));
+      delete_blocks(slot.exchange(nullptr, std::memory_order_acquire));  // Pairs with `shelve`.
     }
   }
 }

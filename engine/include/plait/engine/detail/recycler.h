@@ -19,6 +19,9 @@ struct FreeBlock {
   FreeBlock* next;
 };
 
+inline void delete_blocks(FreeBlock* list) noexcept {
+  while (list != nullptr) ::operator delete(std::exchange(list, list->next));
+}
 /// Full batches of free blocks of one size, which any thread may take.
 using Shelf = std::array<std::atomic<FreeBlock*>, 48>;
 /// One for each size, in words.
@@ -37,7 +40,7 @@ class Recycler {
     Batch& batch = own_batch;
     if (batch.first == nullptr && !refill(batch)) return ::operator new(size);
     --batch.count;
-    Block* taken = std::exchange(batch.first, batch.first->next);
+    FreeBlock* taken = std::exchange(batch.first, batch.first->next);
     // The next block was last written on another core.
     for (std::size_t at = 0; at < size && batch.first != nullptr; at += 64) {
       __builtin_prefetch(reinterpret_cast<std::byte*>(batch.first) + at, 1);
@@ -49,7 +52,7 @@ class Recycler {
     Batch& batch = own_batch;
     if (batch.count == batch_size) shelve(batch);
     if (batch.count == 0 && !may_keep()) return ::operator delete(memory);
-    batch.first = ::new (memory) Block{batch.first};
+    batch.first = ::new (memory) FreeBlock{batch.first};
     ++batch.count;
   }
 
@@ -61,9 +64,8 @@ class Recycler {
                 size / sizeof(void*) < std::tuple_size_v<decltype(shelves)>);
   static constexpr Shelf& shelf = shelves[size / sizeof(void*)];
 
-  using Block = FreeBlock;
   struct Batch {
-    Block* first;
+    FreeBlock* first;
     int count;
     bool thread_ended;
   };
@@ -82,7 +84,7 @@ class Recycler {
   }
 
   static bool refill(Batch& batch) noexcept {
-    for (std::atomic<Block*>& slot : shelf) {
+    for (std::atomic<FreeBlock*>& slot : shelf) {
       if (slot.load(std::memory_order_relaxed) == nullptr || !may_keep()) continue;
       batch.first = slot.exchange(nullptr, std::memory_order_acquire);  // Pairs with `shelve`.
       if (batch.first == nullptr) continue;
@@ -93,8 +95,8 @@ class Recycler {
   }
 
   static void shelve(Batch& batch) noexcept {
-    for (std::atomic<Block*>& slot : shelf) {
-      Block* empty = nullptr;
+    for (std::atomic<FreeBlock*>& slot : shelf) {
+      FreeBlock* empty = nullptr;
       if (slot.load(std::memory_order_relaxed) == nullptr &&
           slot.compare_exchange_strong(empty, batch.first, std::memory_order_release)) {
         batch.first = nullptr;
@@ -105,7 +107,7 @@ class Recycler {
   }
 
   static void discard(Batch& batch) noexcept {
-    while (batch.first != nullptr) ::operator delete(std::exchange(batch.first, batch.first->next));
+    delete_blocks(std::exchange(batch.first, nullptr));
     batch.count = 0;
   }
 
