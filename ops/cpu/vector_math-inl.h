@@ -139,8 +139,8 @@ class VectorMath {
   static HWY_INLINE V of(CubePow /*f*/, V x, V /*y*/) {
     const V square = x * x;
     const V cube = hn::MulAdd(square, x, hn::MulSub(x, x, square) * x);  // With the square's error.
-    return hn::MulAdd(cube, all(0),
-                      cube);  // An infinity may have the wrong sign. This makes it a NaN.
+    // An infinity may have the wrong sign. As a NaN, it is left to the scalar functor.
+    return hn::MulAdd(cube, all(0), cube);
   }
   static HWY_INLINE V of(ReciprocalPow /*f*/, V x, V /*y*/) { return all(1) / x; }
   static HWY_INLINE V of(RootPow /*f*/, V x, V /*y*/) { return hn::Sqrt(x + all(0)); }  // Not -0.

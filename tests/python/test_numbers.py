@@ -262,3 +262,12 @@ def test_a_lazy_number_has_the_only_subclass_of_array():
     for base in plait.Array, type(number):
         with pytest.raises(TypeError):
             type("Derived", (base,), {})
+
+
+@pytest.mark.filterwarnings("ignore:nanobind. attempted to access an uninitialized")
+@pytest.mark.parametrize("use", ["x + 1", "1 < x", "-x", "x @ x", "divmod(x, 2)", "ones + x"])
+def test_an_operator_refuses_an_array_or_number_that_was_never_initialised(use):
+    ones = plait.ones(2)
+    for kind in plait.Array, type(ones.sum()):
+        with pytest.raises(TypeError):
+            eval(use, {"x": kind.__new__(kind), "ones": ones})

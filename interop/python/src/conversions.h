@@ -75,10 +75,14 @@ inline constinit PyObject* array_type = nullptr;
 /// Its subclass for lazy numbers, of which numbers.h says more.
 inline constinit PyObject* number_type = nullptr;
 
+/// It holds also for what a bare `Array.__new__` gives, which has no array.
+[[nodiscard]] inline bool has_array_type(nb::handle object) noexcept {
+  return object.type().is(array_type) || object.type().is(number_type);
+}
+
 /// Null unless the object is an `Array`.
 [[nodiscard]] inline const Array* array_in(nb::handle object) noexcept {
-  const bool is_array = object.type().is(array_type) || object.type().is(number_type);
-  return is_array && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
+  return has_array_type(object) && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
 }
 
 /// The array that a slot is called on. Throws `TypeError` for one that was never initialised.

@@ -260,6 +260,10 @@ void adopt(nb::object& result) {
 
 nb::object call_numpy(nb::handle name, Arguments arguments, Effects effects,
                       detail::FunctionRef<PyObject*(PyObject* const*)> callee) {
+  // NumPy would hand an uninitialised array back to Plait, without end.
+  for (PyObject* const each : arguments.all()) {
+    if (has_array_type(each)) (void)self_array(each);
+  }
   Converter converter;
   nb::object result;
   std::uint64_t started = 0;
