@@ -108,6 +108,14 @@ def test_a_program_gives_what_it_does_in_numpy(program):
         np.testing.assert_allclose(np.asarray(ours), np.asarray(theirs), 1e-15, strict=True)
 
 
+def test_numpys_functions_take_a_lazy_number_as_a_scalar():
+    number, values = plait.ones(2).mean(), np.arange(3, dtype="f4")
+    for result in np.where(values > 0, number, values), np.clip(values, 0, a_max=number):
+        assert type(result) is np.ndarray
+    assert np.append(values, [number]).tolist() == [0, 1, 2, 1]
+    assert type(np.where(values > 0, number, plait.asarray(values))) is plait.Array
+
+
 def test_an_element_and_a_function_of_numbers_are_numpys_scalars():
     x = plait.ones((2, 2), "float32")
     assert {type(v) for v in (x[0, 1], x[1][-1], *x[0], plait.exp(x[0, 0]))} == {np.float32}

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _core, _mirror
 from ._core import Array
-from ._operators import ARRAYS, METHODS_TOO, Version
+from ._operators import ARRAYS, METHODS_TOO, Version, with_scalars
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # A lazy number passes for these in `isinstance`. NumPy's float64 is Python's float too.
@@ -145,9 +145,12 @@ class Methods:
     def __array_function__(
         self, function: Any, types: Collection[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        """Has NumPy's functions hand their work to Plait."""
+        """Has NumPy's functions hand their work to Plait, unless it has only numbers to give."""
         if function is np.atleast_1d:  # SciPy uses it as `asarray`, before a call into C.
             return function(*map(np.asanyarray, args))
+        if hasattr(function, "__wrapped__") and {_core._Number, np.ndarray}.issuperset(types):
+            keywords = {key: with_scalars(value) for key, value in kwargs.items()}
+            return function.__wrapped__(*with_scalars(args), **keywords)
         if hasattr(function, "__wrapped__") and not _core._holds_array((args, *kwargs.values())):
             # The arrays are in a container that only NumPy looks into. It would ask again.
             return function.__wrapped__(*args, **kwargs)

@@ -34,9 +34,9 @@ def _is_beyond_numpy(x: Array) -> bool:
     return x.device != "cpu" or _is_bfloat16(x.dtype)
 
 
-def _with_scalars(value: Any) -> Any:
+def with_scalars(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_with_scalars, value))
+        return type(value)(map(with_scalars, value))
     return value.numpy()[()] if type(value) in ARRAYS and value._is_number else value
 
 
@@ -62,7 +62,7 @@ def _asarray(a: Any, dtype: Any = None, *, device: Any = None, copy: Any = None)
     except ValueError:  # Beside text, NumPy takes a lazy number for a sequence.
         if type(a) in ARRAYS or not _core._holds_array(a):
             raise
-    return _core._asarray(_with_scalars(a), dtype, device=device, copy=copy)
+    return _core._asarray(with_scalars(a), dtype, device=device, copy=copy)
 
 
 def _array(

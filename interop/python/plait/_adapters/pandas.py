@@ -12,6 +12,7 @@ from pandas.core import algorithms, common, frame, missing
 from pandas.core.dtypes import cast
 from pandas.core.dtypes import missing as dtypes_missing
 from pandas.core.groupby import grouper
+from pandas.core.internals import blocks
 
 from .._operators import ARRAYS
 
@@ -27,6 +28,10 @@ def _for_pandas(value: Any) -> Any:
     if kind is tuple and _has_array(value):
         return tuple(map(_for_pandas, value))
     return value.numpy()[()] if kind in ARRAYS else value
+
+
+def _keys_for_pandas(keys: Any) -> Any:
+    return list(map(_for_pandas, keys)) if type(keys) is list else _for_pandas(keys)
 
 
 def _with_scalars(objects: Any) -> Any:
@@ -70,6 +75,10 @@ for _module in cast, frame:
     _convert(_module, "infer_dtype_from_scalar", 0)
 _convert(missing, "mask_missing", 1)
 _convert(pd.DataFrame, "_sanitize_column", 1)
+_convert(pd.DataFrame, "set_index", 1, _keys_for_pandas)
+# A block keeps what a function has made of its values, and pandas' C code takes that for NumPy's.
+for _name in "make_block", "make_block_same_class":
+    _convert(blocks.Block, _name, 1)
 _convert(grouper, "_convert_grouper", 1)
 for _kind in pd.Index, pd.CategoricalIndex, pd.IntervalIndex, pd.MultiIndex, pd.RangeIndex:
     for _name in vars(_kind).keys() & {"__contains__", "__getitem__", "get_loc"}:
