@@ -178,7 +178,7 @@ TEST_F(Tracker, ReusesTheRecordsOfAGraphAndFreesThoseOfALargeOne) {
   EXPECT_EQ(&tracker.take_node(lock), nodes.back());
   tracker.give_back_node(lock, *nodes.back());
   EXPECT_TRUE(tracker.has_surplus(lock));
-  while (tracker.trim(lock)) continue;
+  while (tracker.trim_nodes(lock)) continue;
   EXPECT_FALSE(tracker.has_surplus(lock));
 }
 

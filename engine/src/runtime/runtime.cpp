@@ -57,6 +57,7 @@ void Runtime::trim() noexcept {
     return tracker_.pending() == 0 && waits_.size(lock) == 0 && !dispatcher_.compute().busy();
   };
   if (idle()) recorder_.trim();
+  while (idle() && tracker_.trim_nodes(lock)) lock.yield();  // A frame loop is never quiet.
   while (quiet && idle() && tracker_.trim(lock)) lock.yield();
   backpressure_.note_trimmed(lock);
   if (tracker_.has_surplus(lock)) dispatcher_.lane(Lane::copy).restart_idle_timer();

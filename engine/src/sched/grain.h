@@ -47,13 +47,13 @@ class GrainTable {
     const Clock::duration most = std::max<Clock::duration>(mean, tuning::small_body / 2);
     mean += std::min((time - mean) / tuning::samples_in_mean, most);
     means_[body_class].store(mean, relaxed);
-    const Grain grain = grain_for(mean);
+    const Grain grain = classify(mean);
     if (grain != of(body_class)) grains_[body_class].store(grain, relaxed);
-    return grain == grain_for(time);
+    return grain == classify(time);
   }
 
  private:
-  [[nodiscard]] static Grain grain_for(Clock::duration time) noexcept {
+  [[nodiscard]] static Grain classify(Clock::duration time) noexcept {
     if (time < tuning::small_body / 4) return Grain::tiny;
     if (time < tuning::small_body) return Grain::small;
     return time < tuning::spin_time ? Grain::medium : Grain::large;
