@@ -14,7 +14,7 @@ namespace plait::detail {
 /// To read or write a byte of packed elements, in cache.
 inline constexpr double byte_time = 0.01;
 /// To fetch or store an element on its own, or to convert it through a buffer.
-inline constexpr double gather_time = 0.25;
+inline constexpr double strided_time = 0.25;
 /// A parallel piece of this many nanoseconds repays its taking.
 inline constexpr double piece_time = 2048;
 

@@ -164,7 +164,7 @@ void Dot::operator()(Context& context, std::byte* const* data) const {
 
 double Dot::cost() const noexcept {
   const bool packed = a_stride == 1 && b_stride == 1;
-  return packed ? 2 * byte_time * static_cast<double>(item_size(dtype)) : 2 * gather_time;
+  return packed ? 2 * byte_time * static_cast<double>(item_size(dtype)) : 2 * strided_time;
 }
 
 void Dot::run_alone(std::byte* const* data) const {

@@ -21,7 +21,10 @@ struct GemmTile {
       std::int64_t& longer = height >= width ? height : width;
       const std::int64_t count = matrices * ceil_div(whole.m, height) * ceil_div(whole.n, width);
       const bool few = (count < 4 && longer >= 128) || (count < cores && longer >= 256);
-      if (longer <= 512 && !(few && work(whole) > 8 * grain)) return;
+      // The first cut, which brings in a second core, pays soonest.
+      const bool alone = count == 1 && cores > 1 && longer >= 96 &&
+                         work(whole) * item_size(whole.dtype) > 16 * grain;
+      if (longer <= 512 && !alone && !(few && work(whole) > 8 * grain)) return;
       longer = ceil_div(longer, 32) * 16;
     }
   }

@@ -154,7 +154,7 @@ void MapKernel::choose_buffer(std::size_t k) {
                          : cast_loop(slot.in_loop, slot.dtype, "convert");
   if (!as_it_lies) block_ = std::min(block_, buffer_bytes / packed);
   direct_ = direct_ && as_it_lies && !slot.walk;
-  if (!repeats && (!as_it_lies || slot.step != packed)) cost_ += gather_time;
+  if (!repeats && (!as_it_lies || slot.step != packed)) cost_ += strided_time;
 }
 
 void MapKernel::operator()(Context& context, std::byte* const* data) const {

@@ -84,7 +84,7 @@ Reducer::Reducer(const Array& x, std::uint64_t axes, const Params& params)
   const bool as_it_lies = across_ ? !converts_ && results_.run_step(0) == size_ : packed_lines_;
   // Side by side, or to locate, it makes about twice as many loads.
   cost_ = (across_ || locates_ ? 2 : 1) * byte_time * static_cast<double>(size_);
-  if (!as_it_lies) cost_ += gather_time;
+  if (!as_it_lies) cost_ += strided_time;
   if (!across_) cost_ += (locates_ ? 4 : 1) * line_time / static_cast<double>(length + 1);
 }
 

@@ -31,13 +31,13 @@ void launch_cast(const char* name, Loop loop, const Array& target, const Array& 
   if (!target.device().is_cpu()) return detail::cuda::copy(name, target, source);
   if (auto transposer = detail::Transposer::plan(target, source)) {
     return detail::launch(name, {detail::output(target), detail::input(source)},
-                          std::move(*transposer), {.cost = detail::gather_time});
+                          std::move(*transposer), {.cost = detail::strided_time});
   }
   const Loop quicker = target.contiguous() && source.contiguous()
                            ? detail::conversion_loop(target.dtype(), source.dtype())
                            : nullptr;
   const bool is_quick = quicker != nullptr || target.dtype() == source.dtype();
-  const double cost = is_quick ? cost_to_move(target) + cost_to_move(source) : detail::gather_time;
+  const double cost = is_quick ? cost_to_move(target) + cost_to_move(source) : detail::strided_time;
   detail::launch_map(name, {quicker != nullptr ? quicker : loop, quicker == nullptr, cost},
                      Operands{{{&target, target.dtype()}, {&source, source.dtype()}}}, kind);
 }

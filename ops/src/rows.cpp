@@ -51,7 +51,7 @@ void copy_marked(const char* caller, const Operand (&operands)[2], MaskBits bits
   const auto copy = [=](const MaskBits& marks, const Context* context, std::byte* const* data) {
     marks.copy(context, direction, data[packed], data[1 - packed], bytes);
   };
-  if (static_cast<double>(operands[1 - packed].array->size()) * gather_time <= brief_work &&
+  if (static_cast<double>(operands[1 - packed].array->size()) * strided_time <= brief_work &&
       run_briefly(operands, [&](std::byte* const* data) { copy(bits, nullptr, data); })) {
     return;
   }
@@ -59,7 +59,7 @@ void copy_marked(const char* caller, const Operand (&operands)[2], MaskBits bits
          [copy, bits = std::move(bits)](Context& context, std::byte* const* data) {
            copy(bits, &context, data);
          },
-         {.cost = gather_time});
+         {.cost = strided_time});
 }
 
 // By sign bits, which the baseline can vectorise as it cannot comparisons.

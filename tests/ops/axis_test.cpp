@@ -413,6 +413,7 @@ TEST(Product, ALargerMachineGetsMoreTiles) {
   EXPECT_EQ(tiles(1024, 1, 16), 16);
   EXPECT_EQ(tiles(1024, 1, 1000), 64);
   EXPECT_EQ(tiles(1024, 4, 16), 4);
+  EXPECT_EQ(tiles(160, 1, 16), 2);
   EXPECT_EQ(tiles(128, 1, 16), 1);
 }
 
