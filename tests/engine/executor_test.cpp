@@ -219,6 +219,12 @@ TEST(Grain, FollowsAChangeOfPhase) {
   EXPECT_EQ(grain_after(table, {300}), Grain::small);
 }
 
+// Once a class is not large, few of its bodies are timed. A rare one would take long to settle.
+TEST(Grain, IsKnownAfterAFewBodies) {
+  GrainTable table;
+  EXPECT_EQ(grain_after(table, {5000, 900, 20}, 1), Grain::tiny);
+}
+
 TEST(Grain, IsThatOfTheLongBodiesIfTheyTakeMostOfTheTime) {
   GrainTable table;
   EXPECT_EQ(grain_after(table, {20}), Grain::tiny);

@@ -43,6 +43,8 @@ inline constexpr std::uint64_t pushes_per_check = 128;
 inline constexpr int timing_period = 61;
 /// The next is timed sooner after one that was unlike its type, since a new phase may have begun.
 inline constexpr int surprised_timing_period = 5;
+/// The first bodies of a type wait for their code and data, so their times are left out.
+inline constexpr int cold_bodies = 2;
 /// About this many of a type's latest timed bodies make up its mean.
 inline constexpr int samples_in_mean = 8;
 /// A chain this long bounds the time of the whole program, so its head moves ahead of other work.

@@ -28,10 +28,7 @@ class GrainTable {
     return static_cast<std::uint8_t>(((mixed >> 32U) * 255 >> 32U) + 1);
   }
 
-  GrainTable() noexcept {
-    grains_[bookkeeping] = Grain::tiny;
-    for (std::atomic<Clock::duration>& mean : means_) mean = tuning::spin_time;
-  }
+  GrainTable() noexcept { grains_[bookkeeping] = Grain::tiny; }
 
   [[nodiscard]] Grain of(std::uint8_t body_class) const noexcept {
     return grains_[body_class].load(std::memory_order_relaxed);
@@ -42,7 +39,12 @@ class GrainTable {
   /// ones, as `std::function` does.
   bool add_sample(std::uint8_t body_class, Clock::duration time) noexcept {
     constexpr auto relaxed = std::memory_order_relaxed;
+    if (const int cold = cold_[body_class].load(relaxed); cold < tuning::cold_bodies) {
+      cold_[body_class].store(static_cast<std::uint8_t>(cold + 1), relaxed);
+      return true;
+    }
     Clock::duration mean = means_[body_class].load(relaxed);
+    if (mean == Clock::duration::zero()) mean = time;
     // A thread may have lost its core in the body, so one sample at most doubles the mean.
     const Clock::duration most = std::max<Clock::duration>(mean, tuning::small_body / 2);
     mean += std::min((time - mean) / tuning::samples_in_mean, most);
@@ -61,7 +63,8 @@ class GrainTable {
 
   /// Every push reads these, so they are written only when they change.
   alignas(cache_padding) std::array<std::atomic<Grain>, 256> grains_{};
-  alignas(cache_padding) std::array<std::atomic<Clock::duration>, 256> means_;
+  alignas(cache_padding) std::array<std::atomic<Clock::duration>, 256> means_{};
+  std::array<std::atomic<std::uint8_t>, 256> cold_{};  ///< How many samples were left out.
 };
 
 }  // namespace plait::detail
